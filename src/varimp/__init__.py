@@ -1,0 +1,47 @@
+"""Which columns matter, and whether to believe the ranking.
+
+Public names load on first use, so that importing varimp costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from varimp.analysis.analyze import analyze as analyze
+    from varimp.errors import InputError as InputError
+    from varimp.forest.estimators import ForestClassifier as ForestClassifier
+    from varimp.forest.estimators import ForestRegressor as ForestRegressor
+    from varimp.methods.builtin import builtin as builtin
+    from varimp.methods.compare import compare as compare
+    from varimp.methods.drop_column import drop_column as drop_column
+    from varimp.methods.permutation import permutation as permutation
+    from varimp.results.analysis import Analysis as Analysis
+    from varimp.results.comparison import Comparison as Comparison
+    from varimp.results.importance import Importance as Importance
+    from varimp.results.loading import load as load
+
+_HOMES = {
+    "analyze": "analysis.analyze",
+    "builtin": "methods.builtin",
+    "compare": "methods.compare",
+    "drop_column": "methods.drop_column",
+    "permutation": "methods.permutation",
+    "load": "results.loading",
+    "Analysis": "results.analysis",
+    "Comparison": "results.comparison",
+    "Importance": "results.importance",
+    "ForestClassifier": "forest.estimators",
+    "ForestRegressor": "forest.estimators",
+    "InputError": "errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'varimp' has no attribute {name!r}")
+    return getattr(import_module(f"varimp.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

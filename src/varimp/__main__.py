@@ -1,0 +1,3 @@
+from varimp.cli import main
+
+main()

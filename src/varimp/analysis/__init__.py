@@ -1,0 +1,1 @@
+"""The main job: run the methods, compare them and give verdicts."""

@@ -1,0 +1,123 @@
+"""The varimp command. Each command imports what it needs, so that --help starts at once."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+
+from varimp.errors import InputError
+from varimp.views.text import printable, show
+
+if TYPE_CHECKING:
+    from varimp.results.base import Result
+
+BAD_INPUT, INTERRUPTED = 2, 130
+PIPE_WIDTH = 100
+
+app = typer.Typer(
+    help="Which columns matter, and whether to believe the ranking.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+class Task(StrEnum):
+    classification = "classification"
+    regression = "regression"
+
+
+Outputs = Annotated[
+    list[Path] | None,
+    typer.Option("--output", "-o", help="Also save to this .csv or .json file. Repeatable."),
+]
+Metric = Annotated[str | None, typer.Option(help="By default brier for classes and mse for numbers.")]
+Jobs = Annotated[int | None, typer.Option("--jobs", "-j", help="Threads. By default, all cores.")]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
+
+
+@app.command()
+def analyze(
+    file: Annotated[Path, typer.Argument(help="A CSV file with a header row.", readable=False)],
+    target: Annotated[str, typer.Option("--target", "-t", help="The column to explain.")],
+    task: Annotated[Task | None, typer.Option(help="By default, told from the target's values.")] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(help="Analyse a column that would be set aside. Repeatable.")
+    ] = None,
+    metric: Metric = None,
+    max_trees: Annotated[
+        int, typer.Option(help="Trees are added until the ranking is stable, up to this.")
+    ] = 8000,
+    output: Outputs = None,
+    jobs: Jobs = None,
+    seed: Seed = 0,
+) -> None:
+    """Rank a table's columns by what a refit loses without each, and check the quick methods."""
+    with _running(output, [file]):
+        from varimp.analysis.analyze import analyze
+
+        result = analyze(
+            file,
+            target,
+            task=task.value if task else None,
+            keep=keep or (),
+            metric=metric,
+            max_trees=max_trees,
+            n_jobs=jobs,
+            random_state=seed,
+        )
+        _deliver(result, output)
+
+
+@app.command()
+def demo(output: Outputs = None) -> None:
+    """Analyse a generated table whose true causes are known."""
+    with _running(output, []):
+        from varimp.analysis.analyze import analyze
+        from varimp.cli.demo import STORY, TARGET, customers
+
+        typer.echo(STORY)
+        _deliver(analyze(customers(), TARGET), output)
+
+
+@contextmanager
+def _running(outputs: list[Path] | None, inputs: list[Path]) -> Iterator[None]:
+    """Check the outputs before any work, and turn refusals and Ctrl-C into exit codes."""
+    try:
+        from varimp.results.files import check_output
+
+        for path in outputs or ():
+            check_output(path)
+            if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+                raise InputError(f"{path} is an input, and saving would overwrite it. Choose another name.")
+        yield
+    except InputError as error:
+        typer.echo(f"varimp: {printable(' '.join(str(error).splitlines()))}", err=True)
+        raise typer.Exit(BAD_INPUT) from None
+    except KeyboardInterrupt:
+        typer.echo("varimp: stopped.", err=True)
+        os._exit(INTERRUPTED)  # A normal exit would wait for a thread that may be compiling.
+
+
+def _deliver(result: "Result", outputs: list[Path] | None) -> None:
+    try:
+        for path in outputs or ():
+            result.save(path)
+    finally:
+        show(result.document(), Console(width=None if sys.stdout.isatty() else PIPE_WIDTH))
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    log = logging.getLogger("varimp")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    app(prog_name="varimp")

@@ -1,0 +1,228 @@
+"""The embedded forest as scikit-learn estimators."""
+
+import hashlib
+import math
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from varimp.arrays import Flags, Floats
+from varimp.errors import InputError, refusing, whole_number
+from varimp.forest.export import to_ensemble
+from varimp.forest.growth import grow_forest, out_of_bag, prepare, tree_seeds
+from varimp.kernels.grow import Rules
+from varimp.tables.table import Table, as_table
+from varimp.tables.target import Target, as_target, per_class
+from varimp.trees.ensemble import Ensemble
+from varimp.trees.importances import impurity
+from varimp.trees.walk import walk_over
+from varimp.work import Seed, Workers, seed_from
+
+
+class Forest(BaseEstimator):
+    """What the classifier and the regressor share."""
+
+    def __init__(
+        self,
+        n_estimators: int,
+        max_features: int | float | str | None,
+        min_samples_leaf: int | float,
+        min_samples_split: int | float,
+        max_depth: int | None,
+        random_state: Seed,
+        n_jobs: int | None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.max_features = max_features
+        self.min_samples_leaf = min_samples_leaf
+        self.min_samples_split = min_samples_split
+        self.max_depth = max_depth
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees. Weights scale each row's part in the splits and leaves, not its chance of a draw."""
+        table = self._table(X, reset=True)
+        with refusing():
+            y = column_or_1d(y, warn=True)
+            if is_classifier(self):
+                check_classification_targets(y)
+        target = as_target(y, len(table), classify=is_classifier(self), sample_weight=sample_weight)
+        return self.grow(table, target, Workers(self.n_jobs))
+
+    def grow(self, table: Table, target: Target, workers: Workers) -> Self:
+        """Fit to rows that are already checked."""
+        rules = self.rules(table)
+        seeds = tree_seeds(seed_from(self.random_state), whole_number("n_estimators", self.n_estimators, 1))
+        training = prepare(table, target, workers)
+        votes, grown = grow_forest(training, rules, seeds, workers)
+
+        self.ensemble_ = to_ensemble(training, grown)
+        self._seeds, self._drawable, self._named = seeds, target.weight > 0, table.is_frame
+        self._fingerprint = _fingerprint(self.ensemble_, table, target)
+        held_out = training.mean_vote(votes.full, votes.n_trees)
+        if target.classes is None:
+            self.oob_prediction_ = held_out[:, 0]
+        else:
+            self.classes_ = np.array(target.classes, dtype=target.given.dtype)
+            self.oob_decision_function_ = per_class(held_out, len(target.classes))
+        return self
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Mean decrease in impurity, as scikit-learn's forests define it."""
+        check_is_fitted(self)
+        return impurity(self.ensemble_)
+
+    def rules(self, table: Table) -> Rules:
+        """The growth parameters, checked and turned into counts."""
+        n_rows, n_columns = len(table), len(table.names)
+        named = {"sqrt": math.isqrt(n_columns), "log2": n_columns.bit_length() - 1, None: n_columns}
+        if self.max_features in ("sqrt", "log2", None):
+            n_candidates = named[self.max_features]  # type: ignore[index]
+        else:
+            n_candidates = math.floor(_count_or_share("max_features", self.max_features, 1, n_columns))
+        min_leaf = math.ceil(_count_or_share("min_samples_leaf", self.min_samples_leaf, 1, n_rows))
+        min_split = math.ceil(_count_or_share("min_samples_split", self.min_samples_split, 2, n_rows))
+        max_depth = n_rows if self.max_depth is None else whole_number("max_depth", self.max_depth, 1)
+        return Rules(min(max(n_candidates, 1), n_columns), max(min_split, 2 * min_leaf), min_leaf, max_depth)
+
+    def out_of_bag(self, table: Table, target: Target) -> Flags | None:
+        """(rows, trees): which trees left each row out. None unless these are the training rows, in order."""
+        if (
+            len(table) != len(self._drawable)
+            or _fingerprint(self.ensemble_, table, target) != self._fingerprint
+        ):
+            return None
+        return out_of_bag(self._seeds, self._drawable.astype(np.float64))
+
+    def _predict(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        table = self._table(X, reset=False)
+        if self._named and table.is_frame:  # scikit-learn checks only names that are text.
+            table = table.select(table.positions(feature.name for feature in self.ensemble_.features))
+        return walk_over(self.ensemble_, table).predict(Workers(self.n_jobs))
+
+    def _table(self, X: Any, reset: bool) -> Table:
+        with refusing():
+            if not hasattr(X, "columns"):
+                X = X if hasattr(X, "shape") else np.asarray(X, dtype=object)
+                X = check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False)
+            table = as_table(X)
+            if len({isinstance(name, str) for name in table.names}) == 1:
+                validate_data(self, table.data, reset=reset, skip_check_array=True)
+            elif reset:
+                self.n_features_in_ = len(table.names)
+        return table
+
+
+class ForestClassifier(ClassifierMixin, Forest):
+    """A random forest for two or more classes that takes missing values and text columns as they are.
+
+    Parameters
+    ----------
+    n_estimators : int
+        The number of trees.
+    max_features : int, float, "sqrt", "log2" or None
+        How many columns each node tries: a count, a share, a rule, or all.
+    min_samples_leaf, min_samples_split : int or float
+        The fewest distinct rows in a leaf, and in a node that is split: a count or a share.
+    max_depth : int or None
+    random_state : int, RandomState, Generator or None
+        None is the fixed seed 0.
+    n_jobs : int or None
+        Threads. None is all cores. The forest never depends on it.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    oob_decision_function_ : ndarray of shape (rows, classes)
+        Each training row's probabilities from the trees that left it out; NaN if none did.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> ForestClassifier().fit(*load_iris(return_X_y=True)).predict([[5.0, 3.5, 1.4, 0.2]])
+    array([0])
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        max_features: int | float | str | None = "sqrt",
+        min_samples_leaf: int | float = 1,
+        min_samples_split: int | float = 2,
+        max_depth: int | None = None,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            n_estimators, max_features, min_samples_leaf, min_samples_split, max_depth, random_state, n_jobs
+        )
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The mean over trees of the class shares in each row's leaf."""
+        return per_class(self._predict(X), len(self.classes_))
+
+    def predict(self, X: Any) -> Any:
+        """The most probable class."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+class ForestRegressor(RegressorMixin, Forest):
+    """A random forest for one numeric target. See `ForestClassifier` for the parameters.
+
+    Attributes
+    ----------
+    oob_prediction_ : ndarray of shape (rows,)
+        Each training row's prediction from the trees that left it out; NaN if none did.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        max_features: int | float | str | None = 1.0,
+        min_samples_leaf: int | float = 1,
+        min_samples_split: int | float = 2,
+        max_depth: int | None = None,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            n_estimators, max_features, min_samples_leaf, min_samples_split, max_depth, random_state, n_jobs
+        )
+
+    def predict(self, X: Any) -> Floats:
+        """The mean over trees of the mean target in each row's leaf."""
+        return self._predict(X)[:, 0]
+
+
+def _count_or_share(name: str, value: object, least: int, whole: int) -> float:
+    if isinstance(value, Integral):
+        return whole_number(name, value, least)
+    if not isinstance(value, Real) or not 0 < float(value) <= 1:
+        raise InputError(f"{name} must be a count of at least {least} or a share in (0, 1], not {value!r}.")
+    return float(value) * whole
+
+
+def _fingerprint(ensemble: Ensemble, table: Table, target: Target) -> bytes:
+    """A digest of the rows, in order. Single precision lets a lighter copy of them match too."""
+    digest = hashlib.sha256()
+    columns = (feature.read(table, position) for position, feature in enumerate(ensemble.features))
+    for values in (target.values[:, 0], *columns):
+        with np.errstate(over="ignore"):
+            digest.update(np.where(np.isnan(values), np.nan, values + 0.0).astype(np.float32).tobytes())
+    return digest.digest()

@@ -1,0 +1,175 @@
+"""Run the forest's kernels: prepare the rows, spread the trees over threads, and sum their votes."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from varimp.arrays import Flags, Floats, Ints
+from varimp.errors import InputError
+from varimp.forest.binning import Bins, LevelBins, learn_bins
+from varimp.kernels.bits import Words
+from varimp.kernels.forest import VOTE_UNIT, Scratch, Votes, Worlds, count_draws, grow_trees
+from varimp.kernels.grow import Data, Rules, Tree, Workspace, new_tree, new_workspace
+from varimp.tables.table import Table
+from varimp.tables.target import Target
+from varimp.work import Workers, blocks
+
+ROWS_PER_JOB = 4096
+VOTE_BYTES = 2**31  # Each thread sums its own votes, so this caps the threads on a huge table.
+
+
+class Grown(NamedTuple):
+    """Trees one after the other, and how many nodes each has."""
+
+    trees: Tree
+    sizes: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Rows in the kernels' form, and what it takes to get back to the user's units."""
+
+    data: Data
+    bins: tuple[Bins, ...]
+    n_classes: int  # 0 for regression
+    centre: float
+    spread: float
+    weight_unit: float
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_classes if self.n_classes > 2 else 1
+
+    def mean_vote(self, sums: Ints, n_trees: Ints) -> Floats:
+        """Predictions from sums of votes (..., rows, outputs). NaN where no tree held a row out."""
+        with np.errstate(invalid="ignore"):
+            return np.asarray(self.centre + self.spread * (sums / VOTE_UNIT / n_trees[:, None]))
+
+
+def prepare(table: Table, target: Target, workers: Workers, held_out: Table | None = None) -> Training:
+    """Bin the columns and put weights and targets in fixed point."""
+    if target.values.shape[1] > 1:
+        raise InputError(f"The embedded forest takes one target column, but y has {target.values.shape[1]}.")
+    n_rows, n_columns = len(table), len(table.names)
+    binned = np.empty((n_columns, n_rows + (len(held_out) if held_out else 0)), np.uint8)
+
+    def bin_columns(positions: slice) -> list[Bins]:
+        learnt = []
+        for position in range(n_columns)[positions]:
+            column = table.column(position)
+            learnt.append(learn_bins(table.names[position], column))
+            binned[position, :n_rows] = learnt[-1].apply(column)
+            if held_out:
+                binned[position, n_rows:] = learnt[-1].apply(held_out.column(position))
+        return learnt
+
+    jobs = blocks(n_columns, 100_000 // n_rows)
+    bins = tuple(column for part in workers.map(bin_columns, jobs, "Binning") for column in part)
+
+    values = target.values[:, 0]
+    centre, spread = 0.0, 1.0
+    if target.classes is None:
+        centre = float(np.quantile(values, 0.5, method="lower"))
+        spread = float(np.abs(values - centre).max()) or 1.0
+    weight_unit = float(target.weight.max()) / 2.0 ** (52 - n_rows.bit_length())
+    data = Data(
+        bins=binned,
+        categorical=np.array([isinstance(column, LevelBins) for column in bins]),
+        weight=np.ceil(target.weight / weight_unit),
+        target=(values - centre) / spread,
+    )
+    return Training(data, bins, len(target.classes or ()), centre, spread, weight_unit)
+
+
+def tree_seeds(seed: int, n_trees: int) -> Words:
+    """One seed per tree. A larger forest starts with the trees of a smaller one."""
+    return np.random.SeedSequence(seed).generate_state(n_trees, np.uint64).astype(np.uint64)
+
+
+def out_of_bag(seeds: Words, weight: Floats) -> Flags:
+    """(rows, trees): whether the tree's bootstrap sample lacks the row."""
+    absent = np.empty((len(weight), len(seeds)), bool)
+    for part in blocks(len(seeds), 64):
+        draws = np.empty((len(seeds[part]), len(weight)), np.uint32)
+        count_draws(seeds[part], weight, draws)
+        absent[:, part] = draws.T == 0
+    return absent
+
+
+class _Bench(NamedTuple):
+    """One thread's buffers."""
+
+    work: Workspace
+    scratch: Scratch
+    votes: Votes
+    trees: Tree
+
+
+def grow_forest(
+    training: Training,
+    rules: Rules,
+    seeds: Words,
+    workers: Workers,
+    dropped: Sequence[Sequence[int]] = (),
+    label: str = "Growing trees",
+) -> tuple[Votes, list[Grown]]:
+    """Grow a tree per seed, and with it one world for each set of columns in `dropped`.
+
+    The trees are returned only if there are no such worlds.
+    """
+    data, n_outputs = training.data, training.n_outputs
+    n_columns, n_rows = data.bins.shape
+    worlds = _worlds(dropped, n_columns)
+    trees_per_job = max(1, ROWS_PER_JOB // n_rows)
+    stop = np.zeros(1, bool)
+    benches: dict[int, _Bench] = {}
+
+    def new_bench() -> _Bench:
+        branch = new_tree(2 * n_rows, n_outputs)
+        return _Bench(
+            new_workspace(data, n_outputs, stop),
+            Scratch(np.empty(len(data.weight), np.uint32), np.empty(n_rows, np.uint32), branch),
+            Votes(
+                np.zeros(n_rows, np.int64),
+                np.zeros((n_rows, n_outputs), np.int64),
+                np.zeros((len(dropped), n_rows, n_outputs), np.int64),
+            ),
+            new_tree(2 * n_rows * trees_per_job, n_outputs),
+        )
+
+    def grow_some(part: slice) -> Grown | None:
+        thread = threading.get_ident()
+        if thread not in benches:
+            benches[thread] = new_bench()
+        work, scratch, votes, trees = benches[thread]
+        sizes = np.zeros(len(seeds[part]), np.int64)
+        grow_trees(seeds[part], data, rules, worlds, work, scratch, votes, trees, sizes)
+        return None if dropped else Grown(Tree._make(field[: sizes.sum()].copy() for field in trees), sizes)
+
+    most_threads = max(2, VOTE_BYTES // (8 * n_rows * n_outputs * (len(dropped) + 1)))
+    workers = replace(workers, n_jobs=min(workers.threads, most_threads))
+    try:
+        jobs = blocks(len(seeds), trees_per_job)
+        grown = [part for part in workers.map(grow_some, jobs, label) if part]
+    finally:
+        stop[0] = True  # After Ctrl-C, this ends a large tree that is still growing.
+    total, *others = (bench.votes for bench in benches.values())
+    for votes in others:
+        add_votes(total, votes)
+    return total, grown
+
+
+def add_votes(total: Votes, more: Votes) -> None:
+    for sums, extra in zip(total, more, strict=True):
+        np.add(sums, extra, out=sums)
+
+
+def _worlds(dropped: Sequence[Sequence[int]], n_columns: int) -> Worlds:
+    starts = np.cumsum([0, *map(len, dropped)])
+    columns = np.array([column for world in dropped for column in world], np.int64)
+    by_column = sparse.csr_array((np.ones(len(columns)), columns, starts), (len(dropped), n_columns)).tocsc()
+    return Worlds(starts, columns, by_column.indptr.astype(np.int64), by_column.indices.astype(np.int64))

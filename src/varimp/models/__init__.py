@@ -1,0 +1,1 @@
+"""One way to predict with, refit and cross-validate any model."""

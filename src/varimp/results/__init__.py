@@ -1,0 +1,1 @@
+"""Immutable results and their saved forms."""

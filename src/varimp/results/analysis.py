@@ -1,0 +1,160 @@
+"""The outcome of the main job."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal
+
+import pandas as pd
+
+from varimp.errors import InputError
+from varimp.results.base import Result, feature_index
+from varimp.results.comparison import Comparison
+from varimp.results.importance import Importance
+from varimp.views.document import Block, Heading, Paragraph, counted, figure
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+REFERENCE = "drop_column"
+MOST_NAMED = 8
+
+Verdict = Literal["set aside", "needed", "harmful", "used", "no evidence"]
+
+MEANINGS: dict[Verdict, str] = {
+    "needed": "a refit without it is worse",
+    "harmful": "a refit without it is better",
+    "used": "the model relies on it, but a refit may not miss it",
+    "no evidence": "these rows can't show that it matters",
+}
+
+
+@dataclass(frozen=True)
+class ColumnReport:
+    """How one input column was read, and what was found."""
+
+    name: Any
+    read_as: str
+    n_distinct: int
+    n_missing: int
+    verdict: Verdict
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.name, list):  # JSON has no tuples.
+            object.__setattr__(self, "name", tuple(self.name))
+
+
+@dataclass(frozen=True)
+class ClassReport:
+    label: Any
+    n_rows: int
+    accuracy: float | None
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Analysis(Result):
+    """Which columns matter for a target, and how far the quick methods can be trusted on this table.
+
+    Attributes
+    ----------
+    score, no_information_score : float
+        The metric on rows that the model wasn't trained on, and for always guessing the mean.
+    accuracy, no_information_accuracy : float or None
+        For classes. `classes` has each class's own.
+    columns : tuple of ColumnReport
+        Every input column but the target.
+    importances : mapping of str to Importance
+        By method name, over the columns that weren't set aside.
+    """
+
+    target: Any
+    model: str
+    n_rows: int
+    n_rows_without_target: int
+    n_trees: int | None
+    seed: int
+    metric: str
+    score: float
+    no_information_score: float
+    accuracy: float | None
+    no_information_accuracy: float | None
+    classes: tuple[ClassReport, ...]
+    columns: tuple[ColumnReport, ...]
+    importances: Mapping[str, Importance]
+    comparison: Comparison
+    notes: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        measured = tuple(name for name, verdict in self.verdicts.items() if verdict != "set aside")
+        if REFERENCE not in self.importances or any(
+            one.features != measured for one in self.importances.values()
+        ):
+            raise InputError(
+                f"An analysis needs {REFERENCE}, and every method's value for each of its columns"
+            )
+
+    @property
+    def verdicts(self) -> Mapping[Hashable, Verdict]:
+        return MappingProxyType({column.name: column.verdict for column in self.columns})
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per input column, the most important first: its verdict, and each method's value."""
+        reference = self.importances[REFERENCE]
+        names = [reference.features[position] for position in reference.order]
+        names += [column.name for column in self.columns if column.verdict == "set aside"]
+        by_method = {
+            method: dict(zip(one.features, one.values, strict=True))
+            for method, one in self.importances.items()
+        }
+        columns: dict[str, Mapping[Any, Any]] = {"verdict": self.verdicts, **by_method}
+        cells = {
+            title: [by_name.get(name, float("nan")) for name in names] for title, by_name in columns.items()
+        }
+        return pd.DataFrame(cells, index=feature_index(names))
+
+    def plot(self, ax: "Axes | None" = None, *, top: int = 30) -> "Axes":
+        """Draw the drop-column ranking with its intervals."""
+        return self.importances[REFERENCE].plot(ax, top=top)
+
+    def document(self) -> list[Block]:
+        reference, verdicts = self.importances[REFERENCE], self.verdicts
+        task = counted(len(self.classes), "class") if self.classes else "a number"
+        given = set(verdicts.values())
+        return [
+            Heading(f"{self.target} ({task}) from {counted(len(reference), 'column')}, {self.n_rows:,} rows"),
+            *map(Paragraph, self.notes),
+            *map(Paragraph, self._quality()),
+            Heading(f"What a refit loses without each column ({self.metric})"),
+            *reference.ranking(verdict=tuple(verdicts[name] for name in reference.features)),
+            *(
+                Paragraph(f"  {verdict}: {meaning}")
+                for verdict, meaning in MEANINGS.items()
+                if verdict in given
+            ),
+            *map(Paragraph, self._set_aside()),
+            *self.comparison.document(),
+        ]
+
+    def _quality(self) -> list[str]:
+        lines = [
+            f"Model: {self.model}.",
+            f"{self.metric} {figure(self.score)}, against {figure(self.no_information_score)} for guessing.",
+        ]
+        if self.accuracy is not None:
+            lines[-1] += f" Accuracy {self.accuracy:.1%}, against {self.no_information_accuracy or 0:.1%}."
+            shares = [f"{one.label}: {one.accuracy:.1%}" for one in self.classes if one.accuracy is not None]
+            lines.append(f"Accuracy by class: {_first_few(shares)}.")
+        return lines
+
+    def _set_aside(self) -> list[str]:
+        reasons = [
+            f"{column.name} ({column.reason})" for column in self.columns if column.verdict == "set aside"
+        ]
+        return [f"Set aside: {_first_few(reasons)}."] if reasons else []
+
+
+def _first_few(items: list[str]) -> str:
+    rest = len(items) - MOST_NAMED
+    return ", ".join(items[:MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")

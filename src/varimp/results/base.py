@@ -1,0 +1,75 @@
+"""What every result can do: print itself, become a frame, and be saved."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import fields
+from os import PathLike
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from varimp.arrays import frozen
+from varimp.results.files import check_output, csv_bytes, json_bytes, write_whole
+from varimp.views.document import Block
+from varimp.views.text import as_text
+
+
+class Result(ABC):
+    """Subclasses are frozen dataclasses. Their fields are what JSON holds."""
+
+    __hash__: ClassVar[None]  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        for name, value in self._fields().items():
+            object.__setattr__(self, name, _immutable(value))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Result) and json_bytes(self) == json_bytes(other)
+
+    def __repr__(self) -> str:
+        return as_text(self.document())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: dict(value) if isinstance(value, Mapping) else value
+            for name, value in self._fields().items()
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({name: _immutable(value) for name, value in state.items()})
+
+    def _fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+
+    @abstractmethod
+    def document(self) -> list[Block]:
+        """What the result shows."""
+
+    @abstractmethod
+    def to_frame(self) -> pd.DataFrame:
+        """The result as a new pandas frame."""
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write `.csv` or `.json`, by the path's ending. An earlier file is replaced only by a whole one."""
+        path = Path(path).expanduser()
+        check_output(path)
+        write_whole(path, json_bytes(self) if path.suffix.lower() == ".json" else csv_bytes(self.to_frame()))
+
+
+def feature_index(names: Iterable[Hashable]) -> pd.Index:
+    return pd.Index(list(names), name="feature", tupleize_cols=False)
+
+
+def _immutable(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return frozen(value.astype(np.float64))
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Mapping):
+        return MappingProxyType({key: _immutable(item) for key, item in value.items()})
+    if isinstance(value, list | tuple):
+        return tuple(map(_immutable, value))
+    return value

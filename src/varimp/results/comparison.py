@@ -1,0 +1,123 @@
+"""How far each method's ranking is from a reference."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from varimp.arrays import Floats
+from varimp.errors import InputError, unknown
+from varimp.results.base import Result, feature_index
+from varimp.stats import agreement
+from varimp.views.document import Block, Column, Grid, Heading, Paragraph
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Comparison(Result):
+    """Several methods' rankings of the same columns, each set against the reference's.
+
+    Attributes
+    ----------
+    values : mapping of str to ndarray
+        Each method's values along `features`. A ratio has had 1 taken off.
+    top : int
+        How many leading places `top_overlap` looks at.
+    reliability : float or None
+        How well the reference would agree with itself under another seed, if it has halves.
+    """
+
+    features: tuple[Any, ...]
+    reference: str
+    values: Mapping[str, Floats]
+    top: int
+    reliability: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        shapes = {values.shape for values in self.values.values()}
+        if (
+            shapes != {(len(self.features),)}
+            or self.reference not in self.values
+            or not 0 < self.top <= len(self.features)
+        ):
+            raise InputError("A comparison needs a reference, and one value per feature from each method")
+
+    @property
+    def ceiling(self) -> float | None:
+        """About the best Spearman agreement that the reference's seed noise allows any method."""
+        return None if self.reliability is None else math.sqrt(self.reliability)
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """One row per method but the reference: spearman, kendall, top_overlap and sign_errors."""
+        reference = self.values[self.reference]
+        rows = {
+            method: (
+                agreement.spearman(reference, values),
+                agreement.kendall(reference, values),
+                agreement.top_overlap(reference, values, self.top),
+                int((~self.table(method)["same_sign"]).sum()),
+            )
+            for method, values in self.values.items()
+            if method != self.reference
+        }
+        columns = ["spearman", "kendall", "top_overlap", "sign_errors"]
+        return pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name="method"), columns=columns)
+
+    def table(self, method: str) -> pd.DataFrame:
+        """One row per feature, in the reference's order.
+
+        `shift` is the method's rank minus the reference's, so above 0 means underrated. Ties share the
+        mean of their ranks. For `same_sign`, 0 counts as positive.
+        """
+        if method not in self.values:
+            raise unknown("method", method, self.values)
+        reference, values = self.values[self.reference], self.values[method]
+        reference_rank, rank = agreement.ranks(reference), agreement.ranks(values)
+        columns = {
+            "reference_rank": reference_rank,
+            "rank": rank,
+            "shift": rank - reference_rank,
+            "same_sign": (reference >= 0) == (values >= 0),
+        }
+        return pd.DataFrame(columns, index=feature_index(self.features)).iloc[
+            np.argsort(reference_rank, kind="stable")
+        ]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The summary."""
+        return self.summary
+
+    def document(self) -> list[Block]:
+        summary = self.summary.sort_values("spearman", ascending=False, kind="stable")
+        columns = [
+            Column("method", list(summary.index)),
+            Column("Spearman", [_two_places(value) for value in summary["spearman"]], numeric=True),
+            Column("Kendall", [_two_places(value) for value in summary["kendall"]], numeric=True),
+            Column(
+                f"same top {self.top}", [f"{share:.0%}" for share in summary["top_overlap"]], numeric=True
+            ),
+            Column("sign errors", [str(count) for count in summary["sign_errors"]], numeric=True),
+            Column("largest miss", [self._largest_miss(method) for method in summary.index]),
+        ]
+        blocks: list[Block] = [Heading(f"Agreement with {self.reference}"), Grid(columns)]
+        if self.reliability is not None:
+            blocks.append(
+                Paragraph(
+                    f"Seed noise in {self.reference}: reliability {self.reliability:.2f}, ceiling {self.ceiling:.2f}."
+                )
+            )
+        return blocks
+
+    def _largest_miss(self, method: str) -> str:
+        table = self.table(method)
+        worst = int(table["shift"].abs().to_numpy().argmax())
+        rank, reference_rank = table["rank"].iloc[worst], table["reference_rank"].iloc[worst]
+        return "" if rank == reference_rank else f"{table.index[worst]} #{rank:g}, not #{reference_rank:g}"
+
+
+def _two_places(value: float) -> str:
+    return "-" if math.isnan(value) else f"{value:z.2f}"

@@ -1,0 +1,192 @@
+"""One method's value for each column."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from varimp.arrays import Floats, Ints
+from varimp.errors import InputError, unknown
+from varimp.results.base import Result, feature_index
+from varimp.stats.inference import adjust
+from varimp.views.document import Bar, Block, Column, Grid, Heading, Paragraph, counted, figure, figures
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_ROWS_SHOWN = 40
+
+Form = Literal["difference", "ratio"]
+
+
+class UnknownName(InputError, KeyError):
+    """Also a KeyError, since it comes from a lookup."""
+
+    __str__ = InputError.__str__
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Importance(Result):
+    """How much each column matters, by one method.
+
+    Arrays are read-only, follow `features`, and hold NaN where the method has no such figure.
+
+    Attributes
+    ----------
+    features : tuple
+        The user's own names of columns and groups, in input order.
+    values : ndarray
+        Above 0 (above 1 for a ratio) means that the column helps.
+    low, high, errors : ndarray
+        The 95% interval and the standard error, for other rows from the same source.
+    p_values : ndarray
+        One-sided for "helps", and unadjusted; see `adjusted`.
+    samples : ndarray of shape (features, folds or repeats)
+    halves : ndarray of shape (features, 2) or (features, 0)
+        The values from each half of a forest's trees, which show how much is seed noise.
+    directions : tuple
+        "raises", "lowers" or "mixed": how the prediction moves as the column rises. None if unknown.
+    baseline : float or None
+        The metric with every column in place.
+    """
+
+    method: str
+    features: tuple[Any, ...]
+    values: Floats
+    low: Floats
+    high: Floats
+    errors: Floats
+    p_values: Floats
+    samples: Floats
+    halves: Floats
+    directions: tuple[str | None, ...]
+    metric: str | None = None
+    form: Form = "difference"
+    baseline: float | None = None
+    n_rows: int | None = None
+    notes: tuple[str, ...] = ()
+    classes: tuple[tuple[Any, "Importance"], ...] = ()
+    other_metrics: tuple["Importance", ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        vectors, matrices = (
+            (self.values, self.low, self.high, self.errors, self.p_values),
+            (self.samples, self.halves),
+        )
+        shapes = {v.shape for v in vectors} | {m.shape[:-1] for m in matrices} | {(len(self.directions),)}
+        if shapes != {(len(set(self.features)),)} or not self.features:
+            raise InputError("An importance needs distinct names and one entry per name in each array")
+
+    @classmethod
+    def of(cls, method: str, features: tuple[Hashable, ...], values: Floats, **known: Any) -> "Importance":
+        """An importance with every figure that isn't given marked as unknown."""
+        blank: dict[str, Any] = dict.fromkeys(
+            ("low", "high", "errors", "p_values"), np.full(len(features), np.nan)
+        )
+        blank |= {
+            "samples": values[:, None],
+            "halves": values[:, None][:, :0],
+            "directions": (None,) * len(features),
+        }
+        return cls(method=method, features=features, values=values, **(blank | known))
+
+    def __getitem__(self, name: Hashable) -> float:
+        if name not in self.features:
+            raise UnknownName(str(unknown("feature", name, self.features)))
+        return float(self.values[self.features.index(name)])
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self.features)
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @property
+    def by_class(self) -> Mapping[Hashable, "Importance"]:
+        """The importance for each class. Empty where the method or metric has none."""
+        return MappingProxyType(dict(self.classes))
+
+    @property
+    def by_metric(self) -> Mapping[str, "Importance"]:
+        """The importance by each metric that was asked for."""
+        each = (replace(self, other_metrics=()), *self.other_metrics)
+        return MappingProxyType({result.metric: result for result in each if result.metric})
+
+    @property
+    def null(self) -> float:
+        """The value of a column that makes no difference."""
+        return 1.0 if self.form == "ratio" else 0.0
+
+    @property
+    def order(self) -> Ints:
+        """Positions from the most to the least important."""
+        return np.argsort(-self.values, kind="stable")
+
+    def adjusted(self, method: str = "holm") -> Floats:
+        """The p-values adjusted for the number of columns, by "holm" or "fdr" (Benjamini-Hochberg)."""
+        return adjust(self.p_values, method)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per feature, the most important first."""
+        columns: dict[str, Any] = {
+            "value": self.values,
+            "low": self.low,
+            "high": self.high,
+            "p_value": self.p_values,
+        }
+        if any(self.directions):
+            columns["direction"] = self.directions
+        return pd.DataFrame(columns, index=feature_index(self.features)).iloc[self.order]
+
+    def plot(self, ax: "Axes | None" = None, *, top: int = 30) -> "Axes":
+        """Draw the `top` features as bars with their intervals."""
+        from varimp.views.plots import ranked_bars
+
+        shown = self.order[:top]
+        names = [str(self.features[position]) for position in shown]
+        return ranked_bars(
+            names, self.values[shown], self.low[shown], self.high[shown], self.title, self.null, ax
+        )
+
+    @property
+    def title(self) -> str:
+        return f"{self.method} ({self.metric}, {self.form})" if self.metric else self.method
+
+    def document(self) -> list[Block]:
+        baseline = "" if self.baseline is None else f": baseline {figure(self.baseline)}"
+        return [Heading(self.title + baseline), *self.ranking(), *map(Paragraph, self.notes)]
+
+    def ranking(self, **labels: tuple[str | None, ...]) -> list[Block]:
+        """The ranked table, with one more column for each of `labels`."""
+        shown = self.order[:MOST_ROWS_SHOWN]
+        excess = self.values[shown] - self.null
+        shares = excess / excess[0] if excess[0] > 0 else np.zeros(len(shown))
+        values = self.values[shown].tolist()
+        columns = [
+            Column("column", [str(self.features[position]) for position in shown]),
+            Column("value", figures(values), numeric=True),
+        ]
+        if not np.isnan(self.low).all():
+            low, high = (figures(bound[shown].tolist(), like=values) for bound in (self.low, self.high))
+            width = max(map(len, high))
+            intervals = [
+                f"{start} to {end:>{width}}" if start else "" for start, end in zip(low, high, strict=True)
+            ]
+            columns.append(Column("95% interval", intervals, numeric=True))
+        columns.append(
+            Column("of top", [f"{share:z.0%}" if excess[0] > 0 else "" for share in shares], numeric=True)
+        )
+        columns.append(Column("", [Bar(share) for share in shares]))
+        for title, cells in ({"direction": self.directions} | labels).items():
+            if any(cells):
+                columns.append(Column(title, [cells[position] or "" for position in shown]))
+        if hidden := len(self) - len(shown):
+            return [
+                Grid(columns),
+                Paragraph(f"... and {counted(hidden, 'lower column')}. A saved file has them all."),
+            ]
+        return [Grid(columns)]

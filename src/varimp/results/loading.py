@@ -1,0 +1,42 @@
+"""Read a saved result back."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from varimp.errors import InputError, reading
+from varimp.results.analysis import Analysis
+from varimp.results.base import Result
+from varimp.results.comparison import Comparison
+from varimp.results.files import FORMAT_VERSION
+from varimp.results.importance import Importance
+
+_TYPES: dict[str, type[Result]] = {kind.__name__: kind for kind in (Importance, Comparison, Analysis)}
+
+
+class _Saved(msgspec.Struct):
+    varimp_format: int
+    type: str = ""
+    result: msgspec.Raw = msgspec.Raw(b"null")
+
+
+def load(path: str | PathLike[str]) -> Result:
+    """Read a result that was saved as `.json`. It needs neither the model nor the data."""
+    with reading(path):
+        content = Path(path).expanduser().read_bytes()
+    try:
+        saved = msgspec.json.decode(content, type=_Saved)
+        if saved.varimp_format > FORMAT_VERSION:
+            raise InputError(f"it has format {saved.varimp_format}, which needs a newer varimp")
+        if saved.type not in _TYPES:
+            raise InputError(f"{saved.type!r} is not a type of result")
+        return msgspec.json.decode(saved.result, type=_TYPES[saved.type], dec_hook=_array)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"Can't load {path} as a varimp result: {error}.") from error
+
+
+def _array(_type: Any, numbers: Any) -> Any:
+    return np.array(numbers, dtype=np.float64)

@@ -1,0 +1,41 @@
+"""How far two rankings agree."""
+
+import numpy as np
+from scipy.stats import kendalltau, rankdata
+
+from varimp.arrays import Floats
+
+
+def ranks(values: Floats) -> Floats:
+    """1 for the largest value. Ties share the mean of their ranks."""
+    return np.asarray(rankdata(-values), np.float64)
+
+
+def spearman(first: Floats, second: Floats) -> float:
+    """NaN if either has no order at all."""
+    return float(np.corrcoef(ranks(first), ranks(second))[0, 1]) if _ordered(first, second) else np.nan
+
+
+def kendall(first: Floats, second: Floats) -> float:
+    return float(kendalltau(first, second).statistic) if _ordered(first, second) else np.nan
+
+
+def _ordered(first: Floats, second: Floats) -> bool:
+    return bool(np.ptp(first) > 0 and np.ptp(second) > 0)
+
+
+def top_overlap(first: Floats, second: Floats, top: int) -> float:
+    """The share of the top places that go to the same columns. Columns that tie for a place share it."""
+    return float(np.minimum(_share_of_top(first, top), _share_of_top(second, top)).sum() / top)
+
+
+def _share_of_top(values: Floats, top: int) -> Floats:
+    last = np.sort(values)[-top]
+    above, tied = values > last, values == last
+    return np.asarray(above + tied * (top - above.sum()) / tied.sum())
+
+
+def reliability(halves: Floats) -> float:
+    """The expected Spearman agreement of two whole runs, from that of one run's halves (Spearman-Brown)."""
+    agreement = float(np.maximum(spearman(halves[:, 0], halves[:, 1]), 0))
+    return 2 * agreement / (1 + agreement)

@@ -1,0 +1,148 @@
+"""Metrics that give an estimate with its sampling error."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from varimp.arrays import Floats
+from varimp.errors import InputError
+from varimp.stats import losses
+from varimp.stats.estimate import Estimate, Sample
+from varimp.tables.target import Target
+
+# What a metric needs from a model. A label is given as a probability of 0 or 1. A score is anything
+# that rises with the probability.
+Response = Literal["number", "probability", "score", "label"]
+
+
+@dataclass(frozen=True)
+class Metric(ABC):
+    name: str
+    response: Response
+    higher_is_better: bool
+    is_loss: bool  # whether 0 is perfect, so that a ratio means something
+
+    @abstractmethod
+    def measure(self, prediction: Floats, sample: Sample) -> Estimate:
+        """Score predictions (..., rows, outputs)."""
+
+
+def _as_it_is(mean_loss: Estimate, sample: Sample) -> Estimate:
+    return mean_loss
+
+
+def _root(mean_loss: Estimate, sample: Sample) -> Estimate:
+    return mean_loss.sqrt()
+
+
+def _one_minus(mean_loss: Estimate, sample: Sample) -> Estimate:
+    return mean_loss.mapped(1 - mean_loss.value, -1)
+
+
+def _share_explained(mean_loss: Estimate, sample: Sample) -> Estimate:
+    values, weight = sample.target.values[:, 0], sample.target.weight
+    if np.ptp(values[weight > 0]) == 0:
+        raise InputError("r2 has no value on rows that all have the same target. Use metric='mse'.")
+    variance = sample.mean(np.square(values - np.average(values, weights=weight)), weight)
+    return _one_minus(mean_loss / variance, sample)
+
+
+@dataclass(frozen=True)
+class MeanMetric(Metric):
+    """A function of the mean of a per-row loss. These are the metrics that can be permuted exactly."""
+
+    row_loss: Callable[[Floats, Floats], Floats]
+    from_mean: Callable[[Estimate, Sample], Estimate] = _as_it_is
+    negated: bool = False
+    balanced: bool = False
+
+    def losses(self, prediction: Floats, ideal: Floats) -> Floats:
+        with np.errstate(all="ignore"):  # Callers refuse a result that isn't finite.
+            return self.row_loss(prediction, ideal)
+
+    def weights(self, target: Target) -> Floats:
+        if not self.balanced:
+            return target.weight
+        return np.asarray(target.weight / np.bincount(target.codes, target.weight)[target.codes])
+
+    def finish(self, mean_loss: Estimate, sample: Sample) -> Estimate:
+        result = self.from_mean(mean_loss, sample)
+        return result.mapped(-result.value, -1) if self.negated else result
+
+    def measure(self, prediction: Floats, sample: Sample) -> Estimate:
+        mean_loss = sample.mean(self.losses(prediction, sample.target.ideal), self.weights(sample.target))
+        return self.finish(mean_loss, sample)
+
+
+@dataclass(frozen=True)
+class AreaUnderCurve(Metric):
+    """ROC AUC, with DeLong's influences. With many classes, the mean of each against the rest."""
+
+    def measure(self, prediction: Floats, sample: Sample) -> Estimate:
+        target, n_outputs = sample.target, prediction.shape[-1]
+        classes = target.classes or ()
+        if not (present := np.bincount(target.codes, target.weight, len(classes)) > 0).all():
+            raise InputError(
+                f"{self.name} needs every class, but some rows to be scored together have none of class "
+                f"{classes[present.argmin()]!r}. Use fewer or stratified folds, or metric='brier'."
+            )
+        value, influence = np.zeros(prediction.shape[:-2]), np.zeros(prediction.shape[:-1])
+        for output, positive in enumerate(target.ideal.T):
+            ups, downs = (
+                share / share.sum() for share in (positive * target.weight, (1 - positive) * target.weight)
+            )
+            for index in np.ndindex(value.shape):
+                area, effect = _area(prediction[index][:, output], ups, downs)
+                value[index] += area / n_outputs
+                influence[index] += effect / n_outputs
+        return sample.estimate(value, influence)
+
+
+def _area(score: Floats, ups: Floats, downs: Floats) -> tuple[float, Floats]:
+    """`ups` and `downs` are each row's share of the positive and of the negative weight."""
+    rank = np.unique(score, return_inverse=True)[1]
+    ups_at, downs_at = np.bincount(rank, ups), np.bincount(rank, downs)
+    downs_below, ups_above = np.cumsum(downs_at) - downs_at / 2, 1 - np.cumsum(ups_at) + ups_at / 2
+    area = float((ups_at * downs_below).sum())
+    return area, ups * (downs_below[rank] - area) + downs * (ups_above[rank] - area)
+
+
+def _loss(name: str, response: Response, row_loss: Callable[[Floats, Floats], Floats]) -> MeanMetric:
+    return MeanMetric(name, response, higher_is_better=False, is_loss=True, row_loss=row_loss)
+
+
+def _negated(name: str, metric: MeanMetric) -> MeanMetric:
+    return replace(metric, name=name, higher_is_better=True, negated=True)
+
+
+MSE = _loss("mse", "number", losses.squared)
+RMSE = replace(MSE, name="rmse", from_mean=_root)
+MAE = _loss("mae", "number", losses.absolute)
+R2 = MeanMetric("r2", "number", True, False, losses.squared, _share_explained)
+BRIER = _loss("brier", "probability", losses.brier)
+LOG_LOSS = _loss("log_loss", "probability", losses.log_loss)
+ACCURACY = MeanMetric("accuracy", "label", True, False, losses.mistake, _one_minus)
+ROC_AUC = AreaUnderCurve("roc_auc", "score", True, False)
+OWN_METRICS = (MSE, RMSE, MAE, R2, BRIER, LOG_LOSS, ACCURACY, ROC_AUC)
+
+_MSLE = _loss("msle", "number", losses.squared_log)
+
+# scikit-learn's scorers that have a closed form here. The rest are called as they are.
+_SCORERS = (
+    _negated("neg_mean_squared_error", MSE),
+    _negated("neg_root_mean_squared_error", RMSE),
+    _negated("neg_mean_absolute_error", MAE),
+    _negated("neg_mean_absolute_percentage_error", replace(MAE, row_loss=losses.relative)),
+    _negated("neg_mean_squared_log_error", _MSLE),
+    _negated("neg_root_mean_squared_log_error", replace(_MSLE, from_mean=_root)),
+    _negated("neg_mean_poisson_deviance", replace(MSE, row_loss=losses.poisson)),
+    _negated("neg_mean_gamma_deviance", replace(MSE, row_loss=losses.gamma)),
+    _negated("neg_brier_score", BRIER),
+    _negated("neg_log_loss", LOG_LOSS),
+    replace(ACCURACY, name="balanced_accuracy", balanced=True),
+    replace(ROC_AUC, name="roc_auc_ovr"),
+)
+METRICS: dict[str, Metric] = {metric.name: metric for metric in (*OWN_METRICS, *_SCORERS)}

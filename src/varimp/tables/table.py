@@ -1,0 +1,107 @@
+"""One type for every kind of table that users bring."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from varimp.arrays import Ints
+from varimp.errors import InputError, listing, refusing, unknown
+
+Kind = Literal["pandas", "polars", "arrow", "numpy", "sparse"]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Named columns, held as a pandas frame, a NumPy array or a sparse matrix. Never written to."""
+
+    data: Any
+    names: tuple[Hashable, ...]
+    kind: Kind  # what the user passed
+
+    def __len__(self) -> int:
+        return int(self.data.shape[0])
+
+    @property
+    def is_frame(self) -> bool:
+        return isinstance(self.data, pd.DataFrame)
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    def position(self, name: Hashable) -> int:
+        if not isinstance(name, Hashable) or name not in self._positions:
+            raise unknown("column", name, self.names)
+        return self._positions[name]
+
+    def positions(self, names: Iterable[Hashable] | Hashable) -> list[int]:
+        """Where the named columns are. A lone name stands for a list of one."""
+        if isinstance(names, str) or not isinstance(names, Iterable):
+            return [self.position(names)]
+        return [self.position(name) for name in names]
+
+    def column(self, position: int, absent: float = 0.0) -> Any:
+        """A pandas series or a NumPy vector. A sparse matrix's absent entries read as `absent`."""
+        if self.is_frame:
+            return self.data.iloc[:, position]
+        if self.kind != "sparse":
+            return self.data[:, position]
+        stored = slice(*self.data.indptr[position : position + 2])
+        values = np.full(len(self), absent)
+        values[self.data.indices[stored]] = self.data.data[stored]
+        return values
+
+    def take(self, rows: Ints | slice) -> "Table":
+        return replace(self, data=self.data.iloc[rows] if self.is_frame else self.data[rows])
+
+    def select(self, positions: Sequence[int]) -> "Table":
+        positions = list(positions)
+        if positions == list(range(len(self.names))):
+            return self
+        data = self.data.iloc[:, positions] if self.is_frame else self.data[:, positions]
+        return Table(data, tuple(self.names[position] for position in positions), self.kind)
+
+
+def default_names(n_columns: int) -> tuple[Hashable, ...]:
+    return tuple(f"x{position}" for position in range(n_columns))
+
+
+def as_table(source: Any) -> Table:
+    """Wrap a pandas, polars or Arrow table, a NumPy array, a list of rows or a SciPy sparse matrix."""
+    if isinstance(source, Table):
+        return source
+    library = type(source).__module__.partition(".")[0]
+    if isinstance(source, pd.DataFrame):
+        table = Table(source, tuple(source.columns), "pandas")
+    elif library in ("polars", "pyarrow") and len(getattr(source, "shape", ())) == 2:
+        frame = source.to_pandas()
+        table = Table(frame, tuple(frame.columns), "polars" if library == "polars" else "arrow")
+    else:
+        table = _from_matrix(source)
+    if repeated := [name for name, count in Counter(table.names).items() if count > 1]:
+        raise InputError(f"More than one column is named {listing(repeated)}. Give each its own name.")
+    if not len(table) or not table.names:
+        raise InputError(f"The table is empty: it has {len(table)} rows and {len(table.names)} columns.")
+    return table
+
+
+def _from_matrix(source: Any) -> Table:
+    with refusing("X isn't a table: "):
+        matrix = source if sparse.issparse(source) else np.asarray(source)
+    if matrix.ndim != 2:
+        raise InputError(
+            f"X must be a table of rows and columns, but this {type(source).__name__} has shape {matrix.shape}."
+        )
+    if sparse.issparse(matrix):
+        by_column = sparse.csc_matrix(matrix, copy=True)
+        by_column.sum_duplicates()
+        return Table(by_column, default_names(matrix.shape[1]), "sparse")
+    if matrix.dtype.kind in "US" and not isinstance(source, np.ndarray):
+        matrix = np.asarray(source, dtype=object)  # Rows that mix text and numbers keep their numbers.
+    return Table(matrix, default_names(matrix.shape[1]), "numpy")

@@ -1,0 +1,1 @@
+"""One Ensemble type for every tree model, and the walks over it."""

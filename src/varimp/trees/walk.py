@@ -1,0 +1,148 @@
+"""An ensemble laid out over one table's rows, ready for the kernels that walk it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from varimp.arrays import Flags, Floats, Ints, frozen
+from varimp.kernels.curves import WALKER, Columns, Pieces, Scratch, trace_curves
+from varimp.kernels.layout import NODE, NONE, REGION, Layout, Source, lay_out, rank_thresholds
+from varimp.kernels.predict import sum_leaves
+from varimp.tables.table import Table
+from varimp.trees.ensemble import Ensemble
+from varimp.work import Workers, blocks
+
+WALKS_PER_JOB = 2**17
+PIECES_PER_BATCH = 2**15  # few enough that a batch stays in the processor's cache
+
+
+@dataclass(frozen=True, eq=False)
+class Walk:
+    """See `varimp.kernels.layout` for steps and slots. Columns here are those that the trees use."""
+
+    ensemble: Ensemble
+    layout: Layout
+    used: Ints  # each column's position in the table
+    first_step: Ints  # (columns + 1,)
+    slots: Ints  # (rows, 2 * columns)
+
+    @property
+    def steps(self) -> Ints:
+        """(rows, columns)"""
+        return self.slots[:, : 2 * len(self.used) : 2]
+
+    @property
+    def step_column(self) -> Ints:
+        return np.repeat(np.arange(len(self.used), dtype=np.uint32), np.diff(self.first_step))
+
+    def row_blocks(self, n_rows: int) -> list[slice]:
+        return blocks(n_rows, min(max(WALKS_PER_JOB // max(self.ensemble.n_trees, 1), 32), 1024))
+
+    def voters(self, n_rows: int, voters: Flags | None) -> Flags:
+        return frozen(np.ones((n_rows, self.ensemble.n_trees), bool) if voters is None else voters)
+
+    def sums(self, rows: Ints, workers: Workers, voters: Flags | None = None) -> Floats:
+        """The rows' sums of leaves, over all trees or those marked in `voters` (rows, trees)."""
+        sums = np.zeros((len(rows), self.ensemble.n_outputs))
+
+        def add_block(block: slice) -> None:
+            slots = self.slots[rows[block]]
+            active, at = np.empty((2, len(slots) + 1), np.uint32)
+            marked = self.voters(len(slots), None if voters is None else voters[block])
+            sum_leaves(self.layout, slots, marked, sums[block], active, at)
+
+        list(workers.map(add_block, self.row_blocks(len(rows)), "Predicting"))
+        return sums
+
+    def predict(self, workers: Workers) -> Floats:
+        return self.ensemble.finish(self.sums(np.arange(len(self.slots)), workers), self.ensemble.n_trees)
+
+    def curves(
+        self, rows: Ints, voters: Flags, sums: Floats, measured: Ints
+    ) -> Iterator[tuple[slice, Pieces]]:
+        """Yield batches of the rows' curves along the `measured` columns. Each overwrites the last."""
+        n_steps, n_outputs = int(self.first_step[-1]), self.ensemble.n_outputs
+        is_measured = np.zeros((self.slots.shape[1] // 2, 2), bool)
+        is_measured[measured] = True
+        columns = Columns(is_measured.ravel(), (self.first_step[1:] - 1).astype(np.uint32)[self.step_column])
+        scratch = Scratch(
+            *np.empty((2, self.ensemble.n_trees + 1), np.uint32),
+            *np.empty((2, len(self.layout.nodes) + 2), WALKER),
+            np.zeros(n_steps * n_outputs),
+            np.zeros(n_steps // 64 + 1, np.uint64),
+            np.empty(n_outputs),
+        )
+        capacity = n_steps + PIECES_PER_BATCH // n_outputs
+        low, high = np.empty((2, capacity), np.uint32)
+        buffer = Pieces(low, high, np.empty((capacity, n_outputs)), np.empty(len(rows), np.int64))
+        slots, start = self.slots[rows], 0
+        while start < len(rows):
+            n_rows = trace_curves(
+                self.layout, columns, slots[start:], voters[start:], sums[start:], scratch, buffer
+            )
+            per_row = buffer.per_row[:n_rows]
+            filled = slice(per_row.sum())
+            yield (
+                slice(start, start + n_rows),
+                Pieces(low[filled], high[filled], buffer.sums[filled], per_row),
+            )
+            start += n_rows
+
+
+def walk_over(ensemble: Ensemble, table: Table) -> Walk:
+    """Lay the trees out for a table whose columns are the ensemble's features, in order."""
+    used = np.flatnonzero(ensemble.split_counts)
+    categorical = ensemble.categorical_counts[used] > 0
+    column_of = np.full(len(ensemble.features) + 1, NONE, np.int32)  # The last entry is for leaves.
+    column_of[used] = np.arange(len(used))
+    source = Source(
+        ensemble.starts,
+        column_of[ensemble.feature],
+        ensemble.left,
+        ensemble.right,
+        ensemble.threshold,
+        ensemble.missing_left,
+        ensemble.level_set,
+        ensemble.set_starts,
+        ensemble.set_bytes,
+    )
+    distinct, offsets, positions = _distinct_values(ensemble, table, used)
+    ranks = np.zeros(len(ensemble.feature), np.int64)
+    rank_thresholds(source, ensemble.splits, distinct, offsets, ranks)
+
+    begins_step = np.isnan(distinct) | np.append(np.repeat(categorical, np.diff(offsets)), True)
+    begins_step[offsets] = begins_step[ranks] = True
+    step_of = np.cumsum(begins_step, dtype=np.int32) - 1
+    first_step = step_of[offsets].astype(np.int64)
+    step_or_missing = np.where(np.isnan(distinct), -1, step_of)
+    slots = np.zeros((len(table), max(len(used), 1), 2), np.int32)  # Leaves read slot 0.
+    slots[:, : len(used)] = np.column_stack([step_of, step_or_missing]).take(positions.T, axis=0)
+
+    words_per_set = np.diff(first_step) // 64 + 2
+    n_words = first_step[-1] // 64 + 1 + 2 * ensemble.categorical_counts[used] @ words_per_set
+    layout = Layout(
+        np.empty(len(ensemble.feature), NODE),
+        np.empty(len(ensemble.feature), REGION),
+        np.zeros(n_words, np.uint64),
+        np.empty(ensemble.n_trees, np.uint32),
+        ensemble.first_output,
+        ensemble.value,
+    )
+    stack = np.empty((2 * np.diff(ensemble.starts).max(initial=0) + 4, 2), np.int64)
+    lay_out(
+        source, step_of[ranks], first_step, distinct[begins_step], layout, stack, np.full(len(used), NONE)
+    )
+    return Walk(ensemble, layout, used, first_step, slots.reshape(len(table), -1))
+
+
+def _distinct_values(ensemble: Ensemble, table: Table, used: Ints) -> tuple[Floats, Ints, Ints]:
+    """Each column's sorted values and two NaNs, end to end; where each starts; and each cell's place."""
+    parts, offsets = [], [0]
+    positions = np.empty((len(used), len(table)), np.int32)
+    for column, position in enumerate(used):
+        values, inverse = np.unique(ensemble.features[position].read(table, position), return_inverse=True)
+        positions[column] = offsets[-1] + inverse
+        parts.append(np.append(values[~np.isnan(values)], [np.nan, np.nan]))
+        offsets.append(offsets[-1] + len(parts[-1]))
+    return np.concatenate([*parts, [np.nan]]), np.array(offsets), positions

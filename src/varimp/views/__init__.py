@@ -1,0 +1,1 @@
+"""Text and plots. Views get plain data and compute no statistics."""

@@ -1,0 +1,57 @@
+"""What a result shows, as plain data that each view lays out in its own way."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Bar:
+    share: float  # of the longest bar; nothing is drawn for 0 or less
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    cells: Sequence[str | Bar]
+    numeric: bool = False
+
+
+@dataclass(frozen=True)
+class Grid:
+    columns: Sequence[Column]
+
+
+Block = Heading | Paragraph | Grid
+
+
+def figure(value: float) -> str:
+    """One number, to three significant digits or as a whole number."""
+    return figures([value])[0]
+
+
+def figures(values: Sequence[float], like: Sequence[float] | None = None) -> list[str]:
+    """Numbers in one shared format, which gives the largest (of `like`, if given) three digits."""
+    finite = [abs(value) for value in (values if like is None else like) if math.isfinite(value)]
+    top = max(finite, default=0)
+    if top and not 1e-5 <= top < 1e7:
+        style = "z.2e"
+    elif all(value == round(value) for value in finite):
+        style = "z,.0f"
+    else:
+        style = f"z,.{max(2 - math.floor(math.log10(top)), 0)}f"
+    return ["" if math.isnan(value) else format(value, style) for value in values]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")

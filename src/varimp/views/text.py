@@ -1,0 +1,60 @@
+"""Lay a document out for a terminal."""
+
+import io
+import re
+import shutil
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from varimp.views.document import Bar, Block, Grid, Heading
+
+BAR_WIDTH = 12
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a column's name can't steer the terminal."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def show(blocks: Iterable[Block], console: Console) -> None:
+    for position, block in enumerate(blocks):
+        if isinstance(block, Grid):
+            console.print(_table(block, console.options.ascii_only))
+        elif isinstance(block, Heading):
+            console.print(Text(("\n" if position else "") + printable(block.text), style="bold"))
+        else:
+            console.print(Text(printable(block.text)))
+
+
+def as_text(blocks: Iterable[Block]) -> str:
+    buffer = io.StringIO()
+    width = max(shutil.get_terminal_size((100, 24)).columns, 80)
+    show(blocks, Console(file=buffer, width=width, color_system=None, force_jupyter=False))
+    return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
+
+
+def _table(grid: Grid, ascii_only: bool) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for column in grid.columns:
+        is_bar = any(isinstance(cell, Bar) for cell in column.cells)
+        table.add_column(
+            Text(printable(column.title)),
+            justify="right" if column.numeric else "left",
+            no_wrap=column.numeric or is_bar,
+            overflow="fold",
+        )
+    for row in zip(*(column.cells for column in grid.columns), strict=True):
+        table.add_row(
+            *(_bar(cell, ascii_only) if isinstance(cell, Bar) else Text(printable(cell)) for cell in row)
+        )
+    return table
+
+
+def _bar(bar: Bar, ascii_only: bool) -> Text:
+    whole, eighths = divmod(round(8 * BAR_WIDTH * bar.share) if bar.share > 0 else 0, 8)
+    return Text("#" * whole if ascii_only else "█" * whole + _EIGHTHS[eighths].strip(), style="cyan")

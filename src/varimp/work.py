@@ -1,0 +1,93 @@
+"""Spread jobs over threads, in a fixed order, with a progress bar."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TypeVar
+
+import joblib
+import numpy as np
+from rich.console import Console
+from rich.progress import Progress
+
+from varimp.errors import InputError, whole_number
+
+Job = TypeVar("Job")
+Outcome = TypeVar("Outcome")
+Seed = int | np.random.RandomState | np.random.Generator | None
+
+QUIET_SECONDS = 0.5
+
+
+def seed_from(random_state: Seed) -> int:
+    """One whole number to seed a run. None means 0, so that runs repeat by default."""
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int(random_state.random() * 2**31)
+    return 0 if random_state is None else whole_number("random_state", random_state, 0)
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    """Cut range(length) into slices. Their borders never depend on the number of threads."""
+    size = max(size, 1)
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+@dataclass(frozen=True)
+class Workers:
+    """How work is run: `n_jobs` threads (None or -1 for all cores), with or without a bar."""
+
+    n_jobs: int | None = None
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise InputError(f"n_jobs must be a number of threads, or -1 for all cores, not {self.n_jobs!r}.")
+
+    @property
+    def threads(self) -> int:
+        wanted = -1 if self.n_jobs is None else int(self.n_jobs)
+        return wanted if wanted > 0 else max(1, int(joblib.cpu_count()) + 1 + wanted)
+
+    def map(self, function: Callable[[Job], Outcome], jobs: Sequence[Job], label: str) -> Iterator[Outcome]:
+        """Yield outcomes in the order of the jobs, holding only a few at a time.
+
+        Even one job runs off the calling thread, which stays free to see Ctrl-C.
+        """
+        threads = self.threads
+        pool = ThreadPoolExecutor(threads, thread_name_prefix="varimp")
+        running: deque[Future[Outcome]] = deque()
+        try:
+            with self.bar(label, len(jobs)) as advance:
+                for done in range(len(jobs)):
+                    upcoming = jobs[done + len(running) : done + 3 * threads]
+                    running.extend(pool.submit(function, job) for job in upcoming)
+                    yield running.popleft().result()
+                    advance()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    @contextmanager
+    def bar(self, label: str, total: int) -> Iterator[Callable[[], None]]:
+        """Give a function to call after each step. The bar appears once the work proves long."""
+        started = time.monotonic()
+        done = 0
+        shown: Progress | None = None
+
+        def advance() -> None:
+            nonlocal done, shown
+            done += 1
+            if shown is None and self.progress and time.monotonic() - started > QUIET_SECONDS:
+                console = Console(stderr=True)
+                shown = Progress(console=console, transient=True, redirect_stdout=False)
+                shown.add_task(label, total=total)
+                if console.is_terminal or console.is_jupyter:
+                    stack.enter_context(shown)
+            if shown is not None:
+                shown.update(shown.task_ids[0], completed=done)
+
+        with ExitStack() as stack:
+            yield advance
