@@ -1,6 +1,44 @@
-"""Generated tables for the benchmarks."""
+"""Generated and real tables for the benchmarks and tests."""
+
+import os
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
+
+# The real tables aren't part of the project. docs/benchmarks.md says where they come from.
+REAL_FOLDER = Path(os.environ.get("VARIMP_TABLES", Path(__file__).parents[2] / "shared" / "data"))
+
+ADULT_COLUMNS = [
+    *("age", "workclass", "fnlwgt", "education", "education-num", "marital-status", "occupation"),
+    *("relationship", "race", "sex", "capital-gain", "capital-loss", "hours-per-week", "native-country"),
+    "income",
+]
+
+# For each table: its target, whether that holds classes, the columns to leave out, and how to read it.
+REAL_TABLES = {
+    "titanic": ("Survived", True, ["PassengerId", "Name"], {}),
+    "penguins_raw": ("Species", True, ["Sample Number", "Individual ID", "Comments"], {}),
+    "ames": ("SalePrice", False, ["Order", "PID"], {"keep_default_na": False, "na_values": [""]}),
+    "bank_additional": ("y", True, [], {"sep": ";"}),
+    "telco_churn": ("Churn", True, ["customerID"], {"na_values": [" "]}),
+    "bike_hour": ("cnt", False, ["instant", "dteday", "casual", "registered"], {}),
+    "adult": ("income", True, [], {"names": ADULT_COLUMNS, "skipinitialspace": True}),
+    "rent": ("interest_level", True, [], {}),
+}
+
+
+def real_table(name):
+    """Columns, target, and whether the target holds classes."""
+    target, classes, unused, options = REAL_TABLES[name]
+    frame = pd.read_csv(REAL_FOLDER / f"{name}.csv", **options).drop(columns=unused)
+    return frame.drop(columns=target), frame[target], classes
+
+
+def with_codes(frame):
+    """Text as whole-number codes, for peers that take only numbers."""
+    text = frame.select_dtypes(exclude="number")
+    return frame.assign(**{name: text[name].astype("category").cat.codes for name in text})
 
 
 def benchmark_table(n_rows, n_columns, *, classes=0, seed=0):

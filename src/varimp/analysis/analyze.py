@@ -17,6 +17,7 @@ from varimp.methods.compare import compare
 from varimp.methods.contrast import Contrast
 from varimp.methods.permutation import permutation
 from varimp.results.analysis import REFERENCE, Analysis, ColumnReport
+from varimp.stats.inference import REFIT_OVERLAP
 from varimp.stats.scorers import read_metrics
 from varimp.work import Seed, Workers, seed_from
 
@@ -76,7 +77,7 @@ def analyze(
 
     singles = [[position] for position in range(len(X.names))]
     refits = Refits(prepare(X, y, workers), forest.rules(X), seed, singles, workers)
-    contrast = Contrast(REFERENCE, X.names, metrics, "difference", y, shared_training=True)
+    contrast = Contrast(REFERENCE, X.names, metrics, "difference", y, REFIT_OVERLAP)
     reference, stability_notes = stable_importance(refits, contrast, max_trees)
     skill = measure_skill(refits.predictions(), y, metrics[0])
 

@@ -186,12 +186,13 @@ def _level_mean(level: int, output: int, histogram: Histogram) -> float:
 
 @step
 def _mark_levels(order: Ints, position: int, heavier_left: bool, left: Words) -> None:
-    """Levels that the node hasn't seen follow the heavier side."""
+    """Levels that the node hasn't seen are most like its rare ones, so they join the side with more levels."""
+    unseen_left = 2 * position + heavier_left > len(order)
     for index in range(BIN_WORDS):
         left[index] = 0
-    for level in order[position:] if heavier_left else order[:position]:
+    for level in order[position:] if unseen_left else order[:position]:
         add_member(left, level)
-    if heavier_left:
+    if unseen_left:
         for index in range(BIN_WORDS):
             left[index] = ~left[index]
 

@@ -52,7 +52,7 @@ class Contrast:
     metrics: Sequence[Metric]
     form: Form
     target: Target
-    shared_training: bool  # whether the scored rows also trained the models that score the others
+    overlap: float  # see `infer`
 
     def __post_init__(self) -> None:
         if self.form not in get_args(Form):
@@ -130,7 +130,7 @@ class Contrast:
         values[positions] = np.concatenate([part.values for part in parts])
         variance[positions] = np.concatenate([part.variance for part in parts])
         samples[positions] = np.concatenate([part.samples for part in parts])
-        inference = infer(values, variance, first.n_rows, null=null, shared_training=self.shared_training)
+        inference = infer(values, variance, first.n_rows, null=null, overlap=self.overlap)
         return Importance.of(
             self.method,
             self.names,

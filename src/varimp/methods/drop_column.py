@@ -16,6 +16,7 @@ from varimp.methods.contrast import BATCH_CELLS, Contrast, Scores, rows_of
 from varimp.results.importance import Form, Importance
 from varimp.stats.estimate import Sample, sample_of
 from varimp.stats.metrics import Metric
+from varimp.stats.inference import REFIT_OVERLAP
 from varimp.stats.scorers import read_metrics
 from varimp.tables.groups import Groups, units_of
 from varimp.tables.table import as_table
@@ -59,7 +60,7 @@ def drop_column(
     target = as_target(y, len(table), classify=is_classifier(model), sample_weight=sample_weight)
     units = units_of(table.names, groups, features)
     contrast = Contrast(
-        "drop_column", tuple(units), read_metrics(metric, target), form, target, shared_training=True
+        "drop_column", tuple(units), read_metrics(metric, target), form, target, REFIT_OVERLAP
     )
     workers = Workers(model.n_jobs if n_jobs is None else n_jobs, progress)
     seed = seed_from(random_state if model.random_state is None else model.random_state)

@@ -10,6 +10,11 @@ from varimp.errors import unknown
 
 LEVEL = 0.05
 
+# See `infer`. Theory gives 1 for permutation; the others were set by simulation, with a margin.
+PERMUTATION_OVERLAP = 1.0
+REFIT_OVERLAP = 0.5
+LASTING_OVERLAP = 0.1
+
 
 class Inference(NamedTuple):
     errors: Floats
@@ -18,16 +23,26 @@ class Inference(NamedTuple):
     p_values: Floats
 
 
-def infer(
-    values: Floats, variance: Floats, n_rows: int, *, null: float = 0.0, shared_training: bool
-) -> Inference:
-    """95% intervals and one-sided tests of `values > null`."""
+def infer(values: Floats, variance: Floats, n_rows: int, *, null: float = 0.0, overlap: float = 0.0) -> Inference:
+    """95% intervals and one-sided tests of `values > null`.
+
+    Out of bag and under cross-validation each row helps to fit the models that score the others. The
+    part of the variance that comes from fitting noise then counts up to twice, and the per-row formula
+    sees it once. That part is everything for a useless column and little for a strong one. `overlap` is
+    the share to add for a useless column. The interval holds the values that its own test would accept.
+    """
     freedom = max(n_rows - 1, 1)
-    errors = np.sqrt(variance * n_rows / freedom)
-    if shared_training:
-        errors = errors * 1.2
-    reach = stdtrit(freedom, 1 - LEVEL / 2) * errors
-    return Inference(errors, values - reach, values + reach, p_above(values - null, errors, n_rows))
+    plain = np.sqrt(variance * n_rows / freedom)
+
+    def error_if(truth: Floats) -> Floats:
+        strength = np.maximum(truth - null, 0) / np.where(plain > 0, plain, 1)
+        return np.asarray(plain * np.sqrt(1 + overlap * (LASTING_OVERLAP + (1 - LASTING_OVERLAP) / (1 + strength))))
+
+    quantile, low, high = stdtrit(freedom, 1 - LEVEL / 2), values, values
+    for _ in range(20):  # Each round shrinks the gap to the fixed point by a third or more.
+        low, high = values - quantile * error_if(low), values + quantile * error_if(high)
+    p_values = p_above(values - null, error_if(np.full_like(values, null)), n_rows)
+    return Inference(error_if(values), low, high, p_values)
 
 
 def p_above(values: Floats, errors: Floats, n_rows: int) -> Floats:

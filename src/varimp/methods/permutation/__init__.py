@@ -12,6 +12,7 @@ from varimp.methods.contrast import BATCH_CELLS, Contrast
 from varimp.methods.permutation.all_pairs import AllPairs
 from varimp.results.importance import Form, Importance
 from varimp.stats.estimate import sample_of
+from varimp.stats.inference import PERMUTATION_OVERLAP
 from varimp.stats.metrics import MeanMetric
 from varimp.stats.scorers import read_metrics
 from varimp.tables.groups import units_of
@@ -47,7 +48,7 @@ def permutation(
         raise InputError("oob needs the rows that the model was trained on, in the same order.")
     walk = walk_over(ensemble, table)
     contrast = Contrast(
-        "permutation", tuple(units), metrics, form, target, shared_training=voters is not None
+        "permutation", tuple(units), metrics, form, target, 0 if voters is None else PERMUTATION_OVERLAP
     )
     voters = walk.voters(len(table), voters)
     rows = np.flatnonzero(voters.any(axis=1))
