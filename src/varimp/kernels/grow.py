@@ -121,7 +121,7 @@ def grow(data: Data, rules: Rules, work: Workspace, tree: Tree, root_column: int
 @step
 def _summarise(samples: Records, target: Floats, means: Floats) -> NodeRows:
     """Total a node's rows and write its value into `means`."""
-    weight, amount, lowest, highest = 0.0, 0.0, np.inf, -np.inf
+    weight, amount, lowest, highest = 0, 0, np.inf, -np.inf
     for i in range(len(samples)):
         weight += samples[i]["weight"]
         amount += samples[i]["amount"]
@@ -144,7 +144,7 @@ def _summarise(samples: Records, target: Floats, means: Floats) -> NodeRows:
                 deviation = (target[samples[i]["row"]] - means[0]) * scale
                 impurity += np.ceil(samples[i]["weight"] * min(deviation**2, 1.0))
             impurity /= scale**2
-    return NodeRows(samples, weight, means, impurity)
+    return NodeRows(samples, float(weight), means, impurity)
 
 
 @step
