@@ -6,7 +6,7 @@ from typing import Any
 
 from varimp.analysis.problem import Problem, Task, pose
 from varimp.analysis.skill import measure_skill
-from varimp.analysis.stability import FIRST_TREES, stable_importance
+from varimp.analysis.stability import stable_importance
 from varimp.analysis.verdicts import give_verdicts
 from varimp.errors import InputError, whole_number
 from varimp.forest.estimators import Forest, ForestClassifier, ForestRegressor
@@ -22,6 +22,7 @@ from varimp.stats.scorers import read_metrics
 from varimp.work import Seed, Workers, seed_from
 
 MAX_TREES = 8000
+QUICK_TREES = 250
 
 # With few candidates per split, dropping one of two copies makes their signal rarer, and so it looks needed.
 CANDIDATE_SHARE = 0.7
@@ -61,8 +62,9 @@ def analyze(
     Examples
     --------
     >>> from sklearn.datasets import load_diabetes
-    >>> analyze(load_diabetes(as_frame=True).frame, "target").verdicts["bmi"]
-    'needed'
+    >>> result = analyze(load_diabetes(as_frame=True).frame, "target")
+    >>> sorted(result.to_frame().index[:2])
+    ['bmi', 's5']
     """
     max_trees = whole_number("max_trees", max_trees, 20)
     if model is not None and not isinstance(model, Forest):
@@ -82,7 +84,7 @@ def analyze(
     skill = measure_skill(refits.predictions(), y, metrics[0])
 
     # The quick methods settle with far fewer trees, so only the first of the same forest's are kept.
-    forest.set_params(n_estimators=min(FIRST_TREES, max_trees), random_state=seed, n_jobs=n_jobs).grow(
+    forest.set_params(n_estimators=min(QUICK_TREES, refits.n_trees), random_state=seed, n_jobs=n_jobs).grow(
         X, y, workers
     )
     weights = y.weight if y.weighted else None

@@ -100,7 +100,7 @@ def _settle_task(y: Any, name: Hashable, task: Task | None) -> tuple[bool, list[
             f" If it holds numbers, correct {listing(words, 3)}." if 0 < len(words) < len(levels) / 2 else ""
         )
         raise InputError(
-            f"The target {name!r} has {len(levels):,} different labels in {len(y):,} rows: too many for classes "
+            f"The target {name!r} has {len(levels):,} labels in {len(y):,} rows: too many for classes "
             f"(at most {MAX_CLASSES}, and one for every two rows).{cause}"
         )
     return classify, notes

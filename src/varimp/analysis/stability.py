@@ -7,25 +7,33 @@ from varimp.methods.contrast import Contrast
 from varimp.methods.drop_column import out_of_bag_importance
 from varimp.results.importance import Importance
 
-FIRST_TREES = 500
 SEED_ERROR_GOAL = 0.2
+
+# Trees are cheap on a small table, so it starts with enough to settle even near ties.
+FIRST_TREE_CELLS = 40_000_000
+FEWEST_FIRST_TREES, MOST_FIRST_TREES = 250, 4000
 
 
 def seed_error(result: Importance) -> float:
-    """The error from the choice of seed as a share of that from the choice of rows, over all columns."""
-    varies = result.errors > 0
-    from_seed = np.diff(result.halves[varies]).ravel() / 2
-    return float(np.sqrt(np.mean(np.square(from_seed / result.errors[varies])))) if varies.any() else 0.0
+    """The standard error from the choice of seed as a share of that from the rows, summed over columns."""
+    from_seed = np.abs(np.diff(result.halves)).sum() / 2 * np.sqrt(np.pi / 2)
+    from_rows = result.errors.sum()
+    if np.isnan(from_rows):  # Without intervals, take the spread between columns as the yardstick.
+        from_rows = np.abs(result.values - np.median(result.values)).sum() / 2
+    return float(from_seed / from_rows) if from_rows else 0.0
 
 
 def stable_importance(refits: Refits, contrast: Contrast, max_trees: int) -> tuple[Importance, list[str]]:
     """Double the trees until the seed error is small or there are `max_trees`, and note the latter."""
-    refits.grow_to(min(FIRST_TREES, max_trees))
-    while (error := seed_error(result := out_of_bag_importance(refits, contrast))) > SEED_ERROR_GOAL:
+    affordable = FIRST_TREE_CELLS // refits.training.data.bins.size // FEWEST_FIRST_TREES * FEWEST_FIRST_TREES
+    first = min(max(affordable, FEWEST_FIRST_TREES), MOST_FIRST_TREES)
+    while True:
+        refits.grow_to(min(2 * refits.n_trees or first, max_trees))
+        result = out_of_bag_importance(refits, contrast)
+        if (error := seed_error(result)) <= SEED_ERROR_GOAL:
+            return result, []
         if refits.n_trees == max_trees:
             return result, [
-                f"Stopped at the limit of {max_trees:,} trees, with seed noise still {error:.0%} of the sampling "
-                "error. Raise the limit (max_trees) to steady close ranks."
+                f"Stopped at the limit of {max_trees:,} trees, with seed noise at {error:.0%} of the "
+                "sampling error. More trees would steady close ranks."
             ]
-        refits.grow_to(min(2 * refits.n_trees, max_trees))
-    return result, []

@@ -51,12 +51,13 @@ class Forest(BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees. Weights scale each row's part in the splits and leaves, not its chance of a draw."""
+        """Grow the trees. Weights count in the splits and leaves, and not in the bootstrap draws."""
         table = self._table(X, reset=True)
         with refusing():
             y = column_or_1d(y, warn=True)
             if is_classifier(self):
-                check_classification_targets(y)
+                with np.errstate(invalid="ignore"):
+                    check_classification_targets(y)
         target = as_target(y, len(table), classify=is_classifier(self), sample_weight=sample_weight)
         return self.grow(table, target, Workers(self.n_jobs))
 
@@ -89,7 +90,7 @@ class Forest(BaseEstimator):
         n_rows, n_columns = len(table), len(table.names)
         named = {"sqrt": math.isqrt(n_columns), "log2": n_columns.bit_length() - 1, None: n_columns}
         if self.max_features in ("sqrt", "log2", None):
-            n_candidates = named[self.max_features]  # type: ignore[index]
+            n_candidates = named[self.max_features]
         else:
             n_candidates = math.floor(_count_or_share("max_features", self.max_features, 1, n_columns))
         min_leaf = math.ceil(_count_or_share("min_samples_leaf", self.min_samples_leaf, 1, n_rows))

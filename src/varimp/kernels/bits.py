@@ -22,7 +22,7 @@ def _count_trailing_zeros(_context: Any, word: Any) -> Any:
     return word(word), emit
 
 
-@compiled_as(lambda word: np.int64(_count_trailing_zeros(word)))
+@compiled_as(lambda word: np.int64(_count_trailing_zeros(word)))  # type: ignore[call-arg]
 def lowest_bit(word: np.uint64) -> int:
     """The position of the lowest set bit. The word must not be 0."""
     return (int(word) & -int(word)).bit_length() - 1

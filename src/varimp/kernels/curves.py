@@ -187,4 +187,4 @@ def _sweep(
             scratch.level[output] += scratch.jumps[np.uint64(low * n_outputs + output)]
             scratch.jumps[np.uint64(low * n_outputs + output)] = 0
             pieces.sums[piece, output] = own_sums[output] + scratch.level[output]
-    return np.int64(last)
+    return int(np.int64(last))

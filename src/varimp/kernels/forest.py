@@ -59,7 +59,7 @@ def grow_trees(
     for i in range(len(seeds)):
         tree = Tree(trees.nodes[used:], trees.values[used:], trees.left_bins[used:])
         _plant(seeds[i], data, work, scratch.draws, tree)
-        sizes[i] = n_nodes = grow(data, rules, work, tree, np.int64(NO_COLUMN), np.bool_(False))
+        sizes[i] = n_nodes = grow(data, rules, work, tree, NO_COLUMN, False)
         if work.stop[0]:
             return
         _vote(tree, n_nodes, work.held, scratch.leaf_of, votes)
@@ -151,9 +151,9 @@ def _regrow(
     if not _left_earlier(tree.nodes, index, work):
         branch = scratch.branch
         branch.nodes[0] = tree.nodes[index]
-        runner_up = np.int64(tree.nodes[index]["runner_up"])
+        runner_up = tree.nodes[index]["runner_up"]
         known = runner_up if runner_up != NO_COLUMN and not work.dropped[runner_up] else NO_COLUMN
-        for leaf in range(grow(data, rules, work, branch, known, np.bool_(True))):
+        for leaf in range(grow(data, rules, work, branch, known, True)):
             node = branch.nodes[leaf]
             if node["column"] == LEAF and not work.stop[0]:
                 for row in work.held[node["held_start"] : node["held_end"]]:

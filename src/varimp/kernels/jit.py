@@ -6,6 +6,7 @@ and pass in every buffer.
 
 import hashlib
 import logging
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -22,7 +23,7 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 def _sources_digest() -> str:
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    return hashlib.sha256(sources + str(numba.config.BOUNDSCHECK).encode()).hexdigest()[:12]
+    return hashlib.sha256(sources + os.environ.get("NUMBA_BOUNDSCHECK", "").encode()).hexdigest()[:12]
 
 
 _DIGEST = _sources_digest()
@@ -40,19 +41,19 @@ def kernel(function: Function) -> Function:
 
 def step(function: Function) -> Function:
     """Mark a part of a kernel, to be inlined into its callers."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 def routine(function: Function) -> Function:
     """Mark a part of a kernel that is too large to inline."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return register_jitable(**_OPTIONS)(function)
 
 
 def compiled_as(implementation: Callable[..., Any]) -> Callable[[Function], Function]:
     """Give a plain function a different body inside kernels."""
 
     def register(function: Function) -> Function:
-        options = {"forceinline": True, **_OPTIONS}
+        options: Any = {"forceinline": True, **_OPTIONS}
         overload(function, jit_options=options, strict=False)(lambda *_: implementation)
         return function
 
@@ -73,4 +74,4 @@ class _CompileNotice(event.Listener):
         pass
 
 
-event.register("numba:compile", _CompileNotice())
+event.register("numba:compile", _CompileNotice())  # type: ignore[no-untyped-call]

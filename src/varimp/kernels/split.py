@@ -1,7 +1,7 @@
 """Find one column's best split of a node's rows.
 
-Weights and amounts are whole numbers held in floats. Their sums are exact, so a split never depends
-on the order of the rows.
+Weights and amounts are whole numbers. Their sums are exact, so a split never depends on the order of
+the rows.
 """
 
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from varimp.arrays import Flags, Floats, Ints, Records
+from varimp.arrays import Floats, Ints, Records
 from varimp.kernels.bits import ONE, Words, add_member, lowest_bit
 from varimp.kernels.jit import step
 
@@ -62,7 +62,7 @@ def new_histogram(n_outputs: int) -> Histogram:
 @step
 def try_column(
     bins: Ints,
-    categorical: Flags,
+    categorical: bool,
     node: NodeRows,
     min_leaf: int,
     to_beat: float,
@@ -186,7 +186,7 @@ def _level_mean(level: int, output: int, histogram: Histogram) -> float:
 
 @step
 def _mark_levels(order: Ints, position: int, heavier_left: bool, left: Words) -> None:
-    """Levels that the node hasn't seen are most like its rare ones, so they join the side with more levels."""
+    """Unseen levels are most like the rare ones, so they join the side with more levels."""
     unseen_left = 2 * position + heavier_left > len(order)
     for index in range(BIN_WORDS):
         left[index] = 0
@@ -200,7 +200,7 @@ def _mark_levels(order: Ints, position: int, heavier_left: bool, left: Words) ->
 @step
 def _mark_range(order: Ints, position: int, heavier_left: bool, left: Words) -> None:
     """Cut halfway between the two sides. Missing values, if the node has none, follow the heavier."""
-    below, above = np.int64(order[position - 1]), np.int64(order[position])
+    below, above = int(order[position - 1]), int(order[position])
     n_left = (below + above + 1) // 2
     if above == MISSING_BIN:
         n_left = MISSING_BIN

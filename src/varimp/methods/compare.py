@@ -51,7 +51,7 @@ def compare(
             name for name in excess | excesses[reference] if (name in excess) != (name in excesses[reference])
         ]:
             raise InputError(
-                f"{method!r} and {reference!r} must cover the same columns, but only one has {listing(unshared)}."
+                f"Of {method!r} and {reference!r}, only one has {listing(unshared)}. They must match."
             )
     standard = results[reference]
     halves = standard.halves if isinstance(standard, Importance) else np.empty(0)

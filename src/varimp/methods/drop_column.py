@@ -15,8 +15,8 @@ from varimp.forest.refits import Refits
 from varimp.methods.contrast import BATCH_CELLS, Contrast, Scores, rows_of
 from varimp.results.importance import Form, Importance
 from varimp.stats.estimate import Sample, sample_of
-from varimp.stats.metrics import Metric
 from varimp.stats.inference import REFIT_OVERLAP
+from varimp.stats.metrics import Metric
 from varimp.stats.scorers import read_metrics
 from varimp.tables.groups import Groups, units_of
 from varimp.tables.table import as_table

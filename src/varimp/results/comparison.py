@@ -105,11 +105,8 @@ class Comparison(Result):
         ]
         blocks: list[Block] = [Heading(f"Agreement with {self.reference}"), Grid(columns)]
         if self.reliability is not None:
-            blocks.append(
-                Paragraph(
-                    f"Seed noise in {self.reference}: reliability {self.reliability:.2f}, ceiling {self.ceiling:.2f}."
-                )
-            )
+            figures = f"reliability {self.reliability:.2f}, ceiling {self.ceiling:.2f}"
+            blocks.append(Paragraph(f"Seed noise in {self.reference}: {figures}."))
         return blocks
 
     def _largest_miss(self, method: str) -> str:

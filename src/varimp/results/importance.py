@@ -17,7 +17,7 @@ from varimp.views.document import Bar, Block, Column, Grid, Heading, Paragraph, 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_ROWS_SHOWN = 40
+MOST_ROWS_SHOWN = 30
 
 Form = Literal["difference", "ratio"]
 

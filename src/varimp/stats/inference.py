@@ -23,7 +23,9 @@ class Inference(NamedTuple):
     p_values: Floats
 
 
-def infer(values: Floats, variance: Floats, n_rows: int, *, null: float = 0.0, overlap: float = 0.0) -> Inference:
+def infer(
+    values: Floats, variance: Floats, n_rows: int, *, null: float = 0.0, overlap: float = 0.0
+) -> Inference:
     """95% intervals and one-sided tests of `values > null`.
 
     Out of bag and under cross-validation each row helps to fit the models that score the others. The
@@ -36,7 +38,9 @@ def infer(values: Floats, variance: Floats, n_rows: int, *, null: float = 0.0, o
 
     def error_if(truth: Floats) -> Floats:
         strength = np.maximum(truth - null, 0) / np.where(plain > 0, plain, 1)
-        return np.asarray(plain * np.sqrt(1 + overlap * (LASTING_OVERLAP + (1 - LASTING_OVERLAP) / (1 + strength))))
+        return np.asarray(
+            plain * np.sqrt(1 + overlap * (LASTING_OVERLAP + (1 - LASTING_OVERLAP) / (1 + strength)))
+        )
 
     quantile, low, high = stdtrit(freedom, 1 - LEVEL / 2), values, values
     for _ in range(20):  # Each round shrinks the gap to the fixed point by a third or more.
@@ -63,4 +67,4 @@ def adjust(p_values: Floats, method: str) -> Floats:
         adjusted[order] = np.maximum.accumulate(rising * rank[::-1])
     else:
         adjusted[order] = np.minimum.accumulate((rising * len(order) / rank)[::-1])[::-1]
-    return np.minimum(adjusted, 1)
+    return adjusted.clip(max=1)

@@ -64,17 +64,28 @@ class MeanMetric(Metric):
             return self.row_loss(prediction, ideal)
 
     def weights(self, target: Target) -> Floats:
+        """Each row's part in `mean`, up to a factor."""
         if not self.balanced:
             return target.weight
-        return np.asarray(target.weight / np.bincount(target.codes, target.weight)[target.codes])
+        return np.asarray(
+            target.weight / np.bincount(target.codes, target.weight).clip(min=1e-300)[target.codes]
+        )
+
+    def mean(self, per_row: Floats, sample: Sample) -> Estimate:
+        """The mean that this metric takes over rows."""
+        if not self.balanced:
+            return sample.mean(per_row, sample.target.weight)
+        classes = [np.flatnonzero(sample.target.codes == code) for code in np.unique(sample.target.codes)]
+        means = [sample.take(rows).mean(per_row[..., rows], sample.target.weight[rows]) for rows in classes]
+        total = sum(means[1:], means[0])
+        return total.mapped(total.value / len(means), 1 / len(means))
 
     def finish(self, mean_loss: Estimate, sample: Sample) -> Estimate:
         result = self.from_mean(mean_loss, sample)
         return result.mapped(-result.value, -1) if self.negated else result
 
     def measure(self, prediction: Floats, sample: Sample) -> Estimate:
-        mean_loss = sample.mean(self.losses(prediction, sample.target.ideal), self.weights(sample.target))
-        return self.finish(mean_loss, sample)
+        return self.finish(self.mean(self.losses(prediction, sample.target.ideal), sample), sample)
 
 
 @dataclass(frozen=True)

@@ -96,8 +96,9 @@ def _read_metric(metric: Any, target: Target) -> Metric:
         hint = "".join(
             f" Did you mean {name!r}?" for name in nearest(metric, [*METRICS, *get_scorer_names()])
         )
+        choices = listing(own.name for own in OWN_METRICS)
         raise InputError(
-            f"There is no metric {metric!r}.{hint} The choices are {listing(own.name for own in OWN_METRICS)}, "
+            f"There is no metric {metric!r}.{hint} The choices are {choices}, "
             "a scikit-learn scorer or its name, or a function of (y_true, y_pred)."
         )
     if metric not in METRICS:

@@ -10,7 +10,7 @@ import numpy as np
 from varimp.arrays import Floats
 from varimp.tables.coding import as_numbers, factorize, is_categorical, is_date
 
-_ID_NAME = re.compile(r"(^|[^A-Za-z])(?i:id|key|index|uuid)$|[a-z]Id$|(^[A-Z]?|[a-z])ID$")
+_ID_NAME = re.compile(r"(^|[^A-Za-z])(?i:id|key|uuid)$|[a-z]Id$|(^[A-Z]?|[a-z])ID$")
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,12 @@ def profile(name: Hashable, column: Any) -> Profile:
     elif read_as == "category":
         objection = _against_labels(levels, np.bincount(codes[codes >= 0]))
     elif read_as == "number" and not n_missing:
-        objection = _against_numbers(name, as_numbers(column, name), len(levels))
+        objection = _against_numbers(as_numbers(column, name), len(levels))
     else:
         objection = ""
+    if not objection and _ID_NAME.search(str(name)) and len(levels) >= max(len(codes) / 3, 10):
+        measured = read_as == "number" and np.nanmax(as_numbers(column, name) % 1) > 0
+        objection = "" if measured else "identifier: by its name"
     return Profile(read_as, len(levels), n_missing, objection)
 
 
@@ -46,7 +49,7 @@ def _against_labels(levels: list[Hashable], counts: Any) -> str:
     return "identifier: labels hardly repeat" if share_alone > 0.9 else ""
 
 
-def _against_numbers(name: Hashable, values: Floats, n_distinct: int) -> str:
+def _against_numbers(values: Floats, n_distinct: int) -> str:
     n_rows = len(values)
     if not np.isfinite(values).all() or (values != values.round()).any():
         return ""
@@ -57,4 +60,4 @@ def _against_numbers(name: Hashable, values: Floats, n_distinct: int) -> str:
         return ""
     # Measurements this densely packed would have about this many ties.
     expected_ties = n_rows**2 / (2 * (np.ptp(values) + 1))
-    return "identifier: no value repeats" if expected_ties >= 9 or _ID_NAME.search(str(name)) else ""
+    return "identifier: no value repeats" if expected_ties >= 9 else ""

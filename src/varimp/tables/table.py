@@ -93,12 +93,10 @@ def as_table(source: Any) -> Table:
 
 def _from_matrix(source: Any) -> Table:
     with refusing("X isn't a table: "):
-        matrix = source if sparse.issparse(source) else np.asarray(source)
+        matrix: Any = source if sparse.issparse(source) else np.asarray(source)
     if matrix.ndim != 2:
-        raise InputError(
-            f"X must be a table of rows and columns, but this {type(source).__name__} has shape {matrix.shape}."
-        )
-    if sparse.issparse(matrix):
+        raise InputError(f"X must be a table, not a {type(source).__name__} of shape {matrix.shape}.")
+    if not isinstance(matrix, np.ndarray):
         by_column = sparse.csc_matrix(matrix, copy=True)
         by_column.sum_duplicates()
         return Table(by_column, default_names(matrix.shape[1]), "sparse")

@@ -39,7 +39,7 @@ class Target:
         """The perfect prediction."""
         if self.classes is None or len(self.classes) <= 2:
             return self.values
-        return (self.values == np.arange(len(self.classes))).astype(np.float64)
+        return np.eye(len(self.classes))[self.codes]
 
     def take(self, rows: Ints | slice) -> "Target":
         return Target(self.given[rows], self.values[rows], self.weight[rows], self.classes, self.weighted)

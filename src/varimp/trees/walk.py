@@ -67,11 +67,13 @@ class Walk:
         is_measured[measured] = True
         columns = Columns(is_measured.ravel(), (self.first_step[1:] - 1).astype(np.uint32)[self.step_column])
         scratch = Scratch(
-            *np.empty((2, self.ensemble.n_trees + 1), np.uint32),
-            *np.empty((2, len(self.layout.nodes) + 2), WALKER),
-            np.zeros(n_steps * n_outputs),
-            np.zeros(n_steps // 64 + 1, np.uint64),
-            np.empty(n_outputs),
+            own=np.empty(self.ensemble.n_trees + 1, np.uint32),
+            own_leaf=np.empty(self.ensemble.n_trees, np.uint32),
+            walkers=np.empty(len(self.layout.nodes) + 2, WALKER),
+            arrived=np.empty(len(self.layout.nodes) + 2, WALKER),
+            jumps=np.zeros(n_steps * n_outputs),
+            touched=np.zeros(n_steps // 64 + 1, np.uint64),
+            level=np.empty(n_outputs),
         )
         capacity = n_steps + PIECES_PER_BATCH // n_outputs
         low, high = np.empty((2, capacity), np.uint32)
@@ -109,7 +111,7 @@ def walk_over(ensemble: Ensemble, table: Table) -> Walk:
     )
     distinct, offsets, positions = _distinct_values(ensemble, table, used)
     ranks = np.zeros(len(ensemble.feature), np.int64)
-    rank_thresholds(source, ensemble.splits, distinct, offsets, ranks)
+    rank_thresholds(source, frozen(ensemble.splits), distinct, offsets, ranks)
 
     begins_step = np.isnan(distinct) | np.append(np.repeat(categorical, np.diff(offsets)), True)
     begins_step[offsets] = begins_step[ranks] = True

@@ -44,7 +44,7 @@ def figures(values: Sequence[float], like: Sequence[float] | None = None) -> lis
     """Numbers in one shared format, which gives the largest (of `like`, if given) three digits."""
     finite = [abs(value) for value in (values if like is None else like) if math.isfinite(value)]
     top = max(finite, default=0)
-    if top and not 1e-5 <= top < 1e7:
+    if top and not 1e-5 <= top < 1e10:
         style = "z.2e"
     elif all(value == round(value) for value in finite):
         style = "z,.0f"

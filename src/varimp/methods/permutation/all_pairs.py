@@ -56,9 +56,10 @@ class AllPairs:
             n_voters = self._n_voters[block][rows].repeat(pieces.per_row, axis=0)
             prediction = walk.ensemble.finish(pieces.sums, n_voters)
             ideal = target.ideal[rows].repeat(pieces.per_row, axis=0)
+            stratum = self._stratum[block][rows]
             for index, metric in enumerate(self._metrics):
-                per_row = (self._own_loss[index], self._weight[index], self._stratum, self._received[index])
-                own_loss, weight, stratum, received = (array[block][rows] for array in per_row)
+                per_row = (self._own_loss[index], self._weight[index], self._received[index])
+                own_loss, weight, received = (array[block][rows] for array in per_row)
                 loss = metric.losses(prediction, ideal)
                 tally_losses(pieces, self._donors, loss, own_loss, weight, stratum, received, given[index])
         return given
@@ -67,8 +68,8 @@ class AllPairs:
         assert isinstance(metric, MeanMetric)
         index, rows = self._metrics.index(metric), rows_of(self.sample, label)
         sample, weight = self.sample.take(rows), self._weight[index][rows]
-        own = sample.mean(self._own_loss[index][rows], weight)
-        rise = sample.mean(self._received[index][rows].T, weight)
+        own = metric.mean(self._own_loss[index][rows], sample)
+        rise = metric.mean(self._received[index][rows].T, sample)
 
         # Each row is also a donor, and moves the result in that role too.
         given = self._given[index].sum(axis=0) if label is None else self._given[index, label]

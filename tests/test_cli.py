@@ -1,0 +1,84 @@
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import varimp
+from tests.support import plain_table
+from varimp.cli import app
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    X, y = plain_table(n_classes=2)
+    X.assign(row=range(len(X)), bought=y).to_csv(tmp_path / "shop.csv", index=False)
+    (tmp_path / "empty.csv").touch()
+    (tmp_path / "latin.csv").write_bytes("a,é\n1,2\n".encode("latin-1"))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def run(command):
+    return CliRunner().invoke(app, command.split(), catch_exceptions=False)
+
+
+def test_analyze_prints_one_screen_in_order_and_saves():
+    printed = run("analyze shop.csv --target bought -o out.csv -o out.json").stdout
+    places = [
+        printed.index(part) for part in ("for guessing", "by class", "100%", "Set aside: row", "Spearman")
+    ]
+    assert places == sorted(places)
+    assert len(printed.splitlines()) <= 24
+    saved = pd.read_csv("out.csv")
+    assert saved.columns[:6].tolist() == [
+        "feature",
+        "verdict",
+        "drop_column",
+        "permutation",
+        "split_count",
+        "impurity",
+    ]
+    assert saved["feature"].tolist() == ["a", "b", "c", "row"]
+    assert varimp.load("out.json") == varimp.analyze("shop.csv", "bought")
+
+
+def test_the_demo_finds_its_causes():
+    assert run("demo -o demo.json").exit_code == 0
+    verdicts = varimp.load("demo.json").verdicts
+    assert verdicts["contract"] == verdicts["support_calls"] == "needed"
+    assert verdicts["age"] == verdicts["region"] == verdicts["postcode"] == "no evidence"
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("analyze shp.csv -t bought", "Did you mean shop.csv?"),
+        ("analyze shop.csv -t Bougt", "Did you mean 'bought'?"),
+        ("analyze . -t bought", "Can't read"),
+        ("analyze empty.csv -t bought", "is empty"),
+        ("analyze latin.csv -t a", "UTF-8"),
+        ("analyze shop.csv -t bought --metric mse", "for numbers"),
+        ("analyze shop.csv -t bought -o shop.csv", "would overwrite"),
+        ("analyze shop.csv -t bought -o nowhere/out.csv", "no folder"),
+        ("analyze shop.csv -t bought -o out.doc", "End its name"),
+    ],
+)
+def test_bad_input_gets_one_line_and_exit_2(command, message):
+    result = run(command)
+    assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert message in result.stderr
+
+
+def test_help_loads_nothing_heavy():
+    finished = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "varimp", "--help"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    imported = {line.split("|")[-1].strip() for line in finished.stderr.splitlines()}
+    assert "analyze" in finished.stdout
+    assert "typer" in imported
+    assert not imported & {"numba", "sklearn", "pandas"}

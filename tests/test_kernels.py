@@ -1,0 +1,78 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import varimp
+from tests.support import awkward_table, plain_table
+from varimp.forest.growth import grow_forest, prepare, tree_seeds
+from varimp.kernels import curves, forest, layout, predict, tally
+from varimp.tables.table import as_table
+from varimp.tables.target import as_target
+from varimp.work import Workers
+
+DRAW = """
+import numpy as np
+from varimp.kernels.forest import count_draws
+draws = np.empty((1, 50), np.uint32)
+count_draws(np.ones(1, np.uint64), np.ones(50), draws)
+print(sum(count_draws.stats.cache_hits.values()), draws.tobytes().hex())
+"""
+
+
+def test_the_cache_is_reused_until_a_callee_in_another_file_changes(tmp_path):
+    shutil.copytree(
+        Path(varimp.__file__).parent, tmp_path / "varimp", ignore=shutil.ignore_patterns("__pycache__")
+    )
+
+    def run():
+        environment = os.environ | {"PYTHONPATH": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
+        return subprocess.check_output([sys.executable, "-c", DRAW], env=environment, text=True).split()
+
+    first, second = run(), run()
+    callee = tmp_path / "varimp" / "kernels" / "bits.py"
+    callee.write_text(callee.read_text().replace("0x9E3779B97F4A7C15", "0x9E3779B97F4A7C17"))
+    third = run()
+    assert [first[0], second[0], third[0]] == ["0", "1", "0"]
+    assert first[1] == second[1] != third[1]
+
+
+def test_each_kernel_compiles_once_whatever_the_input():
+    X, y = plain_table()
+    for table, target in (
+        (X, y),
+        (X.to_numpy(np.float32)[:, :1], y),
+        awkward_table(0, n_classes=3),
+        (X[:1], y[:1]),
+    ):
+        varimp.permutation(varimp.ForestRegressor(3).fit(table, target), table, target, oob=False)
+    kernels = (
+        forest.grow_trees,
+        layout.lay_out,
+        layout.rank_thresholds,
+        predict.sum_leaves,
+        curves.trace_curves,
+        tally.tally_losses,
+    )
+    assert [len(kernel.signatures) for kernel in kernels] == [1] * len(kernels)
+
+
+def test_an_interrupt_tells_running_trees_to_stop(monkeypatch):
+    flags = []
+
+    def interrupted(seeds, data, rules, worlds, work, *buffers):
+        flags.append(work.stop)
+        raise KeyboardInterrupt
+
+    X, y = plain_table()
+    table = as_table(X)
+    training = prepare(table, as_target(y, len(y), classify=False), Workers())
+    monkeypatch.setattr("varimp.forest.growth.grow_trees", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        grow_forest(training, varimp.ForestRegressor().rules(table), tree_seeds(0, 5000), Workers(1))
+    assert flags[0][0]
+    assert len(flags) <= 3
