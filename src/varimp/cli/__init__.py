@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from varimp.results.base import Result
 
 BAD_INPUT, INTERRUPTED = 2, 130
-PIPE_WIDTH = 100
 
 app = typer.Typer(
     help="Which columns matter, and whether to believe the ranking.",
@@ -112,11 +111,14 @@ def _deliver(result: "Result", outputs: list[Path] | None) -> None:
         for path in outputs or ():
             result.save(path)
     finally:
-        show(result.document(), Console(width=None if sys.stdout.isatty() else PIPE_WIDTH))
+        if sys.stdout.isatty():
+            show(result.document(), Console())
+        else:
+            typer.echo(repr(result))
 
 
 def main() -> None:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     log = logging.getLogger("varimp")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

@@ -2,7 +2,6 @@
 
 import io
 import re
-import shutil
 from collections.abc import Iterable
 
 from rich.console import Console
@@ -11,7 +10,8 @@ from rich.text import Text
 
 from varimp.views.document import Bar, Block, Grid, Heading
 
-BAR_WIDTH = 12
+BAR_WIDTH = 8
+PLAIN_WIDTH = 110
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -32,9 +32,9 @@ def show(blocks: Iterable[Block], console: Console) -> None:
 
 
 def as_text(blocks: Iterable[Block]) -> str:
+    """Plain text of a fixed width, for a pipe or a repr."""
     buffer = io.StringIO()
-    width = max(shutil.get_terminal_size((100, 24)).columns, 80)
-    show(blocks, Console(file=buffer, width=width, color_system=None, force_jupyter=False))
+    show(blocks, Console(file=buffer, width=PLAIN_WIDTH, color_system=None, force_jupyter=False))
     return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
 
 
