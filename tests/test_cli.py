@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 import varimp
 from tests.support import plain_table
+from tests.zoo import fitted
 from varimp.cli import app
 
 
@@ -82,3 +83,12 @@ def test_help_loads_nothing_heavy():
     assert "analyze" in finished.stdout
     assert "typer" in imported
     assert not imported & {"numba", "sklearn", "pandas"}
+
+
+def test_explain_shows_every_kind_of_a_saved_model():
+    model = fitted("xgboost")[0]
+    model.save_model("model.ubj")
+    assert "prediction_change" in run("explain model.ubj -o kinds.csv").stdout
+    saved = pd.read_csv("kinds.csv", index_col="feature")
+    assert saved.loc["smooth", "mean_cover"] == pytest.approx(model.get_booster().get_score(importance_type="cover")["smooth"])
+    assert "isn't a model" in run("explain shop.csv").stderr

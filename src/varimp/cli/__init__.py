@@ -77,6 +77,20 @@ def analyze(
 
 
 @app.command()
+def explain(
+    model: Annotated[
+        Path, typer.Argument(help="A saved LightGBM, XGBoost or CatBoost model.", readable=False)
+    ],
+    output: Outputs = None,
+) -> None:
+    """Show every importance of a saved model, side by side."""
+    with _running(output, [model]):
+        from varimp.analysis.explain import explain
+
+        _deliver(explain(model), output)
+
+
+@app.command()
 def demo(output: Outputs = None) -> None:
     """Analyse a generated table whose true causes are known."""
     with _running(output, []):

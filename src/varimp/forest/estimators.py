@@ -19,7 +19,8 @@ from varimp.kernels.grow import Rules
 from varimp.tables.table import Table, as_table
 from varimp.tables.target import Target, as_target, per_class
 from varimp.trees.ensemble import Ensemble
-from varimp.trees.importances import impurity
+from varimp.trees.importances import totals
+from varimp.trees.importers.base import Imported, labels_of
 from varimp.trees.walk import walk_over
 from varimp.work import Seed, Workers, seed_from
 
@@ -83,7 +84,20 @@ class Forest(BaseEstimator):
     def feature_importances_(self) -> Floats:
         """Mean decrease in impurity, as scikit-learn's forests define it."""
         check_is_fitted(self)
-        return impurity(self.ensemble_)
+        return totals(self.imported(), "impurity")[0][0]
+
+    def imported(self) -> Imported:
+        """This forest as the tree methods see any model."""
+        names, classes = tuple(feature.name for feature in self.ensemble_.features), labels_of(self)
+        return Imported(
+            n_features=len(names),
+            names=names if self._named else None,
+            ensemble=self.ensemble_,
+            n_classes=len(classes or ()),
+            classes=classes,
+            default_kind="impurity",
+            impurity="per_tree",
+        )
 
     def rules(self, table: Table) -> Rules:
         """The growth parameters, checked and turned into counts."""

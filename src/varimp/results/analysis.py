@@ -134,7 +134,7 @@ class Analysis(Result):
                 if verdict in given
             ),
             *map(Paragraph, self._set_aside()),
-            *self.comparison.document(),
+            *self.comparison.summary_blocks(),
         ]
 
     def _quality(self) -> list[str]:

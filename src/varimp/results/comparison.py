@@ -12,7 +12,7 @@ from varimp.arrays import Floats
 from varimp.errors import InputError, unknown
 from varimp.results.base import Result, feature_index
 from varimp.stats import agreement
-from varimp.views.document import Block, Column, Grid, Heading, Paragraph
+from varimp.views.document import MOST_ROWS_SHOWN, Block, Column, Grid, Heading, Paragraph, figures, rest_note
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -34,6 +34,7 @@ class Comparison(Result):
     values: Mapping[str, Floats]
     top: int
     reliability: float | None = None
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -88,10 +89,27 @@ class Comparison(Result):
         ]
 
     def to_frame(self) -> pd.DataFrame:
-        """The summary."""
-        return self.summary
+        """The methods' values side by side, in the reference's order."""
+        frame = pd.DataFrame(dict(self.values), index=feature_index(self.features))
+        return frame.iloc[np.argsort(-self.values[self.reference], kind="stable")]
 
     def document(self) -> list[Block]:
+        frame = self.to_frame()
+        shown = frame[:MOST_ROWS_SHOWN]
+        columns = [Column("column", list(map(str, shown.index)))]
+        columns += [
+            Column(method.replace("_", " "), figures(shown[method].tolist()), numeric=True)
+            for method in self.values
+        ]
+        return [
+            Grid(columns),
+            *rest_note(len(frame) - len(shown)),
+            *self.summary_blocks(),
+            *map(Paragraph, self.notes),
+        ]
+
+    def summary_blocks(self) -> list[Block]:
+        """The summary, the closest method first."""
         summary = self.summary.sort_values("spearman", ascending=False, kind="stable")
         columns = [
             Column("method", list(summary.index)),
@@ -105,8 +123,8 @@ class Comparison(Result):
         ]
         blocks: list[Block] = [Heading(f"Agreement with {self.reference}"), Grid(columns)]
         if self.reliability is not None:
-            figures = f"reliability {self.reliability:.2f}, ceiling {self.ceiling:.2f}"
-            blocks.append(Paragraph(f"Seed noise in {self.reference}: {figures}."))
+            noise = f"reliability {self.reliability:.2f}, ceiling {self.ceiling:.2f}"
+            blocks.append(Paragraph(f"Seed noise in {self.reference}: {noise}."))
         return blocks
 
     def _largest_miss(self, method: str) -> str:

@@ -12,12 +12,23 @@ from varimp.arrays import Floats, Ints
 from varimp.errors import InputError, unknown
 from varimp.results.base import Result, feature_index
 from varimp.stats.inference import adjust
-from varimp.views.document import Bar, Block, Column, Grid, Heading, Paragraph, counted, figure, figures
+from varimp.views.document import (
+    MOST_ROWS_SHOWN,
+    Bar,
+    Block,
+    Column,
+    Grid,
+    Heading,
+    Paragraph,
+    figure,
+    figures,
+    rest_note,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_ROWS_SHOWN = 30
+MOST_FOLDS_SHOWN = 5
 
 Form = Literal["difference", "ratio"]
 
@@ -44,7 +55,8 @@ class Importance(Result):
         The 95% interval and the standard error, for other rows from the same source.
     p_values : ndarray
         One-sided for "helps", and unadjusted; see `adjusted`.
-    samples : ndarray of shape (features, folds or repeats)
+    samples : ndarray of shape (features, samples)
+        The values per fold, repeat or tree, as `sampled_by` says. `values` is their mean.
     halves : ndarray of shape (features, 2) or (features, 0)
         The values from each half of a forest's trees, which show how much is seed noise.
     directions : tuple
@@ -66,6 +78,7 @@ class Importance(Result):
     metric: str | None = None
     form: Form = "difference"
     baseline: float | None = None
+    sampled_by: Literal["fold", "repeat", "tree"] | None = None
     n_rows: int | None = None
     notes: tuple[str, ...] = ()
     classes: tuple[tuple[Any, "Importance"], ...] = ()
@@ -117,6 +130,12 @@ class Importance(Result):
         return MappingProxyType({result.metric: result for result in each if result.metric})
 
     @property
+    def spread(self) -> Floats:
+        """The standard deviation of `samples`. NaN if there is only one."""
+        several = self.samples.shape[1] > 1
+        return np.asarray(self.samples.std(axis=1, ddof=1)) if several else np.full(len(self), np.nan)
+
+    @property
     def null(self) -> float:
         """The value of a column that makes no difference."""
         return 1.0 if self.form == "ratio" else 0.0
@@ -138,6 +157,9 @@ class Importance(Result):
             "high": self.high,
             "p_value": self.p_values,
         }
+        if self.sampled_by == "fold":
+            columns["spread"] = self.spread
+            columns |= {f"fold_{number}": values for number, values in enumerate(self.samples.T, 1)}
         if any(self.directions):
             columns["direction"] = self.directions
         return pd.DataFrame(columns, index=feature_index(self.features)).iloc[self.order]
@@ -177,6 +199,14 @@ class Importance(Result):
                 f"{start} to {end:>{width}}" if start else "" for start, end in zip(low, high, strict=True)
             ]
             columns.append(Column("95% interval", intervals, numeric=True))
+        elif self.sampled_by == "fold":
+            columns.append(Column("spread", figures(self.spread[shown].tolist(), like=values), numeric=True))
+            for number, fold in enumerate(
+                self.samples.T if self.samples.shape[1] <= MOST_FOLDS_SHOWN else (), 1
+            ):
+                columns.append(
+                    Column(f"fold {number}", figures(fold[shown].tolist(), like=values), numeric=True)
+                )
         columns.append(
             Column("of top", [f"{share:z.0%}" if excess[0] > 0 else "" for share in shares], numeric=True)
         )
@@ -184,9 +214,4 @@ class Importance(Result):
         for title, cells in ({"direction": self.directions} | labels).items():
             if any(cells):
                 columns.append(Column(title, [cells[position] or "" for position in shown]))
-        if hidden := len(self) - len(shown):
-            return [
-                Grid(columns),
-                Paragraph(f"... and {counted(hidden, 'lower column')}. A saved file has them all."),
-            ]
-        return [Grid(columns)]
+        return [Grid(columns), *rest_note(len(self) - len(shown))]

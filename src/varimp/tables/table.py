@@ -60,6 +60,16 @@ class Table:
     def take(self, rows: Ints | slice) -> "Table":
         return replace(self, data=self.data.iloc[rows] if self.is_frame else self.data[rows])
 
+    def recombined(self, donors: Ints) -> "Table":
+        """A table whose cell (i, j) is row donors[i, j] of column j."""
+        if self.is_frame:
+            columns = [self.column(j).iloc[rows].reset_index(drop=True) for j, rows in enumerate(donors.T)]
+            return replace(self, data=pd.concat(columns, axis=1))
+        cells = np.take_along_axis(
+            self.data.toarray() if self.kind == "sparse" else self.data, donors, axis=0
+        )
+        return replace(self, data=sparse.csc_matrix(cells) if self.kind == "sparse" else cells)
+
     def select(self, positions: Sequence[int]) -> "Table":
         positions = list(positions)
         if positions == list(range(len(self.names))):

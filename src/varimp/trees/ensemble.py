@@ -11,7 +11,7 @@ Rows
 Splits
     ``feature[node]`` is the column that a node tests, or -1 at a leaf. NaN goes left if
     ``missing_left[node]``. At a numeric split, x goes left if ``x <= threshold[node]``; importers move
-    thresholds so that this holds whatever operator and precision the library uses. At a categorical
+    thresholds so that this holds whatever operator the library uses. At a categorical
     split, x is cut to a whole number and goes left if that bit is set in the node's level set, the
     little-endian bytes ``set_bytes[set_starts[s]:set_starts[s + 1]]`` with ``s = level_set[node]``.
     Negative codes and codes past the end go right. All splits on one column are of the same sort.
@@ -19,11 +19,13 @@ Splits
 Prediction
     A tree adds its leaf's row of ``value`` to the outputs from ``first_output[tree]`` on. If
     ``average``, the sums are divided by the number of trees per output. Then the prediction is
-    ``link(base + scale * sums)``. ``value`` has no meaning at inner nodes.
+    ``link(base + scale * sums)``. ``value`` has no meaning at inner nodes. Two classes have one
+    prediction, the second's probability; ``second_only`` marks a model that has an output for each.
 
 Statistics
     ``cover`` is the training weight that reached a node and ``gain`` is a split's improvement, both in
-    the library's own units. ``gain`` is None where the library doesn't store it.
+    the library's own units. ``gain`` is None where the library doesn't store it. In a
+    ``symmetric`` ensemble each tree is complete, is stored level by level, and has one split per level.
 """
 
 from collections.abc import Hashable
@@ -52,12 +54,22 @@ class Feature:
     name: Hashable
     levels: tuple[Hashable, ...] | None = None  # If given, a value is read as its position here.
     unseen: float = np.nan  # the code of a value that isn't among the levels
+    single_precision: bool = False  # whether the library rounds its input to float32
+    rounds_down: bool = False  # whether a code of -0.5 is negative rather than 0
+    missing: tuple[float, float] | None = None  # a closed range of numbers that also mean missing
+    absent: float = 0.0  # what an absent entry of a sparse matrix means
 
     def read(self, table: Table, position: int) -> Floats:
-        column = table.column(position)
+        column, name = table.column(position, self.absent), table.names[position]
         if self.levels is not None:
-            return as_codes(column, table.names[position], self.levels, self.unseen)
-        return as_numbers(column, table.names[position])
+            return as_codes(column, name, self.levels, self.unseen)
+        values = as_numbers(column, name)
+        if self.single_precision:
+            with np.errstate(over="ignore"):
+                values = values.astype(np.float32).astype(np.float64)
+        if self.missing:
+            values = np.where((self.missing[0] <= values) & (values <= self.missing[1]), np.nan, values)
+        return np.floor(values) if self.rounds_down else values
 
 
 _DTYPES = {
@@ -100,6 +112,8 @@ class Ensemble:
     scale: float = 1.0
     average: bool = False
     link: str = "identity"
+    second_only: bool = False
+    symmetric: bool = False
 
     def __post_init__(self) -> None:
         self._check_shapes()
@@ -146,7 +160,8 @@ class Ensemble:
         """Turn sums of leaves over `n_voters` trees per row into predictions."""
         if self.average:
             sums = sums / (n_voters * (self.value.shape[1] / self.n_outputs))
-        return LINKS[self.link](self.base + self.scale * sums)
+        prediction = LINKS[self.link](self.base + self.scale * sums)
+        return prediction[:, 1:] if self.second_only else prediction
 
     def _check_shapes(self) -> None:
         n_nodes = len(self.feature)

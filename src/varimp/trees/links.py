@@ -22,4 +22,8 @@ LINKS: dict[str, Callable[[Floats], Floats]] = {
     "sigmoid": _sigmoid,
     "softmax": _softmax,
     "exp": np.exp,
+    "softplus": lambda raw: np.logaddexp(0, raw),
+    "signed_square": lambda raw: raw * np.abs(raw),
+    "step": lambda raw: np.heaviside(raw, 0),
+    "mean_and_variance": lambda raw: np.column_stack([raw[:, 0], np.exp(2 * raw[:, -1])]),
 }

@@ -34,6 +34,14 @@ class Grid:
 
 Block = Heading | Paragraph | Grid
 
+MOST_ROWS_SHOWN = 30
+
+
+def rest_note(n_hidden: int) -> list[Block]:
+    return [Paragraph(f"... and {counted(n_hidden, 'lower column')}. A saved file has them all.")] * bool(
+        n_hidden
+    )
+
 
 def figure(value: float) -> str:
     """One number, to three significant digits or as a whole number."""

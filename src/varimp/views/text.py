@@ -40,10 +40,11 @@ def as_text(blocks: Iterable[Block]) -> str:
 
 def _table(grid: Grid, ascii_only: bool) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
+    crowded = sum(len(column.title) + 2 for column in grid.columns) > 75
     for column in grid.columns:
         is_bar = any(isinstance(cell, Bar) for cell in column.cells)
         table.add_column(
-            Text(printable(column.title)),
+            Text(printable(column.title).replace(" ", "\n") if crowded else printable(column.title)),
             justify="right" if column.numeric else "left",
             no_wrap=column.numeric or is_bar,
             overflow="fold",

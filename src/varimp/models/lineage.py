@@ -1,0 +1,129 @@
+"""Trace the columns that come out of transformers back to those that went in."""
+
+import copy
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from varimp.tables.groups import Units
+
+_MARK = re.compile("\ue000([0-9]+)\ue001")  # private-use characters, which no name or level holds
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A column's name, and the positions of the inputs that it depends on."""
+
+    name: Hashable
+    inputs: frozenset[int]
+
+
+def trace(steps: Sequence[Any], names: Sequence[Hashable], final: Any, n_outputs: int) -> list[Origin]:
+    """The origin of each column that the `final` model gets."""
+    columns = [Origin(name, frozenset([position])) for position, name in enumerate(names)]
+    return _chain(steps, columns, final, n_outputs)
+
+
+def owners(origins: Sequence[Origin], names: Sequence[Hashable]) -> Units:
+    """Each input's outputs, then each output that mixes inputs. An input that is only mixed is left out."""
+    units: Units = {name: [] for name in names}
+    mixed: Units = {}
+    for position, origin in enumerate(origins):
+        if len(origin.inputs) == 1:
+            units[names[min(origin.inputs)]].append(position)
+        else:
+            taken = origin.name in units or origin.name in mixed
+            mixed[f"{origin.name} (output {position})" if taken else origin.name] = [position]
+    blended = {names[source] for origin in origins if len(origin.inputs) > 1 for source in origin.inputs}
+    return {name: outputs for name, outputs in units.items() if outputs or name not in blended} | mixed
+
+
+def _chain(steps: Sequence[Any], columns: list[Origin], reader: Any, n_outputs: int | None) -> list[Origin]:
+    """`reader` is the estimator after the last step. It may know what the step itself doesn't say."""
+    steps = [step for step in steps if hasattr(step, "transform")]
+    for step, following in zip(steps, [*steps[1:], reader], strict=False):
+        is_last = following is reader
+        columns = _through(
+            step, columns, following, n_outputs if is_last else getattr(following, "n_features_in_", None)
+        )
+    return columns
+
+
+def _through(step: Any, columns: list[Origin], reader: Any, n_outputs: int | None) -> list[Origin]:
+    everything = frozenset[int]().union(*(column.inputs for column in columns))
+    if isinstance(step, Pipeline):
+        outputs = _chain([part for _, part in step.steps], columns, reader, n_outputs)
+    elif isinstance(step, ColumnTransformer):
+        outputs = _through_column_transformer(step, columns)
+    elif isinstance(step, FeatureUnion):
+        parts = [(name, part) for name, part in step.transformer_list if part != "drop"]
+        outputs = [
+            out for name, part in parts for out in _prefixed(step, name, _chain([part], columns, None, None))
+        ]
+    elif isinstance(step, FunctionTransformer) and (step.func is None or isinstance(step.func, np.ufunc)):
+        outputs = columns
+    else:
+        outputs = _by_name(_marked_names(step, len(columns), reader), step, columns, everything)
+    if n_outputs is None or len(outputs) == n_outputs:
+        return outputs
+    return [Origin(f"{type(step).__name__.lower()}{position}", everything) for position in range(n_outputs)]
+
+
+def _through_column_transformer(step: Any, columns: list[Origin]) -> list[Origin]:
+    positions = pd.Series(range(len(columns)), index=getattr(step, "feature_names_in_", None))
+    outputs = []
+    for name, part, wanted in step.transformers_:
+        width = step.output_indices_[name].stop - step.output_indices_[name].start
+        if width:
+            keys = [wanted.start, wanted.stop] if isinstance(wanted, slice) else np.atleast_1d(wanted)
+            chosen = (positions.loc if any(isinstance(key, str) for key in keys) else positions.iloc)[wanted]
+            inputs = [columns[position] for position in np.atleast_1d(chosen)]
+            outputs += _prefixed(step, name, _chain([part], inputs, None, width))
+    return outputs
+
+
+def _prefixed(step: Any, name: str, outputs: list[Origin]) -> list[Origin]:
+    return (
+        [Origin(f"{name}__{out.name}", out.inputs) for out in outputs]
+        if step.verbose_feature_names_out
+        else outputs
+    )
+
+
+def _marked_names(step: Any, n_inputs: int, reader: Any) -> Sequence[Any]:
+    """Ask a transformer to name its outputs, with each input's name replaced by a mark of its position.
+
+    Unlike a prefix, a mark can't be mistaken for part of another name or of a level.
+    """
+    nameless = copy.copy(step)
+    vars(nameless).pop("feature_names_in_", None)
+    try:
+        return list(
+            nameless.get_feature_names_out([f"\ue000{position}\ue001" for position in range(n_inputs)])
+        )
+    except (AttributeError, TypeError, ValueError):
+        return list(getattr(reader, "feature_names_in_", ()))
+
+
+def _by_name(
+    names: Sequence[Any], step: Any, columns: list[Origin], everything: frozenset[int]
+) -> list[Origin]:
+    """Outputs with marks come from those inputs. One that keeps an input's name is that input."""
+    unchanged = {str(column.name): column for column in columns}
+    unchanged |= dict(zip(getattr(step, "feature_names_in_", ()), columns, strict=False))
+    outputs = []
+    for name in map(str, names):
+        sources = [columns[int(position)].inputs for position in _MARK.findall(name)]
+        plain = _MARK.sub(lambda mark: str(columns[int(mark[1])].name), name)
+        if sources:
+            outputs.append(Origin(plain, frozenset[int]().union(*sources)))
+        else:
+            outputs.append(Origin(plain, unchanged[name].inputs if name in unchanged else everything))
+    return outputs

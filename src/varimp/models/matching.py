@@ -1,0 +1,29 @@
+"""Line a table's columns up with those that a model was fitted on."""
+
+from collections.abc import Callable, Hashable, Sequence
+
+from varimp.errors import InputError, listing, nearest
+from varimp.tables.table import Table
+
+
+def match_columns(
+    table: Table,
+    names: Sequence[Hashable] | None,
+    n_features: int | None,
+    spell: Callable[[Hashable], Hashable] = str,
+) -> list[int]:
+    """The table's position of each of the model's columns: by name where both have names, else in order."""
+    n_columns = len(table.names)
+    if names is None or not table.is_frame:
+        if n_features not in (None, n_columns):
+            raise InputError(
+                f"The model was fitted on {n_features:,} columns, but the table has {n_columns:,}."
+            )
+        return list(range(n_columns))
+    positions = {spell(name): position for position, name in enumerate(table.names)}
+    positions |= {name: position for position, name in enumerate(table.names)}
+    if missing := [name for name in names if name not in positions]:
+        spare = [name for name in table.names if name not in names and spell(name) not in names]
+        hint = "".join(f" It has {name!r}." for name in nearest(missing[0], spare))
+        raise InputError(f"The model needs {listing(missing)}, which the table lacks.{hint}")
+    return [positions[name] for name in names]

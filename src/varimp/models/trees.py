@@ -1,0 +1,76 @@
+"""A fitted model's trees over a table, for the methods that walk them instead of calling predict."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from varimp.arrays import Ints
+from varimp.models.fitted import Fitted
+from varimp.models.lineage import Origin, trace
+from varimp.tables.table import Table, as_table
+from varimp.trees.importers.base import Imported
+from varimp.trees.walk import Walk, walk_over
+from varimp.work import Workers
+
+CHECKED_ROWS = 128
+TOLERANCE = 1e-4  # of the predictions' range. XGBoost adds its trees in single precision.
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    walk: Walk
+    table: Table  # what the trees see: the inputs, after any transformers
+    source: Ints  # for each of the walk's columns, the input that it comes from
+
+
+def origins_of(fitted: Fitted) -> list[Origin]:
+    """Where each of the tree model's features comes from, among the model's inputs."""
+    assert fitted.imported is not None
+    names = [fitted.names[position] for position in fitted.positions]
+    return trace(fitted.steps, names, fitted.final, fitted.imported.n_features)
+
+
+def trees_over(fitted: Fitted, inputs: Table) -> Trees | str:
+    """The trees, if they reproduce the model's predictions. Otherwise why not, or "" if it has no trees."""
+    imported = fitted.imported
+    if imported is None or imported.obstacle:
+        return imported.obstacle if imported else ""
+    if fitted.altered:
+        return "a wrapper changes its trees' predictions"
+    table, origins = inputs, origins_of(fitted)
+    if fitted.steps:
+        if any(len(origin.inputs) != 1 for origin in origins):
+            return "its transformers mix columns"
+        data = fitted.present(inputs)
+        for step in fitted.steps:
+            data = step.transform(data)
+        table = as_table(data)
+    walk = walk_over(imported.ensemble_for(table), table)
+    trees = Trees(walk, table, np.array([min(origins[position].inputs) for position in walk.used], np.intp))
+    if isinstance(fitted.model, Imported) or _agrees(
+        fitted, inputs, trees
+    ):  # A file has nothing else to ask.
+        return trees
+    return "its trees, as varimp reads them, don't give its predictions"
+
+
+def _agrees(fitted: Fitted, inputs: Table, trees: Trees) -> bool:
+    """Compare on rows put together from different rows' values, as the methods will make them."""
+    rng = np.random.default_rng(0)
+    rows = np.sort(rng.choice(len(inputs), min(len(inputs), CHECKED_ROWS), replace=False))
+    shifts = (
+        rng.integers(len(rows), size=len(inputs.names)) if fitted.steps else np.zeros(len(inputs.names), int)
+    )
+    donors = (np.arange(len(rows))[:, None] + shifts) % len(rows)
+    walk, sample = trees.walk, inputs.take(rows)
+    slots = walk.slots[rows]
+    if shifts.any():
+        sample = sample.recombined(donors)
+        slots[:, : 2 * len(walk.used)] = np.take_along_axis(
+            slots, donors[:, trees.source].repeat(2, axis=1), axis=0
+        )
+    ours = replace(walk, slots=slots).predict(Workers(1))
+    theirs = fitted.predict(sample, "probability" if fitted.n_classes else "number")
+    return ours.shape == theirs.shape and np.allclose(
+        ours, theirs, rtol=1e-5, atol=TOLERANCE * np.ptp(theirs) + 1e-7 * abs(theirs).max()
+    )

@@ -1,0 +1,64 @@
+"""Look through the estimators that only wrap another."""
+
+from os import PathLike
+from typing import Any, NamedTuple
+
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import RFE
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from varimp.errors import InputError
+from varimp.trees.importers import import_file
+
+
+def opened(model: Any) -> Any:
+    """The model itself, read from its file if it is a path, and checked to be fitted."""
+    if isinstance(model, str | PathLike):
+        return import_file(model)
+    if isinstance(model, type):
+        raise InputError(f"{model.__name__} is a class. Pass a model made from it.")
+    if not _is_fitted(model):
+        raise InputError(
+            f"This {type(model).__name__} isn't fitted. Fit it first, or pass cv to fit it per fold."
+        )
+    return model
+
+
+def _is_fitted(model: Any) -> bool:
+    if callable(getattr(model, "is_fitted", None)):
+        return bool(model.is_fitted())
+    if not hasattr(model, "__sklearn_tags__") or not hasattr(model, "fit"):
+        return True
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        # A user's own estimator may keep its state anywhere.
+        return type(model).__module__.partition(".")[0] not in ("sklearn", "lightgbm", "xgboost", "varimp")
+    return True
+
+
+class Unwrapped(NamedTuple):
+    steps: tuple[Any, ...]  # the transformers that rows pass through
+    final: Any  # the model that they reach
+    altered: bool = False  # whether a wrapper changes that model's predictions
+
+
+def unwrap(model: Any) -> Unwrapped:
+    if isinstance(model, Pipeline):
+        inner = unwrap(model.steps[-1][1])
+        steps = (step for _, step in model.steps[:-1] if hasattr(step, "transform"))
+        return inner._replace(steps=(*steps, *inner.steps))
+    if isinstance(model, RFE):
+        inner = unwrap(model.estimator_)
+        return inner._replace(steps=(model, *inner.steps))
+    if isinstance(model, FrozenEstimator):
+        return unwrap(model.estimator)
+    if isinstance(model, TransformedTargetRegressor):
+        return unwrap(model.regressor_)._replace(altered=True)
+    if isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        return unwrap(getattr(model, "estimator_", model.estimator))._replace(altered=True)
+    return unwrap(model.best_estimator_) if hasattr(model, "best_estimator_") else Unwrapped((), model)
