@@ -90,5 +90,7 @@ def test_explain_shows_every_kind_of_a_saved_model():
     model.save_model("model.ubj")
     assert "prediction_change" in run("explain model.ubj -o kinds.csv").stdout
     saved = pd.read_csv("kinds.csv", index_col="feature")
-    assert saved.loc["smooth", "mean_cover"] == pytest.approx(model.get_booster().get_score(importance_type="cover")["smooth"])
+    assert saved.loc["smooth", "mean_cover"] == pytest.approx(
+        model.get_booster().get_score(importance_type="cover")["smooth"]
+    )
     assert "isn't a model" in run("explain shop.csv").stderr

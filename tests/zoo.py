@@ -66,7 +66,11 @@ ZOO = {
     "lightgbm, one against all": (partial(light_c, objective="multiclassova"), 3, "nan categories"),
     "lightgbm, no splits": (partial(light_r, min_child_samples=500), "number", "nan"),
     "xgboost": (xg_r, "number", "nan inf categories"),
-    "xgboost, pruned": (partial(xg_r, tree_method="exact", gamma=8, enable_categorical=False), "number", "nan"),
+    "xgboost, pruned": (
+        partial(xg_r, tree_method="exact", gamma=8, enable_categorical=False),
+        "number",
+        "nan",
+    ),
     "xgboost, marked missing": (partial(xg_r, missing=0.1), "number", "nan"),
     "xgboost, poisson": (partial(xg_r, objective="count:poisson"), "positive", "nan"),
     "xgboost, 2 outputs": (xg_r, "outputs", "nan"),

@@ -84,7 +84,7 @@ class Forest(BaseEstimator):
     def feature_importances_(self) -> Floats:
         """Mean decrease in impurity, as scikit-learn's forests define it."""
         check_is_fitted(self)
-        return totals(self.imported(), "impurity")[0][0]
+        return totals(self.imported(), "impurity")[0].ravel()
 
     def imported(self) -> Imported:
         """This forest as the tree methods see any model."""

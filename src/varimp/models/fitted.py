@@ -69,7 +69,12 @@ class Fitted:
         self.positions = list(range(n_features))
         if table is not None:
             numbers = tuple(map(str, self.positions))
-            if self.imported and self.imported.numbered and not self.steps and set(map(str, table.names)) == set(numbers):
+            if (
+                self.imported
+                and self.imported.numbered
+                and not self.steps
+                and set(map(str, table.names)) == set(numbers)
+            ):
                 self._own_names = numbers
             self.positions = match_columns(table, self._own_names, n_features or None, spell)
             self.inputs = table.select(self.positions)

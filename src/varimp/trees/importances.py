@@ -12,7 +12,7 @@ from varimp.trees.importers.base import Imported
 
 def _count(model: Imported, ensemble: Ensemble) -> Floats:
     """A symmetric tree's level is one split, however many nodes it spans."""
-    return 0.5 ** _levels(ensemble) if ensemble.symmetric else np.ones(len(ensemble.splits))
+    return np.ldexp(1.0, -_levels(ensemble)) if ensemble.symmetric else np.ones(len(ensemble.splits))
 
 
 def _levels(ensemble: Ensemble) -> Ints:

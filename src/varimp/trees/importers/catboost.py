@@ -66,7 +66,7 @@ def read_file(path: Path, document: Any = None) -> Imported:
             library("catboost", f"Reading {path}")
         with TemporaryDirectory() as folder:
             exported = Path(folder, "model.json")
-            command = [sys.executable, "-P", "-c", _TRIAL_LOAD, path, file_format, exported]
+            command = [sys.executable, "-P", "-c", _TRIAL_LOAD, str(path), file_format, str(exported)]
             try:
                 subprocess.run(
                     command,
@@ -230,8 +230,8 @@ def _nested_shape(trees: list[Any], width: int) -> tuple[list[Any], dict[str, An
 
 def _bind_levels(hashes: Ints, ensemble: Ensemble, table: Table) -> Ensemble:
     """Splits hold only the hash of a level, so find the table's levels that have it."""
-    positions = np.flatnonzero(ensemble.categorical_counts)
-    if not len(positions):
+    positions = np.flatnonzero(ensemble.categorical_counts).tolist()
+    if not positions:
         return ensemble
     levels = {position: factorize(table.column(position), table.names[position])[1] for position in positions}
     hash_of = _hash_levels({_as_text(level) for found in levels.values() for level in found})

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from varimp.arrays import Ints
 from varimp.errors import InputError
@@ -99,7 +100,13 @@ def _reader(trees: str) -> Callable[[str, type], Any]:
     lines: dict[str, list[str]] = {}
     for key, numbers in re.findall(r"\n(\w+)=(.*)", trees):
         lines.setdefault(key, []).append(numbers)
-    return lambda key, dtype: np.array(" ".join(lines.get(key, ())).split(), dtype)
+
+    def field(key: str, dtype: type) -> Any:
+        """Arrow parses numbers several times faster than NumPy."""
+        words = pc.ascii_split_whitespace(" ".join(filter(None, lines.get(key, ()))).strip()).values
+        return np.asarray(words.filter(pc.not_equal(words, "")).cast(np.dtype(dtype).name))
+
+    return field
 
 
 def _read_nodes(trees: str, n_features: int) -> tuple[dict[str, Any], Ints, str]:

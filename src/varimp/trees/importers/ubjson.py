@@ -1,5 +1,6 @@
 """Read the part of Universal Binary JSON that XGBoost writes."""
 
+import re
 import struct
 from typing import Any
 
@@ -12,10 +13,37 @@ _CONSTANTS = {ord("T"): True, ord("F"): False, ord("Z"): None}
 _OBJECT, _OBJECT_END, _ARRAY, _TYPED, _STRING = b"{}[$S"
 _length_at = struct.Struct(">xQ").unpack_from  # XGBoost writes every length as a marker and 8 bytes.
 _LENGTH_SIZE = 9
+_TYPED_HEADER = re.compile(rb"\[\$.#L\0\0\0\0(....)", re.DOTALL)
+
+
+class Records:
+    """An array of objects that all have the same typed arrays, read member by member.
+
+    The trees are nearly all of a model. Splitting them at their arrays' headers in one call is several
+    times quicker than stepping through them, and a header is too long to turn up among numbers by chance.
+    """
+
+    def __init__(self, data: bytes, at: int, count: int) -> None:
+        self.first = _value(data, at)[0]
+        self.end = _value(data, data.rindex(data[at : _text(data, at + 1)[1]]))[1]
+        self._keys = [key for key, member in self.first.items() if isinstance(member, np.ndarray)]
+        self._count, self._parts = count, _TYPED_HEADER.split(memoryview(data)[at : self.end])[1:]
+        if len(self._parts) != 2 * count * len(self._keys):
+            raise ValueError("its trees differ in form")
+
+    def __len__(self) -> int:
+        return self._count
+
+    def member(self, key: str, count: int) -> tuple[Any, Any]:
+        """The lengths of one member of the first `count` objects, and their values end to end."""
+        place, stride, dtype = 2 * self._keys.index(key), 2 * len(self._keys), self.first[key].dtype
+        lengths = np.frombuffer(b"".join(self._parts[place::stride][:count]), ">u4").astype(np.int64)
+        pairs = zip(self._parts[place + 1 :: stride], (lengths * dtype.itemsize).tolist(), strict=False)
+        return lengths, np.frombuffer(b"".join([part[:size] for part, size in pairs]), dtype, lengths.sum())
 
 
 def decode(data: bytes) -> Any:
-    """Typed arrays come back as NumPy views of `data`."""
+    """Typed arrays come back as NumPy views of `data`, and the trees as `Records`."""
     try:
         value, end = _value(data, 0)
     except struct.error as error:
@@ -36,7 +64,11 @@ def _value(data: bytes, at: int) -> tuple[Any, int]:
         members, at = {}, at + 1
         while data[at] != _OBJECT_END:
             key, at = _text(data, at)
-            members[key], at = _value(data, at)
+            if key == "trees" and (count := _length_at(data, at + 2)[0]):
+                members[key] = Records(data, at + 2 + _LENGTH_SIZE, count)
+                at = members[key].end
+            else:
+                members[key], at = _value(data, at)
         return members, at + 1
     if marker == _ARRAY:
         (count,), items, at = _length_at(data, at + 2), [], at + 2 + _LENGTH_SIZE

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cache, partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -93,7 +93,7 @@ def _read(document: Any, booster: Callable[[], Any], wrapped: bool, missing: flo
         raise ValueError("the header doesn't match the trees")
     if wrapped and "best_iteration" in learner["attributes"]:
         n_trees = model["iteration_indptr"][int(learner["attributes"]["best_iteration"]) + 1]
-    nodes = _read_nodes(model["trees"][:n_trees])
+    nodes = _read_nodes(model["trees"], n_trees)
     if "weight_drop" in boosting:
         nodes["value"] *= np.repeat(boosting["weight_drop"][:n_trees], np.diff(nodes["starts"]))[:, None]
     base = np.array(json.loads(sizes["base_score"]), np.float32).astype(np.float64) * np.ones(n_outputs)
@@ -106,7 +106,7 @@ def _read(document: Any, booster: Callable[[], Any], wrapped: bool, missing: flo
             rounds_down=kind == "c",
             missing=marker,
             absent=0 if names else np.nan,
-        )  # type: ignore[arg-type]
+        )
         for name, kind in zip(names or default_names(n_features), types, strict=True)
     )
     ensemble = Ensemble(
@@ -128,14 +128,18 @@ def _predict(booster: Callable[[], Any], objective: str, X: Any) -> Any:
     return booster().predict(rows)
 
 
-def _read_nodes(trees: list[Any]) -> dict[str, Any]:
-    def stacked(key: str, dtype: type) -> Any:
-        parts = [tree[key] for tree in trees]
-        if parts and isinstance(parts[0], np.ndarray):  # One join is far quicker than many byte swaps.
-            return np.frombuffer(b"".join(parts), parts[0].dtype).astype(dtype)
-        return np.array([number for part in parts for number in part], dtype)
+def _read_nodes(trees: ubjson.Records | list[Any], n_trees: int) -> dict[str, Any]:
+    @cache
+    def member(key: str) -> tuple[Any, Any]:
+        if isinstance(trees, ubjson.Records):
+            return trees.member(key, n_trees)
+        parts = [tree[key] for tree in trees[:n_trees]]
+        return np.array([len(part) for part in parts], np.int64), list(chain.from_iterable(parts))
 
-    sizes = np.array([len(tree["left_children"]) for tree in trees], np.int64)
+    def stacked(key: str, dtype: type) -> Any:
+        return np.array(member(key)[1], dtype)
+
+    sizes = member("left_children")[0]
     feature, left, right = (
         stacked(key, np.int64) for key in ("split_indices", "left_children", "right_children")
     )
@@ -143,9 +147,10 @@ def _read_nodes(trees: list[Any]) -> dict[str, Any]:
     is_leaf = (left < 0) | (feature == DELETED)
     if feature[~is_leaf].min(initial=0) < 0:
         raise ValueError("a split tests a negative column")
-    width = bounded("outputs", trees[0]["tree_param"]["size_leaf_vector"], MAX_OUTPUTS) if trees else 1
+    first_tree = trees.first if isinstance(trees, ubjson.Records) else next(iter(trees), None)
+    width = bounded("outputs", first_tree["tree_param"]["size_leaf_vector"], MAX_OUTPUTS) if first_tree else 1
     if width > 1:  # A leaf's right child is its row among the tree's leaf vectors.
-        first_leaf = np.repeat(starts_of([len(tree["leaf_weights"]) // width for tree in trees])[:-1], sizes)
+        first_leaf = np.repeat(starts_of(member("leaf_weights")[0] // width)[:-1], sizes)
         value = stacked("leaf_weights", np.float32).reshape(-1, width)[
             np.where(is_leaf, first_leaf + right, 0)
         ]
@@ -153,7 +158,7 @@ def _read_nodes(trees: list[Any]) -> dict[str, Any]:
         value = np.where(is_leaf, condition, 0)[:, None]
 
     # XGBoost sends a set's members right, so the two sides change places.
-    n_sets = [len(tree["categories_nodes"]) for tree in trees]
+    n_sets = member("categories_nodes")[0]
     by_level = stacked("categories_nodes", np.int64) + np.repeat(starts_of(sizes)[:-1], n_sets)
     level_set = np.full(len(left), NUMERIC)
     level_set[by_level] = np.arange(len(by_level))
@@ -185,7 +190,7 @@ def _levels(encoded: Any) -> tuple[Hashable, ...] | str:
 
 
 def _bind_levels(level_lists: list[tuple[Hashable, ...] | str], ensemble: Ensemble, table: Table) -> Ensemble:
-    """A frame is matched by level, and an array holds codes. With no usable levels, the frame's own codes count."""
+    """An array holds codes. A frame is matched by level or, if none are stored, by its own codes."""
     features = list(ensemble.features)
     for position, feature in enumerate(features):
         if not feature.rounds_down or not table.is_frame:
