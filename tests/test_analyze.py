@@ -53,7 +53,7 @@ def test_each_verdict_in_order():
     def result(values):
         values = np.array(values)
         inference = infer(values, np.full(5, 1e-6), 1000)._asdict()
-        return Importance.of("method", tuple("abcde"), values, **inference, baseline=1.0, n_rows=1000)
+        return Importance.of("method", tuple("abcde"), values, **inference, baseline=1.0, n_independent=1000)
 
     verdicts = give_verdicts(result([0.1, -0.1, -0.009, 0.002, 0]), result([0.1, 0.1, 0, 0.1, 0]))
     assert list(verdicts.values()) == ["needed", "harmful", "no evidence", "used", "no evidence"]

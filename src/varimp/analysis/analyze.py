@@ -73,7 +73,7 @@ def analyze(
         task = "classification" if isinstance(model, ForestClassifier) else "regression"
     problem = pose(table, target, task, keep, sample_weight)
     X, y = problem.table, problem.target
-    metrics, workers = read_metrics(metric, y), Workers(n_jobs, progress)
+    metrics, workers = read_metrics(metric, y, X), Workers(n_jobs, progress)
     forest = _forest_for(problem, model)
     seed = seed_from(random_state if forest.random_state is None else forest.random_state)
 

@@ -15,7 +15,7 @@ def give_verdicts(refits: Importance, reliance: Importance) -> dict[Hashable, Ve
     harm = -refits.values - HARM_MARGIN * abs(refits.baseline or 0)
     tests: dict[Verdict, list[bool]] = {
         "needed": list(refits.adjusted() < LEVEL),
-        "harmful": list(adjust(p_above(harm, refits.errors, refits.n_rows or 0), "holm") < LEVEL),
+        "harmful": list(adjust(p_above(harm, refits.errors, refits.n_independent or 0), "holm") < LEVEL),
         "used": list(reliance.adjusted() < LEVEL),
         "no evidence": [True] * len(refits),
     }

@@ -11,10 +11,9 @@ from varimp.kernels.jit import kernel
 
 
 class Donors(NamedTuple):
-    """Per step."""
-
-    column: NDArray[np.uint32]
-    share_below: Floats  # the share of all rows in the column's earlier steps
+    column: NDArray[np.uint32]  # per step
+    share_below: Floats  # per step: the share of all rows in earlier steps, so that differences count
+    missing_step: NDArray[np.uint32]  # per column
 
 
 @kernel
@@ -43,4 +42,33 @@ def tally_losses(
             row_received[donors.column[low]] += share * rise
             row_given[low] += weight[row] * rise
             row_given[high] -= weight[row] * rise
+            piece += np.uint64(1)
+
+
+@kernel
+def tally_moves(
+    pieces: Pieces,
+    donors: Donors,
+    prediction: Floats,
+    own: Floats,
+    own_steps: Ints,
+    weight: Floats,
+    moves: Floats,
+) -> None:
+    """Total how far predictions move, leaving out missing values on either side.
+
+    moves[column, output] gains the move with the column's value, and the move in either direction.
+    """
+    piece = np.uint64(0)
+    for row in range(len(own)):
+        for _ in range(pieces.per_row[row]):
+            low = pieces.low[piece]
+            column = donors.column[low]
+            missing, own_step = donors.missing_step[column], own_steps[row, column]
+            share = max(donors.share_below[min(pieces.high[piece], missing)] - donors.share_below[low], 0.0)
+            share *= weight[row] * (own_step != missing)
+            for output in range(own.shape[1]):
+                move = share * (prediction[piece, output] - own[row, output])
+                moves[column, output, 0] += move * (2 * (low > own_step) - 1)
+                moves[column, output, 1] += abs(move)
             piece += np.uint64(1)

@@ -9,7 +9,7 @@ import numpy as np
 from varimp.arrays import Floats
 from varimp.errors import InputError, listing, unknown
 from varimp.models.fitted import Fitted
-from varimp.models.folds import make_splits
+from varimp.models.folds import read_design
 from varimp.models.lineage import owners
 from varimp.models.refitting import fit_folds, target_for
 from varimp.models.trees import CHECKED_ROWS, origins_of, trees_over
@@ -30,6 +30,8 @@ def builtin(
     features: Iterable[Hashable] | None = None,
     cv: Any = None,
     cv_groups: Any = None,
+    time: Any = None,
+    gap: int = 0,
     sample_weight: Any = None,
     n_jobs: int | None = None,
     random_state: Seed = None,
@@ -58,14 +60,15 @@ def builtin(
     {'x0': 2.0, 'x1': 0.0}
     """
     table = None if X is None else as_table(X)
-    if cv is None and not isinstance(model, list | tuple):
-        return read_builtin(Fitted(model, table), table, kind, groups, features)
-    if cv is not None:
+    if cv is not None or time is not None or cv_groups is not None:
         if table is None or y is None:
             raise InputError("cv fits the model per fold, so it needs X and y.")
+        design, table = read_design(table, time, gap, cv_groups)
         target, seed = target_for(model, y, len(table), sample_weight), seed_from(random_state)
-        splits = make_splits(cv, table, target, seed, cv_groups)
+        splits = design.splits(cv, table, target, seed)
         model = fit_folds(model, table, target, splits, seed, Workers(n_jobs, progress))
+    if not isinstance(model, list | tuple):
+        return read_builtin(Fitted(model, table), table, kind, groups, features)
     if not model:
         raise InputError("The list of models is empty.")
     return _across_folds([read_builtin(Fitted(one, table), table, kind, groups, features) for one in model])

@@ -1,5 +1,6 @@
 """From a metric with and without each column to an Importance. Shared by the methods that score rows."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, get_args
@@ -9,9 +10,10 @@ import numpy as np
 from varimp.arrays import Floats, Ints
 from varimp.errors import InputError, unknown
 from varimp.results.importance import Form, Importance
-from varimp.stats.estimate import Estimate, Sample, mean_of_folds
+from varimp.stats.estimate import Estimate, FoldMean, Sample
 from varimp.stats.inference import infer
 from varimp.stats.metrics import MeanMetric, Metric
+from varimp.stats.scorers import Scorer
 from varimp.tables.target import Target
 
 BATCH_CELLS = 2**24  # Columns are measured in batches whose per-row arrays have about this many entries.
@@ -41,6 +43,25 @@ class _Figures(NamedTuple):
     samples: Floats
     baseline: float
     n_rows: int
+    n_independent: int
+
+
+class _Tally:
+    """One metric on one set of rows, over the folds."""
+
+    def __init__(self) -> None:
+        self.changes = FoldMean()
+        self.baselines: list[float] = []
+        self.repeats: Floats | None = None
+
+    def figures(self, clusters: Ints | None) -> _Figures:
+        mean, rows = self.changes.estimate().clustered(clusters), self.changes.rows
+        one_fold = len(self.baselines) == 1 and self.repeats is not None
+        samples: Any = self.repeats if one_fold else np.stack(self.changes.values, axis=-1)
+        n_independent = len(rows if clusters is None else np.unique(clusters[rows]))
+        return _Figures(
+            mean.value, mean.variance, samples, float(np.mean(self.baselines)), len(rows), n_independent
+        )
 
 
 @dataclass(frozen=True)
@@ -53,6 +74,7 @@ class Contrast:
     form: Form
     target: Target
     overlap: float  # see `infer`
+    clusters: Ints | None = None
 
     def __post_init__(self) -> None:
         if self.form not in get_args(Form):
@@ -63,33 +85,34 @@ class Contrast:
                     f"form='ratio' needs a loss, and {metric.name} isn't one. Use form='difference'."
                 )
 
-    def importance(self, batches: Iterable[tuple[Ints, Sequence[Fold]]], notes: Sequence[str]) -> Importance:
+    def importance(
+        self, batches: Iterable[tuple[Ints, Iterable[Fold]]], notes: Sequence[str], **known: Any
+    ) -> Importance:
         """Combine batches of (positions among `names`, folds). Names in no batch make no difference."""
-        parts: dict[tuple[int, int | None], list[_Figures]] = {}
+        parts: dict[tuple[int, int | None], list[_Figures]] = defaultdict(list)
         covered = []
         for positions, folds in batches:
             covered.append(positions)
-            for index, metric in enumerate(self.metrics):
-                for label in (None, *self._labels(metric)):
-                    if present := [fold for fold in folds if len(rows_of(fold.sample, label))]:
-                        parts.setdefault((index, label), []).append(self._figures(present, metric, label))
-        positions = np.concatenate(covered)
-        results = []
+            tallies: dict[tuple[int, int | None], _Tally] = defaultdict(_Tally)
+            for fold in folds:
+                for index, metric in enumerate(self.metrics):
+                    for label in (None, *self._labels(metric, fold.sample)):
+                        self._add(tallies[index, label], fold, metric, label)
+            for key, tally in tallies.items():
+                parts[key].append(tally.figures(self.clusters))
+        positions, classes, results = np.concatenate(covered), self.target.classes or (), []
         for index, metric in enumerate(self.metrics):
-            each = {
-                label: self._result(metric, positions, part)
-                for (i, label), part in parts.items()
-                if i == index
-            }
-            overall, classes = each.pop(None), self.target.classes or ()
-            silent = [f"{metric.name} isn't built from single rows, so it has no intervals."]
+            by_class = tuple(
+                (label, self._result(metric, positions, parts[index, code], **known))
+                for code, label in enumerate(classes)
+                if (index, code) in parts
+            )
+            silent = [f"{metric.name} isn't built from single rows, so it has no intervals."] * isinstance(
+                metric, Scorer
+            )
             results.append(
-                replace(
-                    overall,
-                    classes=tuple(
-                        (classes[label], result) for label, result in each.items() if label is not None
-                    ),
-                    notes=(*notes, *silent * bool(np.isnan(overall.errors).any())),
+                self._result(
+                    metric, positions, parts[index, None], classes=by_class, notes=(*notes, *silent), **known
                 )
             )
         return replace(results[0], other_metrics=tuple(results[1:]))
@@ -100,37 +123,36 @@ class Contrast:
             return without / baseline
         return baseline - without if metric.higher_is_better else without - baseline
 
-    def _labels(self, metric: Metric) -> range:
-        return range(len(self.target.classes or ()) if isinstance(metric, MeanMetric) else 0)
+    def _labels(self, metric: Metric, sample: Sample) -> list[int]:
+        """The classes that can be scored on their own."""
+        if self.target.classes is None or not isinstance(metric, MeanMetric):
+            return []
+        return np.flatnonzero(np.bincount(sample.target.codes, sample.target.weight)).tolist()  # type: ignore[no-any-return]
 
-    def _figures(self, folds: Sequence[Fold], metric: Metric, label: int | None) -> _Figures:
-        baselines, repeats, scored = [], [], np.zeros(len(self.target), bool)
+    def _add(self, tally: _Tally, fold: Fold, metric: Metric, label: int | None) -> None:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scores = fold.scores(metric, label)
+            if label is None:
+                _check_scores(metric, scores, self.form)
+            elif self.form == "ratio" and scores.baseline.value == 0:  # This class has no ratio.
+                scores = scores._replace(baseline=scores.baseline.mapped(np.nan, 1))
+            sample = fold.sample.take(rows_of(fold.sample, label))
+            tally.changes.add(sample, self.change(metric, scores.baseline, scores.without))
+            tally.baselines.append(scores.baseline.value)
+            if scores.repeats is not None:
+                tally.repeats = self.change(metric, scores.baseline.value, scores.repeats)
 
-        def changes() -> Iterable[tuple[Sample, Estimate]]:
-            for fold in folds:
-                scores = fold.scores(metric, label)
-                if label is None:
-                    _check_scores(metric, scores, self.form)
-                sample = fold.sample if label is None else fold.sample.take(rows_of(fold.sample, label))
-                scored[sample.rows[sample.target.weight > 0]] = True
-                baselines.append(scores.baseline.value)
-                if scores.repeats is not None:
-                    repeats.append(self.change(metric, scores.baseline.value, scores.repeats))
-                yield sample, self.change(metric, scores.baseline, scores.without)
-
-        with np.errstate(divide="ignore", invalid="ignore"):  # One class may have no loss to take a ratio to.
-            mean, per_fold = mean_of_folds(changes())
-        samples = repeats[0] if len(repeats) == 1 else per_fold
-        return _Figures(mean.value, mean.variance, samples, float(np.mean(baselines)), int(scored.sum()))
-
-    def _result(self, metric: Metric, positions: Ints, parts: Sequence[_Figures]) -> Importance:
+    def _result(self, metric: Metric, positions: Ints, parts: Sequence[_Figures], **known: Any) -> Importance:
         null, first = float(self.form == "ratio"), parts[0]
-        values, variance = np.full(len(self.names), null), np.zeros(len(self.names))
+        values, variance = (
+            np.full(len(self.names), null),
+            np.full(len(self.names), np.nan if isinstance(metric, Scorer) else 0.0),
+        )
         samples = np.full((len(self.names), first.samples.shape[1]), null)
         values[positions] = np.concatenate([part.values for part in parts])
         variance[positions] = np.concatenate([part.variance for part in parts])
         samples[positions] = np.concatenate([part.samples for part in parts])
-        inference = infer(values, variance, first.n_rows, null=null, overlap=self.overlap)
+        inference = infer(values, variance, first.n_independent, null=null, overlap=self.overlap)
         return Importance.of(
             self.method,
             self.names,
@@ -141,6 +163,8 @@ class Contrast:
             form=self.form,
             baseline=first.baseline,
             n_rows=first.n_rows,
+            n_independent=first.n_independent,
+            **known,
         )
 
 

@@ -60,7 +60,7 @@ def drop_column(
     target = as_target(y, len(table), classify=is_classifier(model), sample_weight=sample_weight)
     units = units_of(table.names, groups, features)
     contrast = Contrast(
-        "drop_column", tuple(units), read_metrics(metric, target), form, target, REFIT_OVERLAP
+        "drop_column", tuple(units), read_metrics(metric, target, table), form, target, REFIT_OVERLAP
     )
     workers = Workers(model.n_jobs if n_jobs is None else n_jobs, progress)
     seed = seed_from(random_state if model.random_state is None else model.random_state)

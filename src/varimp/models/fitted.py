@@ -1,30 +1,34 @@
-"""A fitted model facing one table: its columns, its classes, its predictions and, if it has them, its trees."""
+"""A fitted model facing one table: its columns, its classes and its predictions."""
 
 import warnings
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from varimp.arrays import Floats
-from varimp.errors import InputError
+from varimp.arrays import Floats, frozen
+from varimp.errors import InputError, listing
 from varimp.models.matching import match_columns
+from varimp.models.presenting import Form, as_array, as_copy, as_frame, as_given
 from varimp.models.wrappers import opened, unwrap
 from varimp.stats.metrics import Response
 from varimp.tables.coding import as_codes, is_categorical
 from varimp.tables.table import Table, default_names
+from varimp.tables.target import Target, as_target, sorted_levels
 from varimp.trees.importers import import_model
 from varimp.trees.importers.base import labels_of
+
+PROBE_ROWS = 4
 
 _METHODS: dict[Response, tuple[str, ...]] = {
     "number": ("predict",),
     "label": ("predict",),
     "probability": ("predict_proba",),
-    "score": ("decision_function", "predict_proba"),
+    "score": ("predict_proba", "decision_function"),
+    "margin": ("decision_function",),
 }
-PROBE_ROWS = 4
 
 
 class Fitted:
@@ -34,10 +38,10 @@ class Fitted:
     ----------
     names : tuple
         The user's names for the table's columns or, without a table, for the model's.
-    inputs : Table
-        The model's own columns, in its order. Only with a table.
     positions : list of int
         Where each of the model's columns is among `names`.
+    inputs : Table
+        Those columns, in the model's order. Only with a table.
     """
 
     def __init__(self, model: Any, table: Table | None) -> None:
@@ -47,41 +51,72 @@ class Fitted:
         self._direct = None if self.steps or self.altered else self.imported
         self.classes = self._direct.classes if self._direct else labels_of(self.model)
         self.n_classes = self._direct.n_classes if self._direct else len(self.classes or ())
-        self._function = self._direct.predict if self._direct else None
-        if self._function is None and not hasattr(self.model, "predict") and not self._direct:
-            if not callable(self.model):
-                raise InputError(
-                    f"The model must have predict or be a function, not be a {type(model).__name__}."
-                )
-            self._function = self.model
+        self._function = self._direct.predict if self._direct else _plain_function(self.model)
 
-        if self.imported and not self.steps:
-            self._own_names, n_features, spell = (
-                self.imported.names,
-                self.imported.n_features,
-                self.imported.spell,
-            )
-        else:
-            first = self.steps[0] if self.steps else self.model
-            self._own_names = tuple(first.feature_names_in_) if hasattr(first, "feature_names_in_") else None
-            n_features, spell = getattr(first, "n_features_in_", 0), str
-        self.names = self._own_names or default_names(n_features)
-        self.positions = list(range(n_features))
+        self._own_names, self._n_features, spell = self._fitted_columns(table)
+        self.names = self._own_names or default_names(self._n_features)
+        self.positions = list(range(self._n_features))
         if table is not None:
-            numbers = tuple(map(str, self.positions))
-            if (
-                self.imported
-                and self.imported.numbered
-                and not self.steps
-                and set(map(str, table.names)) == set(numbers)
-            ):
-                self._own_names = numbers
-            self.positions = match_columns(table, self._own_names, n_features or None, spell)
+            self.positions = match_columns(table, self._own_names, self._n_features or None, spell)
             self.inputs = table.select(self.positions)
             self.names = table.names if table.is_frame else self._own_names or table.names
 
+    def _fitted_columns(
+        self, table: Table | None
+    ) -> tuple[tuple[Hashable, ...] | None, int, Callable[[Hashable], Hashable]]:
+        """The names and number of the columns that the model remembers, and how it spells a name."""
+        if self.imported is None or self.steps:
+            first = self.steps[0] if self.steps else self.model
+            names = getattr(first, "feature_names_in_", None)
+            return None if names is None else tuple(names), getattr(first, "n_features_in_", 0), str
+        numbers = tuple(map(str, range(self.imported.n_features))) if self.imported.numbered else ()
+        by_number = numbers and table is not None and set(map(str, table.names)) == set(numbers)
+        return numbers if by_number else self.imported.names, self.imported.n_features, self.imported.spell
+
+    def read_target(self, y: Any, sample_weight: Any, wants_classes: bool) -> tuple[Target, list[str]]:
+        """y as the model sees it, and notes. A model that stores no labels takes them from y."""
+        notes, given = [], np.asarray(y).squeeze()
+        if self.classes is None and given.ndim == 1:
+            if (
+                self._function is not None
+                and self._direct is None
+                and (wants_classes or self._gives_classes(given))
+            ):
+                self.classes = tuple(sorted_levels(given))
+            elif self.n_classes:
+                self.classes, found = tuple(range(self.n_classes)), sorted_levels(given)
+                if len(found) == self.n_classes and not set(found) <= set(self.classes):
+                    self.classes = tuple(found)
+                    notes.append(
+                        f"The model stores no labels. Its classes are taken to be {listing(found)}, in that order."
+                    )
+            self.n_classes = len(self.classes or ())
+        target = as_target(
+            y,
+            len(self.inputs),
+            classify=bool(self.n_classes),
+            classes=self.classes,
+            sample_weight=sample_weight,
+        )
+        several_labels = (
+            not self.n_classes and hasattr(self.final, "predict_proba") and self._function is None
+        )
+        if several_labels and not np.isin(target.values, (0, 1)).all():
+            raise InputError("A classifier with several outputs can be scored only if each holds 0 and 1.")
+        return target, notes
+
+    def _gives_classes(self, y: Any) -> bool:
+        return is_categorical(y) or y.dtype == bool or self._probe_output.size > len(self._probe_output)
+
+    @cached_property
+    def _probe_output(self) -> Any:
+        return np.asarray(self._call(self.present(self._first_rows()), "number"))
+
     def offers(self, response: Response) -> bool:
-        return self._function is not None or any(hasattr(self.model, name) for name in _METHODS[response])
+        if self._function is None:
+            return any(hasattr(self.model, name) for name in _METHODS[response])
+        gives_labels = self._direct is None and self._holds_labels(self._probe_output)
+        return response == "label" if gives_labels else response != "margin"
 
     def predict(self, rows: Table, response: Response) -> Floats:
         """Predictions (rows, outputs) for rows that have the columns of `inputs`."""
@@ -89,7 +124,28 @@ class Fitted:
             warnings.filterwarnings(
                 "ignore", "X does not have valid feature names"
             )  # They were matched here.
-            return self._shaped(self._call(self.present(rows), response), len(rows), response)
+            output = np.asarray(self._call(self.present(rows), response))
+        if output.ndim == 0 or len(output) != len(rows):
+            raise InputError(f"The model gave predictions of shape {output.shape} for {len(rows):,} rows.")
+        if response == "label" and (
+            self._function is None or (self._direct is None and self._holds_labels(output))
+        ):
+            codes = as_codes(output.ravel(), "the predictions", self.classes or ())[:, None]
+            return (
+                codes
+                if self.n_classes <= 2
+                else np.where(np.isnan(codes), np.nan, codes == np.arange(self.n_classes))
+            )
+        if output.dtype.kind not in "biuf":
+            raise InputError("The model must give numbers or class probabilities, but it gave text.")
+        numbers: Floats = output.astype(np.float64, copy=False).reshape(len(rows), -1)
+        return numbers[:, 1:] if self.n_classes == 2 and numbers.shape[1] == 2 else numbers
+
+    def _holds_labels(self, output: Any) -> bool:
+        """For two classes, a single column of floats is the second's probability."""
+        return bool(
+            self.n_classes and output.size == len(output) and (self.n_classes > 2 or output.dtype.kind != "f")
+        )
 
     def _call(self, data: Any, response: Response) -> Any:
         if self._function is not None:
@@ -101,41 +157,23 @@ class Fitted:
             data
         )
 
-    def _shaped(self, output: Any, n_rows: int, response: Response) -> Floats:
-        output = np.asarray(output)
-        if output.ndim == 0 or len(output) != n_rows:
-            raise InputError(f"The model gave predictions of shape {output.shape} for {n_rows:,} rows.")
-        if response == "label" and self._function is None:
-            codes = as_codes(output.ravel(), "the predictions", self.classes or ())[:, None]
-            return (
-                codes
-                if self.n_classes <= 2
-                else np.where(np.isnan(codes), np.nan, codes == np.arange(self.n_classes))
-            )
-        if output.dtype.kind not in "biuf":
-            raise InputError("The model must give numbers or class probabilities, but it gave text.")
-        numbers = output.astype(np.float64, copy=False).reshape(n_rows, -1)
-        return numbers[:, 1:] if self.n_classes == 2 and numbers.shape[1] == 2 else numbers
+    def _first_rows(self) -> Table:
+        """A copy, and read-only as the rows of a long run will be."""
+        rows = self.inputs.take(np.arange(min(len(self.inputs), PROBE_ROWS)))
+        return replace(rows, data=frozen(rows.data)) if rows.kind == "numpy" else rows
 
     @cached_property
-    def present(self) -> Callable[[Table], Any]:
+    def present(self) -> Form:
         """Turns rows into the kind of table that the model was fitted on.
 
         A model remembers its columns' names but not its table's library, so the kinds are tried in turn.
         """
-        table, errors = self.inputs, []
-        forms: list[Callable[[Table], Any]] = [self._as_frame, _as_given, _as_array]
-        if self._is_booster:
-            forms = [self._as_frame] if table.is_frame else [self._as_booster_matrix]
-        elif self._function is self.model or not hasattr(self.model, "n_features_in_"):
-            forms = [_as_given, self._as_frame, _as_array]
-        elif self._own_names is None:
-            forms = [_as_given, _as_array] if table.kind == "sparse" else [_as_array, _as_given]
-        for form in forms:
+        errors = []
+        for form in (*self._forms(), *map(as_copy, self._forms())):
             try:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")
-                    self._call(form(table.take(slice(PROBE_ROWS))), "label" if self.n_classes else "number")
+                    self._call(form(self._first_rows()), "label" if self.n_classes else "number")
             except InputError:
                 raise
             except Exception as error:  # noqa: BLE001  A user's model may raise anything.
@@ -144,55 +182,27 @@ class Fitted:
                 return form
         raise InputError(f"The model can't predict on this table: {errors[0]}") from errors[0]
 
-    @property
-    def _is_booster(self) -> bool:
-        return bool(self._direct and self._direct.needs_category_dtype and self._direct.ensemble)
+    def _forms(self) -> list[Form]:
+        table, names = self.inputs, self._own_names
+        if self._direct and self._direct.needs_category_dtype and self._direct.ensemble:
+            if not table.is_frame:  # Absent entries are missing to XGBoost, but a frame had zeros there.
+                return [as_given if names is None else as_array]
+            features = self._direct.ensemble_for(table).features
+            levels = {position: one.levels for position, one in enumerate(features) if one.levels is not None}
+            return [as_frame(names or range(len(features)), levels)]
+        if names is not None:
+            return [as_frame(names, {}), as_given, as_array]
+        if self._n_features and table.kind != "sparse":
+            return [as_array, as_given]
+        return [as_given, as_frame(None, {}), as_array]
 
-    @cached_property
-    def _levels(self) -> dict[int, tuple[Hashable, ...]]:
-        """The columns that a booster must get as categories."""
-        features = (
-            self._direct.ensemble_for(self.inputs).features if self._direct and self._is_booster else ()
+
+def _plain_function(model: Any) -> Callable[[Any], Any] | None:
+    """The one way to call a model that doesn't follow scikit-learn's conventions."""
+    if hasattr(model, "predict"):
+        return None if hasattr(model, "__sklearn_tags__") or hasattr(model, "classes_") else model.predict  # type: ignore[no-any-return]
+    if not callable(model):
+        raise InputError(
+            f"The model must have predict or be a function, and a {type(model).__name__} is neither."
         )
-        return {
-            position: feature.levels
-            for position, feature in enumerate(features)
-            if feature.levels is not None
-        }
-
-    def _as_booster_matrix(self, rows: Table) -> Any:
-        """Absent entries are missing to XGBoost. A model that was fitted on a frame saw them as zeros."""
-        return _as_given(rows) if self._own_names is None else _as_array(rows)
-
-    def _as_frame(self, rows: Table) -> Any:
-        frame = rows.data if rows.is_frame else pd.DataFrame(_as_array(rows), copy=False).infer_objects()
-        frame = frame.set_axis(
-            list(self._own_names or (range(len(rows.names)) if self._is_booster else rows.names)), axis=1
-        )
-        for position, levels in self._levels.items():
-            codes = np.nan_to_num(
-                as_codes(rows.column(position), rows.names[position], levels), nan=-1
-            ).astype(int)
-            frame.isetitem(position, pd.Categorical.from_codes(codes, pd.Index(levels)))
-        return frame
-
-
-def _as_array(rows: Table) -> Any:
-    if not rows.is_frame:
-        return rows.data.toarray() if rows.kind == "sparse" else rows.data
-    nullable = any(not isinstance(dtype, np.dtype) for dtype in rows.data.dtypes)
-    if nullable and not any(is_categorical(rows.column(position)) for position in range(len(rows.names))):
-        return rows.data.to_numpy(dtype=np.float64, na_value=np.nan)
-    return rows.data.to_numpy()
-
-
-def _as_given(rows: Table) -> Any:
-    if rows.kind == "polars":
-        import polars
-
-        return polars.from_pandas(rows.data)
-    if rows.kind == "arrow":
-        import pyarrow
-
-        return pyarrow.Table.from_pandas(rows.data, preserve_index=False)
-    return rows.data.tocsr() if rows.kind == "sparse" else rows.data
+    return model  # type: ignore[no-any-return]

@@ -1,6 +1,7 @@
 """A fitted model's trees over a table, for the methods that walk them instead of calling predict."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +23,23 @@ class Trees:
     table: Table  # what the trees see: the inputs, after any transformers
     source: Ints  # for each of the walk's columns, the input that it comes from
 
+    @cached_property
+    def columns_by_input(self) -> dict[int, list[int]]:
+        columns: dict[int, list[int]] = {}
+        for column, position in enumerate(self.source.tolist()):
+            columns.setdefault(position, []).append(column)
+        return columns
+
+
+def transformed(fitted: Fitted, inputs: Table) -> Table:
+    """Rows as the final model sees them."""
+    if not fitted.steps:
+        return inputs
+    data = fitted.present(inputs.take(np.arange(len(inputs))))  # A copy, since a step may work in place.
+    for step in fitted.steps:
+        data = step.transform(data)
+    return as_table(data)
+
 
 def origins_of(fitted: Fitted) -> list[Origin]:
     """Where each of the tree model's features comes from, among the model's inputs."""
@@ -37,14 +55,10 @@ def trees_over(fitted: Fitted, inputs: Table) -> Trees | str:
         return imported.obstacle if imported else ""
     if fitted.altered:
         return "a wrapper changes its trees' predictions"
-    table, origins = inputs, origins_of(fitted)
-    if fitted.steps:
-        if any(len(origin.inputs) != 1 for origin in origins):
-            return "its transformers mix columns"
-        data = fitted.present(inputs)
-        for step in fitted.steps:
-            data = step.transform(data)
-        table = as_table(data)
+    origins = origins_of(fitted)
+    if any(len(origin.inputs) != 1 for origin in origins):
+        return "its transformers mix columns"
+    table = transformed(fitted, inputs)
     walk = walk_over(imported.ensemble_for(table), table)
     trees = Trees(walk, table, np.array([min(origins[position].inputs) for position in walk.used], np.intp))
     if isinstance(fitted.model, Imported) or _agrees(

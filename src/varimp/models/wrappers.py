@@ -21,14 +21,14 @@ def opened(model: Any) -> Any:
         return import_file(model)
     if isinstance(model, type):
         raise InputError(f"{model.__name__} is a class. Pass a model made from it.")
-    if not _is_fitted(model):
+    if not is_fitted(model):
         raise InputError(
             f"This {type(model).__name__} isn't fitted. Fit it first, or pass cv to fit it per fold."
         )
     return model
 
 
-def _is_fitted(model: Any) -> bool:
+def is_fitted(model: Any) -> bool:
     if callable(getattr(model, "is_fitted", None)):
         return bool(model.is_fitted())
     if not hasattr(model, "__sklearn_tags__") or not hasattr(model, "fit"):

@@ -63,6 +63,10 @@ class Importance(Result):
         "raises", "lowers" or "mixed": how the prediction moves as the column rises. None if unknown.
     baseline : float or None
         The metric with every column in place.
+    route : str or None
+        How a method with several ways to compute it did so.
+    n_rows, n_independent : int or None
+        The rows scored, and how many independent rows, groups or stretches of time they make.
     """
 
     method: str
@@ -79,7 +83,9 @@ class Importance(Result):
     form: Form = "difference"
     baseline: float | None = None
     sampled_by: Literal["fold", "repeat", "tree"] | None = None
+    route: str | None = None
     n_rows: int | None = None
+    n_independent: int | None = None
     notes: tuple[str, ...] = ()
     classes: tuple[tuple[Any, "Importance"], ...] = ()
     other_metrics: tuple["Importance", ...] = ()

@@ -1,6 +1,5 @@
 """Estimates that carry their own sampling error through arithmetic."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +23,14 @@ class Estimate:
     @property
     def variance(self) -> Floats:
         return np.asarray(np.einsum("...i,...i", self.influence, self.influence))
+
+    def clustered(self, clusters: Ints | None) -> "Estimate":
+        """The same estimate with one influence per cluster, for rows that aren't independent."""
+        if clusters is None:
+            return self
+        order = np.argsort(clusters, kind="stable")
+        starts = np.flatnonzero(np.diff(clusters[order], prepend=-1))
+        return Estimate(self.value, np.add.reduceat(self.influence[..., order], starts, axis=-1))
 
     def __add__(self, other: "Estimate") -> "Estimate":
         return Estimate(self.value + other.value, self.influence + other.influence)
@@ -79,20 +86,29 @@ def sample_of(target: Target, rows: Ints) -> Sample:
     return Sample(target.take(rows), rows, len(target))
 
 
-def mean_of_folds(folds: Iterable[tuple[Sample, Estimate]]) -> tuple[Estimate, Floats]:
-    """The mean estimate, and the folds' values along a last axis.
+class FoldMean:
+    """The mean of estimates that arrive one fold at a time."""
 
-    A fold's influences are centred on its own mean, so the spread between folds is added back.
-    """
-    values, samples, total = [], [], np.zeros(1)
-    for sample, estimate in folds:
-        values.append(estimate.value)
-        samples.append(sample)
-        total = total + estimate.influence
-    mean = np.mean(values, axis=0)
-    if len(samples) > 1:
-        for sample, value in zip(samples, values, strict=True):
-            total[..., sample.rows] += _per_row(value - mean) * (
-                sample.target.weight / sample.target.weight.sum()
-            )
-    return Estimate(mean, total / len(values)), np.stack(values, axis=-1)
+    def __init__(self) -> None:
+        self.values: list[Any] = []
+        self._influence: Any = 0.0
+        self._shares: list[tuple[Ints, Floats]] = []
+
+    def add(self, sample: Sample, estimate: Estimate) -> None:
+        self.values.append(estimate.value)
+        self._influence = self._influence + estimate.influence if self._shares else estimate.influence
+        self._shares.append((sample.rows, sample.target.weight / sample.target.weight.sum()))
+
+    @property
+    def rows(self) -> Ints:
+        """Every row that was scored."""
+        return np.flatnonzero(np.bincount(np.concatenate([rows for rows, _ in self._shares])))
+
+    def estimate(self) -> Estimate:
+        """A fold's influences are centred on its own mean, so the spread between folds is added back."""
+        if len(self.values) == 1:
+            return Estimate(self.values[0], self._influence)
+        mean, influence = np.mean(self.values, axis=0), self._influence.copy()
+        for (rows, share), value in zip(self._shares, self.values, strict=True):
+            influence[..., rows] += _per_row(value - mean) * share
+        return Estimate(mean, influence / len(self.values))

@@ -14,8 +14,8 @@ from varimp.stats.estimate import Estimate, Sample
 from varimp.tables.target import Target
 
 # What a metric needs from a model. A label is given as a probability of 0 or 1. A score is anything
-# that rises with the probability.
-Response = Literal["number", "probability", "score", "label"]
+# that rises with the probability, and a margin is the model's own decision function.
+Response = Literal["number", "probability", "score", "margin", "label"]
 
 
 @dataclass(frozen=True)

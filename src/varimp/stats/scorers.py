@@ -1,18 +1,21 @@
 """Read the `metric` option: one of ours, a scikit-learn scorer or its name, or a plain function."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
+from sklearn.metrics import accuracy_score, get_scorer, get_scorer_names, make_scorer, r2_score
+from sklearn.utils.metaestimators import available_if
 
 from varimp.arrays import Floats
-from varimp.errors import InputError, listing, nearest, refusing
+from varimp.errors import InputError, listing, nearest
 from varimp.stats.estimate import Estimate, Sample
 from varimp.stats.metrics import BRIER, METRICS, MSE, OWN_METRICS, R2, RMSE, MeanMetric, Metric, Response
+from varimp.tables.table import Table
 from varimp.tables.target import Target, per_class
 
 # scikit-learn's functions by name, and the metric that each one is.
@@ -32,9 +35,9 @@ _FUNCTIONS = {
 class _Replay(BaseEstimator):
     """Stands in for a model before a scorer, and notes what it is asked for."""
 
-    def __init__(self, prediction: Floats, target: Target) -> None:
-        self.prediction, self.target = prediction, target
-        self.asked: Response = "number"
+    def __init__(self, prediction: Floats, target: Target, X: Any, offers: Collection[Response]) -> None:
+        self.prediction, self.target, self.X, self.offers = prediction, target, X, offers
+        self.asked: set[Response] = set()
         if target.classes is not None:
             self.classes_ = np.array(target.classes, dtype=target.given.dtype)
 
@@ -43,55 +46,94 @@ class _Replay(BaseEstimator):
         tags.estimator_type = "regressor" if self.target.classes is None else "classifier"
         return tags
 
+    def _recall(self, X: Any, response: Response) -> Floats:
+        if X is not self.X:
+            raise InputError("A scorer must predict on the very X that it is given.")
+        self.asked.add(response)
+        return self.prediction
+
     def predict(self, X: Any) -> Any:
         if self.target.classes is None:
-            return self.prediction.reshape(self.target.given.shape)
-        self.asked = "label"
-        return self.classes_[per_class(self.prediction, len(self.classes_)).argmax(axis=1)]
+            return self._recall(X, "number").reshape(self.target.given.shape)
+        prediction = self._recall(X, "label")
+        if prediction.shape[1] == 1 and "margin" in self.offers:
+            return self.classes_[(prediction[:, 0] > 0).astype(int)]
+        return self.classes_[per_class(prediction, len(self.classes_)).argmax(axis=1)]
 
+    @available_if(lambda self: "probability" in self.offers)
     def predict_proba(self, X: Any) -> Floats:
-        self.asked = "probability"
-        return per_class(self.prediction, len(self.classes_))
+        return per_class(self._recall(X, "probability"), len(self.classes_))
 
+    @available_if(lambda self: "margin" in self.offers)
     def decision_function(self, X: Any) -> Floats:
-        self.asked = "score"
-        return self.prediction[:, 0] if self.prediction.shape[1] == 1 else self.prediction
+        margins = self._recall(X, "margin")
+        return margins[:, 0] if margins.shape[1] == 1 else margins
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        usual = r2_score if self.target.classes is None else accuracy_score
+        return float(usual(y, self.predict(X), sample_weight=sample_weight))
 
 
 @dataclass(frozen=True)
 class Scorer(Metric):
-    """A scorer that sees only predictions. It says nothing about single rows, so it has no intervals."""
+    """A scorer that is shown predictions, and the table's rows as they were before any change.
+
+    It says nothing about single rows, so it has no intervals.
+    """
 
     scorer: Callable[..., float]
+    table: Table | None = None
 
-    def call(self, model: Any, X: Any, target: Target) -> float:
-        weights = {"sample_weight": target.weight} if target.weighted else {}
-        with refusing(f"The metric {self.name} failed: "):
-            return float(self.scorer(model, X, target.given, **weights))
+    def call(self, model: _Replay) -> float:
+        weights = {"sample_weight": model.target.weight} if model.target.weighted else {}
+        try:
+            return float(self.scorer(model, model.X, model.target.given, **weights))
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"The metric {self.name} failed: {error}") from error
 
     def measure(self, prediction: Floats, sample: Sample) -> Estimate:
-        values = np.empty(prediction.shape[:-2])
+        X, values = self.table and self.table.take(sample.rows).data, np.empty(prediction.shape[:-2])
         for index in np.ndindex(values.shape):
-            values[index] = self.call(_Replay(prediction[index], sample.target), None, sample.target)
+            values[index] = self.call(_Replay(prediction[index], sample.target, X, [self.response]))
         return Estimate(values, np.full((*values.shape, sample.n_rows), np.nan))
 
 
-def read_metrics(metric: Any, target: Target, default: Metric | None = None) -> list[Metric]:
+def _as_list(metric: Any) -> list[Any]:
+    return list(metric) if isinstance(metric, list | tuple) else [metric]
+
+
+def asks_for_classes(metric: Any) -> bool:
+    return any(
+        one in METRICS and METRICS[one].response != "number"
+        for one in _as_list(metric)
+        if isinstance(one, str)
+    )
+
+
+def read_metrics(
+    metric: Any,
+    target: Target,
+    table: Table | None = None,
+    default: Metric | None = None,
+    has_probabilities: bool = True,
+) -> list[Metric]:
     """The metrics asked for, each checked against the target."""
     if metric is None:
         return [default or (MSE if target.classes is None else BRIER)]
-    wanted = list(metric) if isinstance(metric, Iterable) and not isinstance(metric, str) else [metric]
-    metrics = [_read_metric(one, target) for one in wanted]
+    metrics = [
+        _read_metric(one, target, partial(_probe, target, table, has_probabilities))
+        for one in _as_list(metric)
+    ]
     if not metrics or len({one.name for one in metrics}) < len(metrics):
         raise InputError(f"metric must list at least one metric, and none twice, not {metric!r}.")
     return metrics
 
 
-def _read_metric(metric: Any, target: Target) -> Metric:
+def _read_metric(metric: Any, target: Target, probe: Callable[[str, Any], Scorer]) -> Metric:
     if str(getattr(metric, "__module__", "")).startswith("sklearn."):
         metric = _FUNCTIONS.get(getattr(metric, "__name__", ""), metric)
     if callable(metric):
-        return _probe(getattr(metric, "__name__", repr(metric)), _as_scorer(metric), target)
+        return probe(getattr(metric, "__name__", repr(metric)), _as_scorer(metric))
     if not isinstance(metric, str) or (metric not in METRICS and metric not in get_scorer_names()):
         hint = "".join(
             f" Did you mean {name!r}?" for name in nearest(metric, [*METRICS, *get_scorer_names()])
@@ -102,7 +144,7 @@ def _read_metric(metric: Any, target: Target) -> Metric:
             "a scikit-learn scorer or its name, or a function of (y_true, y_pred)."
         )
     if metric not in METRICS:
-        return _probe(metric, get_scorer(metric), target)
+        return probe(metric, get_scorer(metric))
     found = METRICS[metric]
     if (found.response == "number") != (target.classes is None):
         has, needs = ("numbers", "classes") if target.classes is None else ("classes", "numbers")
@@ -130,12 +172,24 @@ def _as_scorer(function: Callable[..., float]) -> Callable[..., float]:
     return make_scorer(function) if n_required == 2 else function
 
 
-def _probe(name: str, scorer: Callable[..., float], target: Target) -> Scorer:
+def _probe(target: Target, table: Table | None, has_probabilities: bool, name: str, scorer: Any) -> Scorer:
     """Find what a scorer asks for and which way it points, by showing it right and wrong predictions."""
-    trial = Scorer(name, "number", True, False, scorer)
-    right = _Replay(target.ideal, target)
-    wrong = _Replay(np.random.default_rng(0).permutation(target.ideal), target)
-    best, worse = trial.call(right, None, target), trial.call(wrong, None, target)
-    return replace(
-        trial, response=right.asked, higher_is_better=best >= worse, is_loss=abs(best) < 1e-9 * abs(worse)
-    )
+    trial, X = Scorer(name, "number", True, False, scorer, table), table and table.data
+    mixed_up = np.random.default_rng(0).permutation(target.ideal)
+
+    def shown(offered: Response) -> Scorer:
+        shift = 0.5 if offered == "margin" and target.classes else 0
+        right, wrong = (_Replay(values - shift, target, X, [offered]) for values in (target.ideal, mixed_up))
+        best, worse = trial.call(right), trial.call(wrong)
+        response = offered if offered in right.asked else "label" if target.classes else "number"
+        return replace(
+            trial, response=response, higher_is_better=best >= worse, is_loss=abs(best) < 1e-9 * abs(worse)
+        )
+
+    try:
+        return shown("probability" if has_probabilities else "margin")
+    except InputError as first:
+        try:
+            return shown("margin" if has_probabilities else "probability")
+        except InputError:
+            raise first from first.__cause__

@@ -1,11 +1,13 @@
 """An ensemble laid out over one table's rows, ready for the kernels that walk it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from varimp.arrays import Flags, Floats, Ints, frozen
+from varimp.kernels import rewalk
 from varimp.kernels.curves import WALKER, Columns, Pieces, Scratch, trace_curves
 from varimp.kernels.layout import NODE, NONE, REGION, Layout, Source, lay_out, rank_thresholds
 from varimp.kernels.predict import sum_leaves
@@ -14,6 +16,7 @@ from varimp.trees.ensemble import Ensemble
 from varimp.work import Workers, blocks
 
 WALKS_PER_JOB = 2**17
+REWALKED_ROWS = 128
 PIECES_PER_BATCH = 2**15  # few enough that a batch stays in the processor's cache
 
 
@@ -32,15 +35,23 @@ class Walk:
         """(rows, columns)"""
         return self.slots[:, : 2 * len(self.used) : 2]
 
-    @property
+    @cached_property
     def step_column(self) -> Ints:
         return np.repeat(np.arange(len(self.used), dtype=np.uint32), np.diff(self.first_step))
 
+    @property
+    def n_trees(self) -> int:
+        return len(self.layout.roots)
+
+    def only(self, tree: int) -> "Walk":
+        """One tree of a forest, over the same rows."""
+        return replace(self, layout=self.layout._replace(roots=self.layout.roots[tree : tree + 1]))
+
     def row_blocks(self, n_rows: int) -> list[slice]:
-        return blocks(n_rows, min(max(WALKS_PER_JOB // max(self.ensemble.n_trees, 1), 32), 1024))
+        return blocks(n_rows, min(max(WALKS_PER_JOB // max(self.n_trees, 1), 32), 1024))
 
     def voters(self, n_rows: int, voters: Flags | None) -> Flags:
-        return frozen(np.ones((n_rows, self.ensemble.n_trees), bool) if voters is None else voters)
+        return frozen(np.ones((n_rows, self.n_trees), bool) if voters is None else voters)
 
     def sums(self, rows: Ints, workers: Workers, voters: Flags | None = None) -> Floats:
         """The rows' sums of leaves, over all trees or those marked in `voters` (rows, trees)."""
@@ -57,6 +68,37 @@ class Walk:
 
     def predict(self, workers: Workers) -> Floats:
         return self.ensemble.finish(self.sums(np.arange(len(self.slots)), workers), self.ensemble.n_trees)
+
+    def swap_changes(
+        self, rows: Ints, voters: Flags, donors: Ints, units: Sequence[Sequence[int]], workers: Workers
+    ) -> Floats:
+        """(units, repeats, rows, outputs): how the sums move when a unit's columns are the donor's.
+
+        `donors` is (repeats, rows). No two units share a column.
+        """
+        unit_of = np.full((self.slots.shape[1] // 2, 2), len(units), np.uint32)
+        for unit, columns in enumerate(units):
+            unit_of[list(columns)] = unit
+        changes = np.empty((len(units), len(donors), len(rows), self.ensemble.n_outputs))
+
+        def walk_block(block: slice) -> None:
+            own, theirs = rows[block].astype(np.uint32), np.ascontiguousarray(donors[:, block].T, np.uint32)
+            n_cells = len(own) * len(units) * len(donors)
+            scratch = rewalk.Scratch(
+                at=np.empty(len(own), np.uint32),
+                active=np.empty(len(own) + 1, np.uint32),
+                left_in=np.full(n_cells, NONE, np.int32),
+                walkers=np.empty(n_cells + 1, rewalk.WALKER),
+                moving=np.empty(n_cells + 1, np.uint32),
+            )
+            found = np.zeros((n_cells, changes.shape[-1]))
+            swaps = rewalk.Swaps(self.slots, own, theirs, unit_of.ravel(), len(units))
+            rewalk.rewalk(self.layout, swaps, voters[block], scratch, found)
+            by_row = found.reshape(len(own), *changes.shape[:2], changes.shape[-1])
+            changes[:, :, block] = by_row.transpose(1, 2, 0, 3)
+
+        list(workers.map(walk_block, blocks(len(rows), REWALKED_ROWS), "Permuting"))
+        return changes
 
     def curves(
         self, rows: Ints, voters: Flags, sums: Floats, measured: Ints

@@ -3,23 +3,13 @@
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-import numpy as np
-from sklearn.base import is_classifier
-
-from varimp.errors import InputError
-from varimp.forest.estimators import Forest
-from varimp.methods.contrast import BATCH_CELLS, Contrast
-from varimp.methods.permutation.all_pairs import AllPairs
+from varimp.methods.permutation.routes import permute
+from varimp.methods.permutation.trials import Oob, set_up
+from varimp.models.folds import read_design
 from varimp.results.importance import Form, Importance
-from varimp.stats.estimate import sample_of
-from varimp.stats.inference import PERMUTATION_OVERLAP
-from varimp.stats.metrics import MeanMetric
-from varimp.stats.scorers import read_metrics
-from varimp.tables.groups import units_of
+from varimp.tables.groups import Groups, units_of
 from varimp.tables.table import as_table
-from varimp.tables.target import as_target
-from varimp.trees.walk import walk_over
-from varimp.work import Workers, blocks
+from varimp.work import Seed, Workers, seed_from
 
 
 def permutation(
@@ -28,38 +18,50 @@ def permutation(
     y: Any,
     *,
     metric: Any = None,
+    groups: Groups | None = None,
     features: Iterable[Hashable] | None = None,
-    oob: bool | None = None,
-    sample_weight: Any = None,
+    n_repeats: int | None = None,
     form: Form = "difference",
+    sample_weight: Any = None,
+    oob: Oob = None,
+    cv: Any = None,
+    cv_groups: Any = None,
+    time: Any = None,
+    gap: int = 0,
     n_jobs: int | None = None,
+    random_state: Seed = None,
     progress: bool = True,
 ) -> Importance:
-    """How much worse the model does when a column's values are dealt to the rows at random."""
-    if not isinstance(model, Forest) or not hasattr(model, "ensemble_"):
-        raise InputError("permutation needs a fitted ForestClassifier or ForestRegressor.")
-    table, ensemble, workers = as_table(X), model.ensemble_, Workers(n_jobs, progress)
-    classes = model.classes_.tolist() if is_classifier(model) else None
-    target = as_target(y, len(table), classify=bool(classes), classes=classes, sample_weight=sample_weight)
-    metrics = [one for one in read_metrics(metric, target) if isinstance(one, MeanMetric)]
-    units = units_of(table.names, None, features)
-    voters = None if oob is False else model.out_of_bag(table, target)
-    if oob and voters is None:
-        raise InputError("oob needs the rows that the model was trained on, in the same order.")
-    walk = walk_over(ensemble, table)
-    contrast = Contrast(
-        "permutation", tuple(units), metrics, form, target, 0 if voters is None else PERMUTATION_OVERLAP
+    """How much worse the model does when a column's values are dealt to the rows at random.
+
+    For a tree model and a metric that is a mean over rows the result is exact: the mean over all pairs
+    of a row and a donor, with no shuffle noise. The result's `route` says how it was computed.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator, pipeline or booster, the path of a saved booster, or a function of X.
+    X, y
+        Rows that the model wasn't trained on, or a bagged model's own training rows.
+    n_repeats : int, optional
+        A number of shuffles. By default the result is exact where it can be, and otherwise uses 5.
+    oob : None, True, False or "per_tree"
+        By default, out of bag if these are provably a bagged model's training rows.
+    cv : int, splitter or iterable of splits, optional
+        Fit the model to each fold, and score it on the rows held out.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.ensemble import RandomForestRegressor
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> result = permutation(RandomForestRegressor(random_state=0).fit(X, y), X, y)
+    >>> result.route, result.to_frame()["direction"]["bmi"]
+    ('exact', 'raises')
+    """
+    design, table = read_design(as_table(X), time, gap, cv_groups)
+    seed, workers = seed_from(random_state), Workers(n_jobs, progress)
+    setup = set_up(model, table, y, metric, sample_weight, cv, design, oob, seed, workers)
+    return permute(
+        setup, units_of(setup.fitted.names, groups, features), n_repeats, form, design, seed, workers
     )
-    voters = walk.voters(len(table), voters)
-    rows = np.flatnonzero(voters.any(axis=1))
-    _, positions, columns = np.intersect1d(
-        [unit[0] for unit in units.values()], walk.used, return_indices=True
-    )
-    batches = (
-        (
-            positions[part],
-            [AllPairs(walk, sample_of(target, rows), voters[rows], columns[part], metrics, workers)],
-        )
-        for part in blocks(max(len(columns), 1), BATCH_CELLS // len(table))
-    )
-    return contrast.importance(batches, [])

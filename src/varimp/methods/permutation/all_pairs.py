@@ -4,79 +4,116 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from varimp.arrays import Flags, Floats, Ints
-from varimp.kernels.tally import Donors, tally_losses
+from varimp.arrays import Floats, Ints
+from varimp.kernels.tally import Donors, tally_losses, tally_moves
 from varimp.methods.contrast import Scores, rows_of
+from varimp.methods.permutation.predictors import TreePredictor
 from varimp.stats.estimate import Estimate, Sample
 from varimp.stats.metrics import MeanMetric, Metric
-from varimp.trees.walk import Walk
-from varimp.work import Workers
 
 
 class AllPairs:
-    """The sample's rows receive each of the walk's `columns` from every row of the table in turn."""
+    """The sample's rows receive each unit from every row of the table in turn.
+
+    Each unit reaches the trees as at most one column, and no two as the same one.
+    """
 
     def __init__(
         self,
-        walk: Walk,
+        predictor: TreePredictor,
         sample: Sample,
-        voters: Flags,
-        columns: Ints,
+        units: Sequence[Sequence[int]],
         metrics: Sequence[MeanMetric],
-        workers: Workers,
     ) -> None:
-        self.sample, self._walk, self._columns, self._metrics = sample, walk, columns, list(metrics)
-        self._voters, self._n_voters = voters, np.count_nonzero(voters, axis=1)[:, None]
-        self._sums = walk.sums(sample.rows, workers, voters)
-        own_prediction = walk.ensemble.finish(self._sums, self._n_voters)
-        target = sample.target
-        self._own_loss = [metric.losses(own_prediction, target.ideal) for metric in metrics]
+        self.sample, self._predictor, self._metrics = sample, predictor, list(metrics)
+        walk, target = predictor.trees.walk, sample.target
+        reached = [predictor.columns_of(unit) for unit in units]
+        self._places = np.flatnonzero([len(columns) for columns in reached])
+        self._columns = np.array([columns[0] for columns in reached if columns], np.intp)
+        self._own = np.ascontiguousarray(predictor.own("number"))
+        self._own_loss = [metric.losses(self._own, target.ideal) for metric in metrics]
         self._weight = [metric.weights(target) for metric in metrics]
         self._stratum = np.zeros(len(target), np.intp) if target.classes is None else target.codes
 
-        self._donor_steps = walk.steps[:, columns].T
-        n_steps = int(walk.first_step[-1])
-        shares = np.cumsum(np.bincount(self._donor_steps.ravel(), minlength=n_steps)) / sample.n_rows
-        place = np.zeros(len(walk.used), np.uint32)
-        place[columns] = np.arange(len(columns))
-        self._donors = Donors(place[walk.step_column], np.append(0, shares))
+        self._steps = np.zeros((sample.n_rows, len(units)), np.int32)
+        self._steps[:, self._places] = walk.steps[:, self._columns]
+        counts = np.bincount(self._steps[:, self._places].ravel(), minlength=walk.first_step[-1])
+        place_of, missing_step = np.zeros(len(walk.used), np.uint32), np.zeros(len(units), np.uint32)
+        place_of[self._columns], missing_step[self._places] = (
+            self._places,
+            walk.first_step[self._columns + 1] - 2,
+        )
+        self._donors = Donors(
+            place_of[walk.step_column], np.append(0, np.cumsum(counts) / sample.n_rows), missing_step
+        )
 
-        self._received = np.zeros((len(metrics), len(target), len(columns)))
-        given = np.zeros((len(metrics), len(target.classes or [None]), n_steps))
-        for part in workers.map(self._tally, walk.row_blocks(len(target)), "Permuting"):
-            given += part
-        self._given = given
+        self._received = np.zeros((len(metrics), len(target), len(units)))
+        self._given, self._moves = self._new_totals()
+        for given, moves in predictor.workers.map(self._tally, walk.row_blocks(len(target)), "Permuting"):
+            self._given += given
+            self._moves += moves
 
-    def _tally(self, block: slice) -> Floats:
-        target, walk = self.sample.target.take(block), self._walk
-        given = np.zeros((len(self._metrics), len(target.classes or [None]), walk.first_step[-1]))
-        for rows, pieces in walk.curves(
-            self.sample.rows[block], self._voters[block], self._sums[block], self._columns
-        ):
-            n_voters = self._n_voters[block][rows].repeat(pieces.per_row, axis=0)
-            prediction = walk.ensemble.finish(pieces.sums, n_voters)
+    def _new_totals(self) -> tuple[Floats, Floats]:
+        n_strata, n_steps = len(self.sample.target.classes or [None]), len(self._donors.column)
+        return np.zeros((len(self._metrics), n_strata, n_steps)), np.zeros(
+            (self._steps.shape[1], self._own.shape[1], 2)
+        )
+
+    def _tally(self, block: slice) -> tuple[Floats, Floats]:
+        predictor, target, (given, moves) = self._predictor, self.sample.target, self._new_totals()
+        walk, ensemble = predictor.trees.walk, predictor.trees.walk.ensemble
+        curves = walk.curves(
+            predictor.rows[block], predictor.voters[block], predictor.sums[block], self._columns
+        )
+        for part, pieces in curves:
+            rows = slice(block.start + part.start, block.start + part.stop)
+            n_voters = predictor.n_voters[rows].repeat(pieces.per_row, axis=0) if ensemble.average else None
+            prediction = np.ascontiguousarray(ensemble.finish(pieces.sums, n_voters))
             ideal = target.ideal[rows].repeat(pieces.per_row, axis=0)
-            stratum = self._stratum[block][rows]
             for index, metric in enumerate(self._metrics):
-                per_row = (self._own_loss[index], self._weight[index], self._received[index])
-                own_loss, weight, received = (array[block][rows] for array in per_row)
+                own_loss, weight, received = (
+                    self._own_loss[index][rows],
+                    self._weight[index][rows],
+                    self._received[index, rows],
+                )
                 loss = metric.losses(prediction, ideal)
-                tally_losses(pieces, self._donors, loss, own_loss, weight, stratum, received, given[index])
-        return given
+                tally_losses(
+                    pieces, self._donors, loss, own_loss, weight, self._stratum[rows], received, given[index]
+                )
+            own_steps = self._steps[predictor.rows[rows]]
+            tally_moves(
+                pieces, self._donors, prediction, self._own[rows], own_steps, target.weight[rows], moves
+            )
+        return given, moves
 
     def scores(self, metric: Metric, label: int | None) -> Scores:
         assert isinstance(metric, MeanMetric)
         index, rows = self._metrics.index(metric), rows_of(self.sample, label)
-        sample, weight = self.sample.take(rows), self._weight[index][rows]
+        sample, first_step = self.sample.take(rows), self._predictor.trees.walk.first_step
         own = metric.mean(self._own_loss[index][rows], sample)
         rise = metric.mean(self._received[index][rows].T, sample)
 
         # Each row is also a donor, and moves the result in that role too.
         given = self._given[index].sum(axis=0) if label is None else self._given[index, label]
-        as_donor = np.zeros(self._donor_steps.shape)
-        for place, column in enumerate(self._columns):
-            first, end = self._walk.first_step[column : column + 2]
-            caused = np.cumsum(given[first:end])[self._donor_steps[place] - first] / weight.sum()
+        as_donor, total_weight = np.zeros(rise.influence.shape), self._weight[index][rows].sum()
+        for place, column in zip(self._places, self._columns, strict=True):
+            first, end = first_step[column : column + 2]
+            caused = np.cumsum(given[first:end])[self._steps[:, place] - first] / total_weight
             as_donor[place] = (caused - rise.value[place]) / sample.n_rows
         permuted = own + rise + Estimate(0.0, as_donor)
         return Scores(metric.finish(own, sample), metric.finish(permuted, sample))
+
+    def moves(self, keys: Sequence[Floats | None]) -> Floats:
+        """(units, outputs, 2): how far predictions move with each unit's `order_key`, and in either direction."""
+        moves = self._moves.copy()
+        for place, key in enumerate(keys):
+            orientation = 0 if key is None else _orientation(key, self._steps[:, place])
+            moves[place] *= (orientation, abs(orientation))
+        return moves
+
+
+def _orientation(key: Floats, steps: Ints) -> int:
+    """1 if the steps rise with the key and -1 if they fall. A transformer may have made them do neither."""
+    known = np.flatnonzero(~np.isnan(key))
+    rises = np.diff(steps[known[np.argsort(key[known])]])
+    return int((rises > 0).any()) - int((rises < 0).any())

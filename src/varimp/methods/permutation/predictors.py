@@ -1,0 +1,114 @@
+"""Predictions for rows whose columns are swapped: by walking the trees, or by calling the model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from varimp.arrays import Flags, Floats, Ints
+from varimp.errors import InputError, listing
+from varimp.models.bagging import member_mean
+from varimp.models.fitted import Fitted
+from varimp.models.trees import Trees, transformed
+from varimp.stats.metrics import Response
+from varimp.tables.swapping import Swaps
+from varimp.tables.table import Table
+from varimp.work import Workers, blocks
+
+CELLS_PER_CALL = 2**22
+ROWS_PER_CALL = 2**15
+
+
+@dataclass(frozen=True, eq=False)
+class TreePredictor:
+    """`voters` (rows, trees) says which trees predict each of the table's `rows`."""
+
+    trees: Trees
+    rows: Ints
+    voters: Flags
+    workers: Workers
+
+    @cached_property
+    def sums(self) -> Floats:
+        return self.trees.walk.sums(self.rows, self.workers, self.voters)
+
+    @cached_property
+    def n_voters(self) -> Ints:
+        return np.asarray(np.count_nonzero(self.voters, axis=1))[:, None]
+
+    def columns_of(self, inputs: Sequence[int]) -> list[int]:
+        """The walk's columns that come from these inputs of the model."""
+        return [column for position in inputs for column in self.trees.columns_by_input.get(position, ())]
+
+    def own(self, response: Response) -> Floats:
+        return self.trees.walk.ensemble.finish(self.sums, self.n_voters)
+
+    def swapped(self, units: Sequence[Sequence[int]], donors: Ints, response: Response) -> Floats:
+        """(units, repeats, rows, outputs), for donors (repeats, rows)."""
+        walk, columns = self.trees.walk, [self.columns_of(unit) for unit in units]
+        sums = walk.swap_changes(self.rows, self.voters, donors, columns, self.workers) + self.sums
+        n_voters = np.tile(self.n_voters, (len(units) * len(donors), 1))
+        prediction = walk.ensemble.finish(sums.reshape(-1, sums.shape[-1]), n_voters)
+        return prediction.reshape(*sums.shape[:-1], prediction.shape[-1])
+
+
+class ModelPredictor:
+    """With `voters`, each row is predicted by those members of a bagged model."""
+
+    def __init__(self, fitted: Fitted, rows: Ints, voters: Flags | None, workers: Workers) -> None:
+        self.fitted, self.rows, self.voters, self.workers = fitted, rows, voters, workers
+        self._own: dict[Response, Floats] = {}
+        table = fitted.inputs
+        width = table.data.nnz / len(table) + 1 if table.kind == "sparse" else len(table.names)
+        self._rows_per_call = max(min(int(CELLS_PER_CALL / width), ROWS_PER_CALL), 1)
+
+    def own(self, response: Response) -> Floats:
+        if response not in self._own:
+            places, table = np.arange(len(self.rows)), self.fitted.inputs
+            parts = blocks(len(places), self._rows_per_call)
+            self._own[response] = np.concatenate(
+                [self._predict(table.take(self.rows[part]), places[part], response, ()) for part in parts]
+            )
+        return self._own[response]
+
+    def swapped(self, units: Sequence[Sequence[int]], donors: Ints, response: Response) -> Floats:
+        """(units, repeats, rows, outputs), for donors (repeats, rows). One call serves all repeats."""
+        own, n_repeats = self.own(response), len(donors)
+        predictions = np.empty((len(units), n_repeats, *own.shape))
+        parts = blocks(len(own), self._rows_per_call // n_repeats)
+        with self.workers.bar("Permuting", len(parts) * len(units)) as advance:
+            for part in parts:
+                places = np.tile(np.arange(len(own))[part], n_repeats)
+                swaps, unchanged = (
+                    Swaps(self.fitted.inputs, self.rows[places], donors[:, part].ravel()),
+                    own[places],
+                )
+                for position, columns in enumerate(units):
+                    prediction = unchanged.copy()
+                    with swaps.of(columns) as (changed, rows):
+                        if len(rows):
+                            prediction[changed] = self._predict(rows, places[changed], response, columns)
+                    predictions[position, :, part] = prediction.reshape(n_repeats, -1, own.shape[1])
+                    advance()
+        return predictions
+
+    def _predict(self, rows: Table, places: Ints, response: Response, columns: Sequence[int]) -> Floats:
+        when = f" with {listing(rows.names[column] for column in columns)} shuffled" if len(columns) else ""
+        try:
+            if self.voters is None:
+                prediction = self.fitted.predict(rows, response)
+            else:
+                prediction = member_mean(
+                    self.fitted.final, transformed(self.fitted, rows), self.voters[places]
+                )
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"The model failed to predict{when}: {error}") from error
+        if not np.isfinite(prediction).all():
+            raise InputError(f"The model predicted NaN or infinity{when}.")
+        return prediction
+
+
+Predictor = TreePredictor | ModelPredictor

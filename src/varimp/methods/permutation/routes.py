@@ -1,0 +1,107 @@
+"""Choose how to permute, and run every trial that way."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from varimp.arrays import Ints
+from varimp.errors import InputError, whole_number
+from varimp.methods.contrast import BATCH_CELLS, Contrast, Fold
+from varimp.methods.permutation.all_pairs import AllPairs
+from varimp.methods.permutation.directions import order_key, with_directions
+from varimp.methods.permutation.predictors import Predictor, TreePredictor
+from varimp.methods.permutation.shuffles import Shuffles
+from varimp.methods.permutation.trials import Setup
+from varimp.models.folds import Design
+from varimp.results.importance import Form, Importance
+from varimp.stats.estimate import sample_of
+from varimp.stats.inference import PERMUTATION_OVERLAP
+from varimp.stats.metrics import MeanMetric
+from varimp.tables.groups import Units
+from varimp.work import Workers, blocks
+
+DEFAULT_REPEATS = 5
+
+
+def permute(
+    setup: Setup, units: Units, n_repeats: int | None, form: Form, design: Design, seed: int, workers: Workers
+) -> Importance:
+    target, table = setup.target, setup.fitted.inputs
+    overlap = PERMUTATION_OVERLAP * setup.shared_training
+    contrast = Contrast("permutation", tuple(units), setup.metrics, form, target, overlap, design.clusters)
+    place = {position: index for index, position in enumerate(setup.fitted.positions)}
+    inputs = [[place[position] for position in unit if position in place] for unit in units.values()]
+    predictors = [trial.predictor(workers) for trial in setup.trials]
+    _check_predictions(predictors[0], setup)
+
+    on_trees = [predictor for predictor in predictors if isinstance(predictor, TreePredictor)]
+    means = [metric for metric in setup.metrics if isinstance(metric, MeanMetric)]
+    only_trees = len(on_trees) == len(predictors)
+    # Per-tree trials share one layout, so one of them speaks for all.
+    distinct = on_trees[:1] if setup.sampled_by == "tree" else on_trees
+    widths = [
+        max(len(one.columns_of(unit)) for one in distinct) if only_trees else len(unit) for unit in inputs
+    ]
+    exact = only_trees and n_repeats is None and len(means) == len(setup.metrics) and max(widths) <= 1
+    n_repeats = (
+        0 if exact else DEFAULT_REPEATS if n_repeats is None else whole_number("n_repeats", n_repeats, 1)
+    )
+    rng = np.random.default_rng(seed)
+    donors = np.array([rng.permutation(len(target)) for _ in range(n_repeats)])
+    moves = np.zeros((len(units), target.ideal.shape[1], 2))
+
+    def folds(positions: Ints) -> Iterator[Fold]:
+        batch = [inputs[position] for position in positions]
+        keys = [order_key(table.column(unit[0])) if len(unit) == 1 else None for unit in batch]
+        for predictor in predictors:
+            sample = sample_of(target, predictor.rows)
+            fold: AllPairs | Shuffles
+            if exact and isinstance(predictor, TreePredictor):
+                fold = AllPairs(predictor, sample, batch, means)
+            else:
+                fold = Shuffles(predictor, sample, batch, donors[:, predictor.rows], setup.metrics)
+            moves[positions] += fold.moves(keys)
+            yield fold
+
+    cells_per_unit = len(target) * max(n_repeats, len(setup.metrics)) * target.ideal.shape[1]
+    batches = _disjoint_batches(inputs, np.flatnonzero(widths), BATCH_CELLS // cells_per_unit)
+    route = "exact" if exact else "tree shuffles" if only_trees else "model shuffles"
+    how = {
+        "exact": "Exact: the mean over all pairs of a row and a donor.",
+        "tree shuffles": f"{n_repeats} shuffles per column, walked on the trees.",
+        "model shuffles": f"{n_repeats} shuffles per column, through the model's own predict.",
+    }
+    result = contrast.importance(
+        ((positions, folds(positions)) for positions in batches),
+        [how[route], *setup.notes],
+        route=route,
+        sampled_by=setup.sampled_by or (None if exact else "repeat"),
+    )
+    return with_directions(result, moves)
+
+
+def _disjoint_batches(units: Sequence[Sequence[int]], wanted: Ints, size: int) -> Iterator[Ints]:
+    """Batches of the wanted positions in which no two units share a column. There is at least one."""
+    layers: list[tuple[list[int], set[int]]] = [([], set())]
+    for position in wanted.tolist():
+        if all(not taken.isdisjoint(units[position]) for _, taken in layers):
+            layers.append(([], set()))
+        members, taken = next(layer for layer in layers if layer[1].isdisjoint(units[position]))
+        members.append(position)
+        taken.update(units[position])
+    for members, _ in layers:
+        for part in blocks(max(len(members), 1), size):
+            yield np.array(members[part], np.intp)
+
+
+def _check_predictions(predictor: Predictor, setup: Setup) -> None:
+    for metric in setup.metrics:
+        prediction, wanted = predictor.own(metric.response), setup.target.ideal.shape[1]
+        if prediction.shape[1] != wanted:
+            raise InputError(
+                f"The model gives {prediction.shape[1]} values per row, but y calls for {wanted}."
+            )
+        if metric.response == "probability" and not -1e-6 <= prediction.min() <= prediction.max() <= 1 + 1e-6:
+            raise InputError(
+                f"{metric.name} needs probabilities, but the model's aren't within 0 to 1. Try roc_auc."
+            )

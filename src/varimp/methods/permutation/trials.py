@@ -1,0 +1,165 @@
+"""Settle which model predicts which rows: the given model, its out-of-bag members, or one model per fold."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from varimp.arrays import Flags, Ints
+from varimp.errors import InputError
+from varimp.methods.permutation.predictors import ModelPredictor, Predictor, TreePredictor
+from varimp.models.bagging import is_bagged, left_out
+from varimp.models.fitted import Fitted
+from varimp.models.folds import Design, cross_fitted
+from varimp.models.refitting import fit_folds, target_for
+from varimp.models.trees import Trees, transformed, trees_over
+from varimp.models.wrappers import is_fitted
+from varimp.stats.metrics import ACCURACY, ROC_AUC, Metric
+from varimp.stats.scorers import asks_for_classes, read_metrics
+from varimp.tables.table import Table
+from varimp.tables.target import Target
+from varimp.work import Workers
+
+Oob = bool | Literal["per_tree"] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One model and the rows that it is scored on."""
+
+    fitted: Fitted
+    trees: Trees | None
+    rows: Ints
+    voters: Flags | None = None  # (rows, members), out of bag
+
+    def predictor(self, workers: Workers) -> Predictor:
+        if self.trees is None:
+            return ModelPredictor(self.fitted, self.rows, self.voters, workers)
+        return TreePredictor(
+            self.trees, self.rows, self.trees.walk.voters(len(self.rows), self.voters), workers
+        )
+
+    def per_member(self) -> Iterator["Trial"]:
+        assert self.voters is not None
+        for member in np.flatnonzero(self.voters.any(axis=0)).tolist():
+            rows = self.rows[self.voters[:, member]]
+            if self.trees:
+                yield Trial(self.fitted, replace(self.trees, walk=self.trees.walk.only(member)), rows)
+            else:
+                alone = np.arange(self.voters.shape[1]) == member
+                yield Trial(self.fitted, None, rows, np.broadcast_to(alone, (len(rows), len(alone))))
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    trials: Sequence[Trial]
+    target: Target
+    metrics: Sequence[Metric]
+    shared_training: bool  # whether the scored rows also trained the models that score the others
+    sampled_by: Literal["fold", "tree"] | None
+    notes: Sequence[str]
+
+    @property
+    def fitted(self) -> Fitted:
+        return self.trials[0].fitted
+
+
+def set_up(
+    model: Any,
+    table: Table,
+    y: Any,
+    metric: Any,
+    sample_weight: Any,
+    cv: Any,
+    design: Design,
+    oob: Oob,
+    seed: int,
+    workers: Workers,
+) -> Setup:
+    if oob not in (None, True, False, "per_tree"):
+        raise InputError(f"oob must be None, True, False or 'per_tree', not {oob!r}.")
+    if oob and (cv is not None or not design.independent):
+        raise InputError("oob can't be combined with cv, time or cv_groups: out-of-bag rows ignore them.")
+    if cv is None and (design.independent or is_fitted(model)):
+        setup = _as_fitted(Fitted(model, table), y, metric, sample_weight, oob)
+        if design.independent or not setup.shared_training:
+            return setup
+    target = target_for(model, y, len(table), sample_weight)
+    splits = design.splits(cv, table, target, seed)
+    folds = [Fitted(one, table) for one in fit_folds(model, table, target, splits, seed, workers)]
+    target, notes = folds[0].read_target(y, sample_weight, False)
+    metrics = metrics_for(folds[0], metric, target, notes)
+    trials = [
+        Trial(one, _trees(one, metrics, notes), _weighed(test, target))
+        for one, (_, test) in zip(folds, splits, strict=True)
+    ]
+    notes.insert(0, f"The model was fitted to each of {len(splits)} folds and scored on the rows held out.")
+    return Setup(trials, target, metrics, cross_fitted(splits), "fold", notes)
+
+
+def _as_fitted(fitted: Fitted, y: Any, metric: Any, sample_weight: Any, oob: Oob) -> Setup:
+    target, notes = fitted.read_target(y, sample_weight, asks_for_classes(metric))
+    metrics = metrics_for(fitted, metric, target, notes)
+    trees, voters = _trees(fitted, metrics, notes), None
+    if oob is not False and is_bagged(fitted):
+        voters = left_out(fitted, trees.table if trees else transformed(fitted, fitted.inputs), target)
+    if voters is None:
+        if oob:
+            raise InputError(
+                "oob needs a bagged model and the rows that it was trained on, in the same order, and these "
+                "can't be shown to be. Bagging of models other than trees must be fitted with oob_score=True."
+            )
+        notes.insert(
+            0, "Scored on the given rows. If the model was trained on them, noise will look important."
+        )
+        return Setup(
+            [Trial(fitted, trees, _weighed(np.arange(len(target)), target))],
+            target,
+            metrics,
+            False,
+            None,
+            notes,
+        )
+    rows = _weighed(np.flatnonzero(voters.any(axis=1)), target)
+    if not len(rows):
+        raise InputError("No row was left out of any tree, so none can be scored. Use more rows or trees.")
+    pooled, per_tree = Trial(fitted, trees, rows, voters[rows]), oob == "per_tree"
+    notes.insert(
+        0, f"These are the training rows, so they are scored out of bag{', tree by tree' * per_tree}."
+    )
+    return Setup(
+        list(pooled.per_member()) if per_tree else [pooled],
+        target,
+        metrics,
+        True,
+        "tree" if per_tree else None,
+        notes,
+    )
+
+
+def _weighed(rows: Ints, target: Target) -> Ints:
+    return rows[target.weight[rows] > 0]
+
+
+def metrics_for(fitted: Fitted, metric: Any, target: Target, notes: list[str]) -> list[Metric]:
+    """The metrics, checked against what the model can give."""
+    chances = target.classes is None or fitted.offers("probability")
+    default = None if chances else ROC_AUC if fitted.offers("score") else ACCURACY
+    if default and metric is None:
+        notes.append(f"The model gives no probabilities, so the metric is {default.name}.")
+    metrics = read_metrics(metric, target, fitted.inputs, default, chances)
+    for one in metrics:
+        if not fitted.offers(one.response):
+            raise InputError(f"{one.name} needs each row's {one.response}, which this model doesn't give.")
+    return metrics
+
+
+def _trees(fitted: Fitted, metrics: Sequence[Metric], notes: list[str]) -> Trees | None:
+    needs_margin = fitted.imported and any(metric.response == "margin" for metric in metrics)
+    trees = "the metric reads its decision function" if needs_margin else trees_over(fitted, fitted.inputs)
+    if isinstance(trees, Trees):
+        return trees
+    if trees and (note := f"The model's own predict is used, since {trees}.") not in notes:
+        notes.append(note)
+    return None

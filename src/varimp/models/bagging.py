@@ -1,0 +1,122 @@
+"""Which members of a bagged model left each row out. Only scikit-learn's public attributes are used."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from varimp.arrays import Flags, Floats, Ints
+from varimp.forest.estimators import Forest
+from varimp.models.fitted import Fitted
+from varimp.models.presenting import as_array, as_given
+from varimp.tables.table import Table
+from varimp.tables.target import Target
+from varimp.trees.importers.scikit_learn import BAGGING, FORESTS
+
+CHECKED_TREES = 20
+
+
+def is_bagged(fitted: Fitted) -> bool:
+    model = fitted.final
+    resamples = isinstance(model, (Forest, *BAGGING)) or (isinstance(model, FORESTS) and model.bootstrap)
+    return bool(resamples) and not fitted.altered
+
+
+def left_out(fitted: Fitted, table: Table, target: Target) -> Flags | None:
+    """(rows, members), or None unless `table` provably holds the model's training rows, in order.
+
+    `table` is what the bagged model itself sees, after any transformers.
+    """
+    model = fitted.final
+    if isinstance(model, Forest):
+        return model.out_of_bag(table, target)
+    first_tree = getattr(model.estimators_[0], "tree_", None)
+    if (
+        first_tree is not None
+        and model.bootstrap
+        and isinstance(model, FORESTS)
+        and first_tree.n_node_samples[0] > len(table)
+    ):
+        return None  # Spares drawing all the samples again.
+    samples = model.estimators_samples_
+    if not _could_be_drawn(samples, len(table)):
+        return None
+    absent = np.ones((len(samples), len(table)), bool)
+    for member, drawn in enumerate(samples):
+        absent[member, drawn] = False
+    voters = np.ascontiguousarray(absent.T)
+    same = (
+        _same_leaves(model, table, target, samples)
+        if first_tree is not None
+        else _same_oob(model, table, voters)
+    )
+    return voters if same and voters.any() else None
+
+
+def _could_be_drawn(samples: Sequence[Ints], n_rows: int) -> bool:
+    """Rows past the last one that was ever drawn would be too lucky to have been there."""
+    n_seen = max(drawn.max() for drawn in samples) + 1
+    n_draws = sum(map(len, samples))
+    return bool(n_seen <= n_rows and (len(samples[0]) == n_rows or n_draws * np.log(n_rows / n_seen) < 20))
+
+
+def _matrix(table: Table) -> Any:
+    return as_given(table) if table.kind == "sparse" else as_array(table)
+
+
+def _member_columns(model: Any, member: int, matrix: Any) -> Any:
+    return matrix[:, model.estimators_features_[member]] if isinstance(model, BAGGING) else matrix
+
+
+def _same_leaves(model: Any, table: Table, target: Target, samples: Sequence[Ints]) -> bool:
+    """A tree's own rows fill each leaf with the count that it stored, and span the leaf's value."""
+    matrix = _matrix(table).astype(np.float32)
+    for member, (estimator, drawn) in enumerate(
+        zip(model.estimators_[:CHECKED_TREES], samples, strict=False)
+    ):
+        tree, rows = estimator.tree_, np.flatnonzero(np.bincount(drawn))
+        leaves, is_leaf = (
+            estimator.apply(_member_columns(model, member, matrix[rows])),
+            tree.children_left < 0,
+        )
+        if not np.array_equal(
+            np.bincount(leaves, minlength=tree.node_count)[is_leaf], tree.n_node_samples[is_leaf]
+        ):
+            return False
+        if estimator.monotonic_cst is None and member < 3:
+            y, value = target.values[rows, 0], tree.value[leaves, 0]
+            if value.shape[1] > 1 or target.classes:
+                column = np.searchsorted(estimator.classes_, y) if target.classes else y.astype(int)
+                fits = value[np.arange(len(y)), column.clip(0, value.shape[1] - 1)] > 0
+            else:
+                fits = (tree.n_node_samples[leaves] > 1) | np.isclose(value[:, 0], y)
+            if not fits.all():
+                return False
+    return True
+
+
+def _same_oob(model: Any, table: Table, voters: Flags) -> bool:
+    """Members that aren't trees keep no trace of their rows, so only stored predictions can tell."""
+    stored = getattr(model, "oob_decision_function_", getattr(model, "oob_prediction_", None))
+    rows = np.flatnonzero(voters.any(axis=1))
+    if stored is None or len(stored) != len(table):
+        return False
+    ours = member_mean(model, table.take(rows), voters[rows])
+    return bool(np.allclose(ours, stored[rows].reshape(len(rows), -1)[:, -ours.shape[1] :]))
+
+
+def member_mean(model: Any, table: Table, voters: Flags) -> Floats:
+    """Each row's mean prediction over its own voters."""
+    n_classes, matrix = len(getattr(model, "classes_", ())), _matrix(table)
+    total = np.zeros((len(table), n_classes or getattr(model, "n_outputs_", 1)))
+    for member in np.flatnonzero(voters.any(axis=0)).tolist():
+        rows, estimator = np.flatnonzero(voters[:, member]), model.estimators_[member]
+        seen = _member_columns(model, member, matrix[rows])
+        if not n_classes:
+            total[rows] += estimator.predict(seen).reshape(len(rows), -1)
+        elif hasattr(estimator, "predict_proba"):
+            total[np.ix_(rows, estimator.classes_.astype(int))] += estimator.predict_proba(seen)
+        else:
+            total[rows, estimator.predict(seen).astype(int)] += 1
+    mean: Floats = total / voters.sum(axis=1, keepdims=True)
+    return mean[:, 1:] if n_classes == 2 else mean

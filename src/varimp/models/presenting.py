@@ -1,0 +1,57 @@
+"""The kinds of table that a model may want its rows as."""
+
+import copy
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from varimp.tables.coding import as_codes, is_categorical
+from varimp.tables.table import Table
+
+Form = Callable[[Table], Any]
+
+
+def as_given(rows: Table) -> Any:
+    """The user's own kind."""
+    if rows.kind == "polars":
+        import polars
+
+        return polars.from_pandas(rows.data)
+    if rows.kind == "arrow":
+        import pyarrow
+
+        return pyarrow.Table.from_pandas(rows.data, preserve_index=False)
+    return rows.data.tocsr() if rows.kind == "sparse" else rows.data
+
+
+def as_array(rows: Table) -> Any:
+    if not rows.is_frame:
+        return rows.data.toarray() if rows.kind == "sparse" else rows.data
+    nullable = any(not isinstance(dtype, np.dtype) for dtype in rows.data.dtypes)
+    if nullable and not any(is_categorical(rows.column(position)) for position in range(len(rows.names))):
+        return rows.data.to_numpy(dtype=np.float64, na_value=np.nan)
+    return rows.data.to_numpy()
+
+
+def as_frame(names: Sequence[Hashable] | None, levels: Mapping[int, Sequence[Hashable]]) -> Form:
+    """A pandas frame with the model's own names, and its own levels in the category columns."""
+    labels = None if names is None else pd.Index(names, tupleize_cols=False)
+
+    def convert(rows: Table) -> pd.DataFrame:
+        frame: pd.DataFrame = (
+            rows.data if rows.is_frame else pd.DataFrame(as_array(rows), copy=False).infer_objects()
+        )
+        frame = frame.set_axis(list(rows.names) if labels is None else labels, axis=1)
+        for position, known in levels.items():
+            codes = np.nan_to_num(as_codes(rows.column(position), rows.names[position], known), nan=-1)
+            frame.isetitem(position, pd.Categorical.from_codes(codes.astype(int), pd.Index(known)))
+        return frame
+
+    return convert
+
+
+def as_copy(form: Form) -> Form:
+    """For a model that writes to its input."""
+    return lambda rows: copy.deepcopy(form(rows))

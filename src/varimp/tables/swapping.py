@@ -1,0 +1,91 @@
+"""Rows with some of their columns taken from other rows."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from varimp.arrays import Flags, Ints
+from varimp.tables.table import Table
+
+# With more of the rows changed than this, overwriting a column beats copying just those rows.
+MOSTLY = 0.6
+
+
+class Swaps:
+    """Pairs of a receiver and a donor among a table's rows."""
+
+    def __init__(self, table: Table, receivers: Ints, donors: Ints) -> None:
+        self.table, self.receivers, self.donors = table, receivers, donors
+        dtypes = set(table.data.dtypes) if table.is_frame else {table.data.dtype}
+        self._one_dtype = table.kind != "sparse" and len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype)
+
+    @contextmanager
+    def of(self, columns: Sequence[int]) -> Iterator[tuple[Ints | slice, Table]]:
+        """The pairs that swapping these columns may change, and their rows. Valid only inside the block."""
+        changed = np.flatnonzero(np.logical_or.reduce([self._differs(column) for column in columns]))
+        if not self._one_dtype or len(changed) < MOSTLY * len(self.receivers):
+            yield changed, self._copied(columns, changed)
+            return
+        own = self._buffer[:, columns]
+        for column in columns:
+            self._buffer[:, column] = np.asarray(self.table.column(column))[self.donors]
+        locked = self._buffer.view()
+        locked.flags.writeable = False  # A model that works in place would spoil the later columns.
+        frame = self.table.is_frame
+        yield (
+            slice(None),
+            replace(
+                self.table,
+                data=pd.DataFrame(locked, None, self.table.data.columns, copy=False) if frame else locked,
+            ),
+        )
+        self._buffer[:, columns] = own
+
+    @cached_property
+    def _buffer(self) -> np.ndarray:
+        return np.array(self.table.take(self.receivers).data, order="F")
+
+    @cached_property
+    def _by_row(self) -> sparse.csr_matrix:
+        return self.table.data.tocsr()  # type: ignore[no-any-return]
+
+    def _differs(self, position: int) -> Flags:
+        column = self.table.column(position, absent=np.nan)
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+            values = np.asarray(column)
+            own, other = values[self.receivers], values[self.donors]
+            both_missing = (own != own) & (other != other)
+            if self.table.kind == "sparse":  # A stored NaN isn't an absent entry.
+                both_missing &= ~np.isnan(self.table.column(position)[[self.receivers, self.donors],]).any(
+                    axis=0
+                )
+            return np.asarray((own != other) & ~both_missing)
+        try:
+            codes = pd.factorize(column)[0]
+        except (TypeError, NotImplementedError):  # lists and the like
+            codes = np.arange(len(column))
+        return np.asarray(codes[self.receivers] != codes[self.donors])
+
+    def _copied(self, columns: Sequence[int], pairs: Ints) -> Table:
+        receivers, donors = self.receivers[pairs], self.donors[pairs]
+        if self.table.kind == "sparse":
+            own, other = self._by_row[receivers].tocoo(), self._by_row[donors].tocoo()
+            kept, given = ~np.isin(own.col, columns), np.isin(other.col, columns)
+            values, rows, places = (
+                np.concatenate([getattr(own, part)[kept], getattr(other, part)[given]])
+                for part in ("data", "row", "col")
+            )
+            return replace(self.table, data=sparse.csr_matrix((values, (rows, places)), own.shape))
+        rows = self.table.take(receivers).data
+        if self.table.is_frame:
+            rows = rows.reset_index(drop=True)
+            for column in columns:
+                rows.isetitem(column, self.table.column(column).iloc[donors].reset_index(drop=True))
+        else:
+            rows[:, columns] = self.table.data[np.ix_(donors, columns)]
+        return replace(self.table, data=rows)
