@@ -10,7 +10,7 @@ import pytest
 import varimp
 from tests.support import awkward_table, plain_table
 from varimp.forest.growth import grow_forest, prepare, tree_seeds
-from varimp.kernels import curves, forest, layout, predict, tally
+from varimp.kernels import curves, forest, jumps, layout, predict, tally
 from varimp.tables.table import as_table
 from varimp.tables.target import as_target
 from varimp.work import Workers
@@ -56,6 +56,7 @@ def test_each_kernel_compiles_once_whatever_the_input():
         layout.rank_thresholds,
         predict.sum_leaves,
         curves.trace_curves,
+        jumps.find_jumps,
         tally.tally_losses,
     )
     assert [len(kernel.signatures) for kernel in kernels] == [1] * len(kernels)

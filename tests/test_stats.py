@@ -40,7 +40,13 @@ def scored(n_classes, weight):
 def test_metrics_equal_scikit_learns(name, n_classes):
     prediction, sample = scored(n_classes, np.linspace(0.5, 2, 40))
     metric = METRICS[name]
-    theirs = Scorer(name, metric.response.replace("score", "probability"), True, False, sk.get_scorer(SCORER_OF.get(name, name)))
+    theirs = Scorer(
+        name,
+        metric.response.replace("score", "probability"),
+        True,
+        False,
+        sk.get_scorer(SCORER_OF.get(name, name)),
+    )
     sign = 1 if metric.higher_is_better else -1
     assert sign * metric.measure(prediction, sample).value == pytest.approx(
         theirs.measure(prediction, sample).value

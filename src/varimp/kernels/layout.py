@@ -20,7 +20,7 @@ NONE = -1
 NODE = np.dtype(
     [
         ("slot", "u4"),
-        ("cut", "i4"),  # the first step that goes right; ~(offset in `members`) for a category; a leaf's tree
+        ("cut", "i4"),  # the first step that goes right; ~(offset in `members`) for a category
         ("child", "i4"),  # the left one, with the right one after it; at a leaf, ~(row of `value`)
         ("region", "i4"),  # the nearest node at or above this one that a split on the same column led to
     ],
@@ -43,6 +43,7 @@ class Source(NamedTuple):
     level_set: Ints
     set_starts: Ints
     set_bytes: NDArray[np.uint8]
+    has_missing: Flags  # per column, in the table
 
 
 class Layout(NamedTuple):
@@ -105,13 +106,13 @@ def lay_out(
                 continue
             node, column = layout.nodes[index], source.column[origin]
             if column < 0:
-                node["slot"], node["cut"], node["child"], node["region"] = 0, tree, ~origin, NONE
+                node["slot"], node["cut"], node["child"], node["region"] = 0, 0, ~origin, NONE
                 continue
             node["child"], node["region"] = n_nodes, current[column]
             steps = (first_step[column], first_step[column + 1] - 2)
             if source.level_set[origin] < 0:
                 node["slot"], node["cut"] = 2 * column + source.missing_left[origin], cuts[origin]
-                _split_range(node, steps, layout.regions)
+                _split_range(node, steps, source.has_missing[column], layout.regions)
             else:
                 n_words = _split_set(node, steps, source, origin, step_value, layout, n_words)
                 node["slot"], node["cut"] = 2 * column, ~layout.regions[n_nodes + 1]["members"]
@@ -125,9 +126,9 @@ def lay_out(
 
 
 @step
-def _split_range(node: Any, steps: tuple[int, int], regions: Records) -> None:
+def _split_range(node: Any, steps: tuple[int, int], has_missing: bool, regions: Records) -> None:
     """`steps` are the column's first step and its step for missing."""
-    low, high, missing = steps[0], steps[1], steps[1]
+    low, high, missing = steps[0], steps[1], steps[1] if has_missing else NONE
     if node["region"] != NONE:
         outer = regions[node["region"]]
         low, high, missing = outer["low"], outer["high"], outer["missing"]

@@ -1,44 +1,66 @@
-"""Find each row's leaves."""
+"""Find each row's leaves.
+
+A single walk waits on each load and mispredicts its end. So here and in the other walks, a block of rows
+goes down one tree a level at a time. Every write happens and a counter decides whether it is kept: there
+is no branch to mispredict, and many loads are in flight at once.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from varimp.arrays import Flags, Floats, Ints
 from varimp.kernels.jit import kernel, step
 from varimp.kernels.layout import Layout, side_taken
 
 
-@kernel
-def sum_leaves(layout: Layout, slots: Ints, voters: Flags, sums: Floats, active: Ints, at: Ints) -> None:
-    """Add up the leaves that each row reaches in the trees that vote on it.
+class Paths(NamedTuple):
+    """A block of rows on their own way down a tree."""
 
-    `slots` is (rows, slots), `voters` is (rows, trees), and `active` and `at` have one entry per row.
-    """
-    for tree in range(len(layout.roots)):
-        n_active = 0
-        for row in range(len(slots)):
-            at[row], active[n_active] = layout.roots[tree], row
-            n_active += voters[row, tree]
-        descend(layout, slots, active, n_active, at)
-        for row in range(len(slots)):
-            if voters[row, tree]:
-                leaf = ~layout.nodes[at[row]]["child"]
-                for output in range(layout.value.shape[1]):
-                    sums[row, layout.first_output[tree] + output] += layout.value[leaf, output]
+    at: NDArray[np.uint32]  # each row's node
+    moving: NDArray[np.uint32]  # the rows that aren't at a leaf yet, and one spare entry
+
+
+def new_paths(n_rows: int) -> Paths:
+    return Paths(np.empty(n_rows, np.uint32), np.empty(n_rows + 1, np.uint32))
 
 
 @step
-def descend(layout: Layout, slots: Ints, active: Ints, n_active: int, at: Ints) -> None:
-    """Move the active rows down to their leaves, all one level at a time.
+def start_paths(layout: Layout, voters: Flags, tree: int, paths: Paths) -> np.uint64:
+    """Put the rows at the root, and return how many have to move."""
+    root, n_moving = layout.roots[tree], np.uint64(0)
+    for row in range(len(voters)):
+        paths.at[row], paths.moving[n_moving] = root, row
+        n_moving += np.uint64(voters[row, tree])
+    return n_moving if layout.nodes[root]["child"] >= 0 else np.uint64(0)
 
-    A single walk waits on each load and mispredicts its end. Many short, independent steps do neither.
-    """
-    while n_active:
-        n_left = np.uint32(0)
-        for i in range(n_active):
-            row = active[i]
-            node = layout.nodes[at[row]]
-            inner = node["child"] >= 0
-            at[row] += (node["child"] + side_taken(node, slots[row], layout.members) - at[row]) * inner
-            active[n_left] = row
-            n_left = np.uint32(n_left + inner)
-        n_active = int(n_left)
+
+@step
+def move_to(layout: Layout, row: int, node: int, paths: Paths, n_moving: np.uint64) -> np.uint64:
+    """Move a row, and list it for the next level unless it has arrived."""
+    paths.at[row], paths.moving[n_moving] = node, row
+    return n_moving + np.uint64(layout.nodes[np.uint32(node)]["child"] >= 0)
+
+
+@step
+def leaf_value(layout: Layout, node: int, output: int) -> float:
+    return float(layout.value[np.uint32(~layout.nodes[node]["child"]), output])
+
+
+@kernel
+def sum_leaves(layout: Layout, slots: Ints, voters: Flags, paths: Paths, sums: Floats) -> None:
+    """Add up the leaves that each row reaches in the trees that vote on it. `voters` is (rows, trees)."""
+    for tree in range(len(layout.roots)):
+        n_moving = start_paths(layout, voters, tree, paths)
+        while n_moving:
+            rows, n_moving = paths.moving[:n_moving], np.uint64(0)
+            for i in range(len(rows)):
+                node = layout.nodes[paths.at[rows[i]]]
+                child = node["child"] + side_taken(node, slots[rows[i]], layout.members)
+                n_moving = move_to(layout, rows[i], child, paths, n_moving)
+        first = layout.first_output[tree]
+        for output in range(layout.value.shape[1]):
+            for row in range(len(slots)):
+                if voters[row, tree]:
+                    sums[row, np.uint32(first + output)] += leaf_value(layout, paths.at[row], output)

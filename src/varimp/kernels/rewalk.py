@@ -13,6 +13,7 @@ from varimp.arrays import Flags, Floats, Ints, Records
 from varimp.kernels.bits import ONE
 from varimp.kernels.jit import kernel, step
 from varimp.kernels.layout import Layout, side_taken
+from varimp.kernels.predict import Paths, leaf_value, move_to, start_paths
 
 # `row` counts within the block, and `cell` is the flat position of (row, unit, repeat).
 WALKER = np.dtype(
@@ -31,8 +32,7 @@ class Swaps(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    at: NDArray[np.uint32]  # (block,): each row's place on its own path
-    active: NDArray[np.uint32]  # (block + 1,)
+    paths: Paths
     left_in: NDArray[np.int32]  # per cell: the last tree in which it left its row's path
     walkers: Records  # one per cell, and one spare
     moving: NDArray[np.uint32]  # as long as `walkers`
@@ -44,48 +44,41 @@ def rewalk(layout: Layout, swaps: Swaps, voters: Flags, scratch: Scratch, change
     for tree in range(len(layout.roots)):
         n_walkers = _walk_own_paths(layout, swaps, voters, tree, scratch)
         _walk_swapped_paths(layout, swaps, n_walkers, scratch)
-        for i in range(n_walkers):
-            walker = scratch.walkers[i]
-            new = np.uint32(~layout.nodes[walker["node"]]["child"])
-            old = np.uint32(~layout.nodes[scratch.at[walker["row"]]]["child"])
-            change = changes[walker["cell"], layout.first_output[tree] :]
-            change[0] += layout.value[new, 0] - layout.value[old, 0]
-            for output in range(1, layout.value.shape[1]):
-                change[output] += layout.value[new, output] - layout.value[old, output]
+        first = layout.first_output[tree]
+        for output in range(layout.value.shape[1]):
+            for i in range(n_walkers):
+                walker = scratch.walkers[i]
+                new = leaf_value(layout, walker["node"], output)
+                old = leaf_value(layout, scratch.paths.at[walker["row"]], output)
+                changes[walker["cell"], np.uint32(first + output)] += new - old
 
 
 @step
 def _walk_own_paths(layout: Layout, swaps: Swaps, voters: Flags, tree: int, scratch: Scratch) -> np.uint64:
     """Take the block down one tree, and start a walker wherever a swap first leaves a row's path."""
-    n_repeats = swaps.donors.shape[1]
-    n_active, n_walkers = np.uint64(0), np.uint64(0)
-    for row in range(len(swaps.rows)):
-        scratch.at[row], scratch.active[n_active] = layout.roots[tree], row
-        n_active += np.uint64(voters[row, tree] and layout.nodes[layout.roots[tree]]["child"] >= 0)
-    while n_active:
-        n_left = np.uint64(0)
-        for i in range(n_active):
-            own = scratch.active[i]
-            node = layout.nodes[scratch.at[own]]
+    paths, n_repeats = scratch.paths, swaps.donors.shape[1]
+    n_moving, n_walkers = start_paths(layout, voters, tree, paths), np.uint64(0)
+    while n_moving:
+        rows, n_moving = paths.moving[:n_moving], np.uint64(0)
+        for i in range(len(rows)):
+            row = rows[i]
+            node = layout.nodes[paths.at[row]]
             side, unit = (
-                side_taken(node, swaps.slots[swaps.rows[own]], layout.members),
+                side_taken(node, swaps.slots[swaps.rows[row]], layout.members),
                 swaps.unit_of[node["slot"]],
             )
             for repeat in range(n_repeats if unit < swaps.n_units else 0):
                 cell, donor = (
-                    np.uint32((own * swaps.n_units + unit) * n_repeats + repeat),
-                    swaps.donors[own, repeat],
+                    np.uint32((row * swaps.n_units + unit) * n_repeats + repeat),
+                    swaps.donors[row, repeat],
                 )
                 turns = side_taken(node, swaps.slots[donor], layout.members) != side
-                walker = scratch.walkers[n_walkers]
-                walker["node"], walker["row"], walker["unit"] = node["child"] + 1 - side, own, unit
+                walker, left_in = scratch.walkers[n_walkers], scratch.left_in[cell]
+                walker["node"], walker["row"], walker["unit"] = node["child"] + 1 - side, row, unit
                 walker["donor"], walker["cell"] = donor, cell
-                n_walkers += np.uint64(turns & (scratch.left_in[cell] != tree))
-                scratch.left_in[cell] += (tree - scratch.left_in[cell]) * turns
-            scratch.at[own] = node["child"] + side
-            scratch.active[n_left] = own
-            n_left += np.uint64(layout.nodes[scratch.at[own]]["child"] >= 0)
-        n_active = n_left
+                n_walkers += np.uint64(turns & (left_in != tree))
+                scratch.left_in[cell] = left_in + (tree - left_in) * turns
+            n_moving = move_to(layout, row, node["child"] + side, paths, n_moving)
     return n_walkers
 
 

@@ -1,4 +1,4 @@
-"""Average a quantity over all (row, donor) pairs, given its value on each piece of the rows' curves."""
+"""Average over all (row, donor) pairs, given a quantity's value on each piece of the rows' curves."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from varimp.arrays import Floats, Ints
+from varimp.kernels.bits import ONE
 from varimp.kernels.curves import Pieces
 from varimp.kernels.jit import kernel
 
@@ -13,7 +14,7 @@ from varimp.kernels.jit import kernel
 class Donors(NamedTuple):
     column: NDArray[np.uint32]  # per step
     share_below: Floats  # per step: the share of all rows in earlier steps, so that differences count
-    missing_step: NDArray[np.uint32]  # per column
+    missing_step: NDArray[np.uint32]  # per column; only the empty step comes after it
 
 
 @kernel
@@ -34,15 +35,24 @@ def tally_losses(
     """
     piece = np.uint64(0)
     for row in range(len(own_loss)):
-        row_received, row_given = received[row], given[stratum[row]]
-        for _ in range(pieces.per_row[row]):
-            low, high = pieces.low[piece], pieces.high[piece]
-            share = donors.share_below[high] - donors.share_below[low]
-            rise = (loss[piece] - own_loss[row]) * (share > 0)
-            row_received[donors.column[low]] += share * rise
-            row_given[low] += weight[row] * rise
-            row_given[high] -= weight[row] * rise
-            piece += np.uint64(1)
+        end, own, row_weight, row_given = (
+            piece + np.uint64(pieces.per_row[row]),
+            own_loss[row],
+            weight[row],
+            given[stratum[row]],
+        )
+        while piece < end:
+            column = donors.column[pieces.low[piece]]
+            last_step, mean = donors.missing_step[column] + 1, 0.0
+            while piece < end and pieces.low[piece] <= last_step:
+                low, high = pieces.low[piece], pieces.high[piece]
+                share = donors.share_below[high] - donors.share_below[low]
+                rise = loss[piece] - own if share > 0 else 0.0
+                mean += share * rise
+                row_given[low] += row_weight * rise
+                row_given[high] -= row_weight * rise
+                piece += ONE
+            received[row, column] += mean
 
 
 @kernel
@@ -59,16 +69,20 @@ def tally_moves(
 
     moves[column, output] gains the move with the column's value, and the move in either direction.
     """
-    piece = np.uint64(0)
-    for row in range(len(own)):
-        for _ in range(pieces.per_row[row]):
-            low = pieces.low[piece]
-            column = donors.column[low]
-            missing, own_step = donors.missing_step[column], own_steps[row, column]
-            share = max(donors.share_below[min(pieces.high[piece], missing)] - donors.share_below[low], 0.0)
-            share *= weight[row] * (own_step != missing)
-            for output in range(own.shape[1]):
-                move = share * (prediction[piece, output] - own[row, output])
-                moves[column, output, 0] += move * (2 * (low > own_step) - 1)
-                moves[column, output, 1] += abs(move)
-            piece += np.uint64(1)
+    for output in range(own.shape[1]):
+        piece = np.uint64(0)
+        for row in range(len(own)):
+            end = piece + np.uint64(pieces.per_row[row])
+            while piece < end:
+                column = donors.column[pieces.low[piece]]
+                missing, own_step, net, total = donors.missing_step[column], own_steps[row, column], 0.0, 0.0
+                while piece < end and pieces.low[piece] <= missing + 1:
+                    low, high = min(pieces.low[piece], missing), min(pieces.high[piece], missing)
+                    share = donors.share_below[high] - donors.share_below[low]
+                    move = share * (prediction[piece, output] - own[row, output])
+                    net += move if low > own_step else -move
+                    total += abs(move)
+                    piece += ONE
+                if own_step != missing:
+                    moves[column, output, 0] += weight[row] * net
+                    moves[column, output, 1] += weight[row] * total

@@ -1,6 +1,6 @@
 """An ensemble laid out over one table's rows, ready for the kernels that walk it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,16 +8,14 @@ import numpy as np
 
 from varimp.arrays import Flags, Floats, Ints, frozen
 from varimp.kernels import rewalk
-from varimp.kernels.curves import WALKER, Columns, Pieces, Scratch, trace_curves
 from varimp.kernels.layout import NODE, NONE, REGION, Layout, Source, lay_out, rank_thresholds
-from varimp.kernels.predict import sum_leaves
+from varimp.kernels.predict import new_paths, sum_leaves
 from varimp.tables.table import Table
 from varimp.trees.ensemble import Ensemble
 from varimp.work import Workers, blocks
 
-WALKS_PER_JOB = 2**17
+WALKS_PER_JOB = 2**16
 REWALKED_ROWS = 128
-PIECES_PER_BATCH = 2**15  # few enough that a batch stays in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +46,7 @@ class Walk:
         return replace(self, layout=self.layout._replace(roots=self.layout.roots[tree : tree + 1]))
 
     def row_blocks(self, n_rows: int) -> list[slice]:
-        return blocks(n_rows, min(max(WALKS_PER_JOB // max(self.n_trees, 1), 32), 1024))
+        return blocks(n_rows, min(max(WALKS_PER_JOB // max(self.n_trees, 1), 32), 512))
 
     def voters(self, n_rows: int, voters: Flags | None) -> Flags:
         return frozen(np.ones((n_rows, self.n_trees), bool) if voters is None else voters)
@@ -59,9 +57,8 @@ class Walk:
 
         def add_block(block: slice) -> None:
             slots = self.slots[rows[block]]
-            active, at = np.empty((2, len(slots) + 1), np.uint32)
             marked = self.voters(len(slots), None if voters is None else voters[block])
-            sum_leaves(self.layout, slots, marked, sums[block], active, at)
+            sum_leaves(self.layout, slots, marked, new_paths(len(slots)), sums[block])
 
         list(workers.map(add_block, self.row_blocks(len(rows)), "Predicting"))
         return sums
@@ -85,8 +82,7 @@ class Walk:
             own, theirs = rows[block].astype(np.uint32), np.ascontiguousarray(donors[:, block].T, np.uint32)
             n_cells = len(own) * len(units) * len(donors)
             scratch = rewalk.Scratch(
-                at=np.empty(len(own), np.uint32),
-                active=np.empty(len(own) + 1, np.uint32),
+                paths=new_paths(len(own)),
                 left_in=np.full(n_cells, NONE, np.int32),
                 walkers=np.empty(n_cells + 1, rewalk.WALKER),
                 moving=np.empty(n_cells + 1, np.uint32),
@@ -100,39 +96,6 @@ class Walk:
         list(workers.map(walk_block, blocks(len(rows), REWALKED_ROWS), "Permuting"))
         return changes
 
-    def curves(
-        self, rows: Ints, voters: Flags, sums: Floats, measured: Ints
-    ) -> Iterator[tuple[slice, Pieces]]:
-        """Yield batches of the rows' curves along the `measured` columns. Each overwrites the last."""
-        n_steps, n_outputs = int(self.first_step[-1]), self.ensemble.n_outputs
-        is_measured = np.zeros((self.slots.shape[1] // 2, 2), bool)
-        is_measured[measured] = True
-        columns = Columns(is_measured.ravel(), (self.first_step[1:] - 1).astype(np.uint32)[self.step_column])
-        scratch = Scratch(
-            own=np.empty(self.ensemble.n_trees + 1, np.uint32),
-            own_leaf=np.empty(self.ensemble.n_trees, np.uint32),
-            walkers=np.empty(len(self.layout.nodes) + 2, WALKER),
-            arrived=np.empty(len(self.layout.nodes) + 2, WALKER),
-            jumps=np.zeros(n_steps * n_outputs),
-            touched=np.zeros(n_steps // 64 + 1, np.uint64),
-            level=np.empty(n_outputs),
-        )
-        capacity = n_steps + PIECES_PER_BATCH // n_outputs
-        low, high = np.empty((2, capacity), np.uint32)
-        buffer = Pieces(low, high, np.empty((capacity, n_outputs)), np.empty(len(rows), np.int64))
-        slots, start = self.slots[rows], 0
-        while start < len(rows):
-            n_rows = trace_curves(
-                self.layout, columns, slots[start:], voters[start:], sums[start:], scratch, buffer
-            )
-            per_row = buffer.per_row[:n_rows]
-            filled = slice(per_row.sum())
-            yield (
-                slice(start, start + n_rows),
-                Pieces(low[filled], high[filled], buffer.sums[filled], per_row),
-            )
-            start += n_rows
-
 
 def walk_over(ensemble: Ensemble, table: Table) -> Walk:
     """Lay the trees out for a table whose columns are the ensemble's features, in order."""
@@ -140,6 +103,7 @@ def walk_over(ensemble: Ensemble, table: Table) -> Walk:
     categorical = ensemble.categorical_counts[used] > 0
     column_of = np.full(len(ensemble.features) + 1, NONE, np.int32)  # The last entry is for leaves.
     column_of[used] = np.arange(len(used))
+    distinct, offsets, positions = _distinct_values(ensemble, table, used)
     source = Source(
         ensemble.starts,
         column_of[ensemble.feature],
@@ -150,8 +114,8 @@ def walk_over(ensemble: Ensemble, table: Table) -> Walk:
         ensemble.level_set,
         ensemble.set_starts,
         ensemble.set_bytes,
+        np.isnan(distinct[positions.max(axis=1)]),
     )
-    distinct, offsets, positions = _distinct_values(ensemble, table, used)
     ranks = np.zeros(len(ensemble.feature), np.int64)
     rank_thresholds(source, frozen(ensemble.splits), distinct, offsets, ranks)
 

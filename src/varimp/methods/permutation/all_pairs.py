@@ -10,6 +10,7 @@ from varimp.methods.contrast import Scores, rows_of
 from varimp.methods.permutation.predictors import TreePredictor
 from varimp.stats.estimate import Estimate, Sample
 from varimp.stats.metrics import MeanMetric, Metric
+from varimp.trees.tracing import Tracer
 
 
 class AllPairs:
@@ -47,6 +48,7 @@ class AllPairs:
             place_of[walk.step_column], np.append(0, np.cumsum(counts) / sample.n_rows), missing_step
         )
 
+        self._tracer = Tracer(walk, self._columns)
         self._received = np.zeros((len(metrics), len(target), len(units)))
         self._given, self._moves = self._new_totals()
         for given, moves in predictor.workers.map(self._tally, walk.row_blocks(len(target)), "Permuting"):
@@ -61,10 +63,8 @@ class AllPairs:
 
     def _tally(self, block: slice) -> tuple[Floats, Floats]:
         predictor, target, (given, moves) = self._predictor, self.sample.target, self._new_totals()
-        walk, ensemble = predictor.trees.walk, predictor.trees.walk.ensemble
-        curves = walk.curves(
-            predictor.rows[block], predictor.voters[block], predictor.sums[block], self._columns
-        )
+        ensemble = predictor.trees.walk.ensemble
+        curves = self._tracer.curves(predictor.rows[block], predictor.voters[block], predictor.sums[block])
         for part, pieces in curves:
             rows = slice(block.start + part.start, block.start + part.stop)
             n_voters = predictor.n_voters[rows].repeat(pieces.per_row, axis=0) if ensemble.average else None

@@ -1,0 +1,73 @@
+"""Rows' predictions along every value of each column, in batches small enough to stay in cache."""
+
+import threading
+from collections.abc import Iterator
+
+import numpy as np
+
+from varimp.arrays import Flags, Floats, Ints
+from varimp.errors import InputError
+from varimp.kernels.curves import Differences, Pieces, trace_curves
+from varimp.kernels.jumps import JUMP, WALKER, Jumps, Walkers, find_jumps
+from varimp.kernels.predict import new_paths
+from varimp.trees.walk import Walk
+
+PIECES_PER_BATCH = 2**14
+
+
+def _new_walkers(room: int) -> Walkers:
+    return Walkers(np.empty(room, WALKER), np.empty(room, np.uint32), np.empty(room, np.uint32))
+
+
+class Tracer(threading.local):
+    """Traces along the walk's `measured` columns. Each thread gets its own buffers, which grow as needed."""
+
+    def __init__(self, walk: Walk, measured: Ints) -> None:
+        n_steps, n_outputs = int(walk.first_step[-1]), walk.ensemble.n_outputs
+        if n_steps * n_outputs >= 2**32:
+            raise InputError(
+                "This model has too many thresholds and classes to permute exactly. Set n_repeats."
+            )
+        self._walk = walk
+        self._measured = np.isin(np.arange(walk.slots.shape[1]) // 2, measured)
+        self._column_end = (walk.first_step[1:] - 1).astype(np.uint32)[walk.step_column]
+        self._walkers, self._jumps = _new_walkers(2**18), np.empty(0, JUMP)
+        self._room = int(6 * np.log2(np.diff(walk.ensemble.starts).max(initial=1)) * walk.n_trees) | 1
+        self._differences = Differences(
+            np.zeros(n_steps * n_outputs), np.zeros(n_steps // 64 + 1, np.uint64), np.empty(n_outputs)
+        )
+        capacity = n_steps + PIECES_PER_BATCH // n_outputs
+        self._bounds, self._sums = np.empty((2, capacity), np.uint32), np.empty((capacity, n_outputs))
+
+    def curves(self, rows: Ints, voters: Flags, sums: Floats) -> Iterator[tuple[slice, Pieces]]:
+        """Yield the pieces of a few of the rows at a time. Each batch overwrites the last."""
+        jumps, (low, high), start = self._find_jumps(rows, voters), self._bounds, 0
+        buffer = Pieces(low, high, self._sums, np.empty(len(rows), np.int64))
+        while start < len(rows):
+            rest = Jumps(jumps.of_row[start:], jumps.counts[start:])
+            n_rows = trace_curves(rest, sums[start:], self._column_end, self._differences, buffer)
+            filled = slice(buffer.per_row[:n_rows].sum())
+            yield (
+                slice(start, start + n_rows),
+                Pieces(low[filled], high[filled], self._sums[filled], buffer.per_row[:n_rows]),
+            )
+            start += n_rows
+
+    def _find_jumps(self, rows: Ints, voters: Flags) -> Jumps:
+        walk, slots, paths = self._walk, self._walk.slots[rows], new_paths(len(rows))
+        while True:
+            if len(self._jumps) < len(rows) * self._room:
+                self._jumps = np.empty(len(rows) * self._room, JUMP)
+            jumps = Jumps(
+                self._jumps[: len(rows) * self._room].reshape(len(rows), -1), np.zeros(len(rows), np.int64)
+            )
+            if not find_jumps(
+                walk.layout, self._measured, slots, voters, walk.ensemble.n_outputs, paths, self._walkers, jumps
+            ):
+                self._walkers = _new_walkers(4 * len(self._walkers.started))
+            elif jumps.counts.max() >= self._room:
+                self._room = (
+                    int(1.5 * jumps.counts.max()) | 1
+                )  # An odd stride spreads the rows over the cache.
+            else:
+                return jumps
