@@ -1,6 +1,7 @@
 """Permutation importance beside scikit-learn's with 5 repeats, on 5,000 held-out rows and one thread."""
 
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -95,6 +96,24 @@ def other_trees():
     measure("LightGBM, 300 rows", HEADLINE["LightGBM"](), *split(20, n_test=300))
 
 
+def against_ydf():
+    """Boosters of like size. YDF shuffles each column once; its plots are turned off."""
+    import ydf
+
+    header("Columns", "YDF, 1 shuffle", "varimp on LightGBM, exact")
+    for n_columns in (20, 100):
+        train, test = ((pd.DataFrame(X).add_prefix("x"), y) for X, y in split(n_columns))
+        settings = {"num_trees": 300, "max_depth": 6, "early_stopping": "NONE", "validation_ratio": 0}
+        learner = ydf.GradientBoostedTreesLearner("y", task=ydf.Task.REGRESSION, **settings)
+        peer, ours = learner.train(train[0].assign(y=train[1]), verbose=0), HEADLINE["LightGBM"]().fit(*train)
+        rows = test[0].assign(y=test[1])
+        only = {"partial_dependence_plot": False, "conditional_expectation_plot": False, "shap_values": False}
+        seconds = timed(partial(peer.analyze, rows, num_threads=1, maximum_duration=None, **only))[0]
+        with threadpool_limits(1):
+            quick = timed(partial(varimp.permutation, ours, *test, n_jobs=1, progress=False))[0]
+        row(n_columns, f"{seconds:.2f} s", f"{quick:.2f} s, {seconds / quick:.1f}x")
+
+
 def other_models():
     header("Model", "scikit-learn", "varimp")
     small = {"n_train": 1000, "n_test": 1000}
@@ -109,6 +128,6 @@ def other_models():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["headline", "other_trees", "other_models"]:
+    for part in sys.argv[1:] or ["headline", "other_trees", "against_ydf", "other_models"]:
         globals()[part]()
         print()

@@ -85,3 +85,13 @@ def naive_leaf(ensemble, tree, row):
             goes_left = int(value) in np.flatnonzero(np.unpackbits(members, bitorder="little"))
         node = ensemble.left[node] if goes_left else ensemble.right[node]
     return node
+
+
+def shuffles(seed, n_rows, n_repeats):
+    """The donors that a seed gives."""
+    rng = np.random.default_rng(seed)
+    return [rng.permutation(n_rows) for _ in range(n_repeats)]
+
+
+def swapped(X, columns, donors):
+    return X.assign(**{column: X[column].iloc[donors].set_axis(X.index) for column in columns})

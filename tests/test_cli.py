@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import varimp
 from tests.support import plain_table
-from tests.zoo import fitted
+from tests.zoo import fitted, table_for
 from varimp.cli import app
 
 
@@ -94,3 +94,14 @@ def test_explain_shows_every_kind_of_a_saved_model():
         model.get_booster().get_score(importance_type="cover")["smooth"]
     )
     assert "isn't a model" in run("explain shop.csv").stderr
+
+
+@pytest.mark.parametrize("name", ["lightgbm, dart", "xgboost, dart", "catboost, one-hot"])
+def test_explain_adds_permutation_given_rows(name):
+    model, (X, y) = fitted(name)[0], table_for(name, 1)
+    getattr(model, "booster_", model).save_model("model.ubj")
+    X.iloc[:, ::-1].assign(note="unused", y=y).to_csv("rows.csv", index=False)
+    assert "Agreement with permutation" in run("explain model.ubj rows.csv -t y -o out.json").stdout
+    saved = varimp.load("out.json").importances["permutation"]
+    assert saved.features == tuple(X)
+    assert saved.values == pytest.approx(varimp.permutation(model, X, y).values)

@@ -25,7 +25,7 @@ from varimp.work import Workers
 
 def our_prediction(imported, X):
     table = as_table(X)
-    return walk_over(imported.ensemble_for(table), table).predict(Workers(1))
+    return walk_over(imported.ensemble_for(table), table, Workers()).predict(Workers(1))
 
 
 def assert_close(ours, theirs, name):

@@ -70,6 +70,10 @@ class Workers:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
+    def run(self, function: Callable[[Job], None], jobs: Sequence[Job], label: str) -> None:
+        """Do jobs that write their own outcomes."""
+        deque(self.map(function, jobs, label), maxlen=0)
+
     @contextmanager
     def bar(self, label: str, total: int) -> Iterator[Callable[[], None]]:
         """Give a function to call after each step. The bar appears once the work proves long."""

@@ -1,25 +1,39 @@
 """Everything that can be said about a saved model, side by side."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from os import PathLike
+from typing import Any
 
+from varimp.analysis.problem import labelled_rows, read_source
 from varimp.errors import InputError
 from varimp.methods.builtin import read_builtin
 from varimp.methods.compare import compare
+from varimp.methods.permutation import permutation
 from varimp.models.fitted import Fitted
-from varimp.results.comparison import Comparison
-from varimp.results.importance import Importance
+from varimp.results.explanation import Explanation
 from varimp.trees.importances import kinds_of
+from varimp.trees.importers import import_file
 
 
-def explain(path: str | PathLike[str]) -> Comparison | Importance:
-    """Every built-in kind that the model has, against its default one."""
-    fitted = Fitted(path, None)
-    assert fitted.imported is not None
-    results = {kind: read_builtin(fitted, None, kind, None, None) for kind in kinds_of(fitted.imported)}
+def explain(
+    path: str | PathLike[str], source: Any = None, target: Hashable | None = None, **options: Any
+) -> Explanation:
+    """Every built-in kind that the model has and, given rows, permutation with `options`."""
+    if (source is None) != (target is None):
+        raise InputError("Give both a table and its target column, or neither.")
+    model, table, results, notes = import_file(path), None, {}, []
+    if source is not None:
+        whole = read_source(source)
+        rows, notes = labelled_rows(whole, target, 2)
+        whole, place = whole.take(rows), whole.position(target)
+        table = Fitted(model, whole.select([j for j in range(len(whole.names)) if j != place])).inputs
+        results["permutation"] = permutation(model, table, whole.column(place), **options)
+    fitted = Fitted(model, table)
+    for kind in sorted(kinds_of(model), key=lambda kind: kind != model.default_kind):
+        results[kind] = read_builtin(fitted, None, kind, None, None)
     if not results:
-        raise InputError(f"{path} has no built-in importances: {fitted.imported.obstacle}.")
-    reference = results[fitted.imported.default_kind]
-    return (
-        replace(compare(results, reference.method), notes=reference.notes) if len(results) > 1 else reference
-    )
+        raise InputError(f"{path} has no built-in importances: {model.obstacle}. Give a table to permute.")
+    first = next(iter(results.values()))
+    results[first.method] = replace(first, notes=(*first.notes, *notes))
+    return Explanation(importances=results, comparison=compare(results) if len(results) > 1 else None)

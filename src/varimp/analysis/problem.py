@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
+from varimp.arrays import Ints
 from varimp.errors import InputError, listing, unknown
 from varimp.tables.coding import as_numbers, factorize, is_categorical
 from varimp.tables.reading import read_frame
@@ -36,13 +37,9 @@ def pose(
 ) -> Problem:
     if task is not None and task not in get_args(Task):
         raise unknown("task", task, get_args(Task))
-    whole = as_table(read_frame(source) if isinstance(source, str | PathLike) else source)
+    whole = read_source(source)
     target_position, kept = whole.position(target), whole.positions(keep)
-    labelled = np.flatnonzero(~pd.isna(whole.column(target_position)))
-    if len(labelled) < MIN_ROWS:
-        raise InputError(
-            f"Too few rows: {len(labelled)} have a value for {target!r}, and at least {MIN_ROWS} are needed."
-        )
+    labelled, left_out = labelled_rows(whole, target, MIN_ROWS)
     if np.shape(sample_weight) == (len(whole),):
         sample_weight = np.asarray(sample_weight)[labelled]
     table = whole.take(labelled)
@@ -59,14 +56,28 @@ def pose(
     if not features:
         reasons = "".join(f" {name!r}: {found.objection}." for name, found in list(profiles.items())[:5])
         raise InputError(f"No column is left to explain {target!r}.{reasons}")
-    if n_unlabelled := len(whole) - len(labelled):
-        notes.append(f"Rows left out for having no target: {n_unlabelled:,}.")
     return Problem(
         table.select(features),
         as_target(y, len(table), classify=classify, sample_weight=sample_weight),
         profiles,
-        n_unlabelled,
-        tuple(notes),
+        len(whole) - len(labelled),
+        (*notes, *left_out),
+    )
+
+
+def read_source(source: Any) -> Table:
+    return as_table(read_frame(source) if isinstance(source, str | PathLike) else source)
+
+
+def labelled_rows(table: Table, target: Hashable, fewest: int) -> tuple[Ints, list[str]]:
+    """The rows that have a target, and a note on any others."""
+    rows = np.flatnonzero(~pd.isna(table.column(table.position(target))))
+    if len(rows) < fewest:
+        raise InputError(
+            f"Too few rows: {len(rows)} have a value for {target!r}, and at least {fewest} are needed."
+        )
+    return rows, [f"Rows left out for having no target: {len(table) - len(rows):,}."] * (
+        len(rows) < len(table)
     )
 
 

@@ -81,13 +81,20 @@ def explain(
     model: Annotated[
         Path, typer.Argument(help="A saved LightGBM, XGBoost or CatBoost model.", readable=False)
     ],
+    file: Annotated[
+        Path | None, typer.Argument(help="Rows that it wasn't trained on.", readable=False)
+    ] = None,
+    target: Annotated[str | None, typer.Option("--target", "-t", help="The file's target column.")] = None,
+    metric: Metric = None,
     output: Outputs = None,
+    jobs: Jobs = None,
+    seed: Seed = 0,
 ) -> None:
-    """Show every importance of a saved model, side by side."""
-    with _running(output, [model]):
+    """Show a saved model's built-in importances side by side and, given rows, permutation too."""
+    with _running(output, [model, *([file] if file else [])]):
         from varimp.analysis.explain import explain
 
-        _deliver(explain(model), output)
+        _deliver(explain(model, file, target, metric=metric, n_jobs=jobs, random_state=seed), output)
 
 
 @app.command()

@@ -126,7 +126,8 @@ class Forest(BaseEstimator):
         table = self._table(X, reset=False)
         if self._named and table.is_frame:  # scikit-learn checks only names that are text.
             table = table.select(table.positions(feature.name for feature in self.ensemble_.features))
-        return walk_over(self.ensemble_, table).predict(Workers(self.n_jobs))
+        workers = Workers(self.n_jobs)
+        return walk_over(self.ensemble_, table, workers).predict(workers)
 
     def _table(self, X: Any, reset: bool) -> Table:
         with refusing():

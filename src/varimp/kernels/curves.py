@@ -32,15 +32,12 @@ class Differences(NamedTuple):
 
 
 @kernel
-def trace_curves(
-    jumps: Jumps, sums: Floats, column_end: Ints, differences: Differences, pieces: Pieces
-) -> int:
+def trace_curves(jumps: Jumps, column_end: Ints, differences: Differences, pieces: Pieces) -> int:
     """Write pieces for as many rows as surely fit, and return how many rows that was.
 
-    `sums` holds the rows' own sums of leaves, and `column_end` each step's column's last step. Steps at
-    which nothing changes may have no piece.
+    `column_end` has the last step of each step's column. Steps at which nothing changes may have no piece.
     """
-    n_pieces = 0
+    sums, n_pieces = jumps.sums, 0
     for row in range(len(sums)):
         if n_pieces + len(column_end) > len(pieces.low):
             return row
@@ -78,14 +75,10 @@ def _sweep(
             pieces.low[last] = 64 * index + lowest_bit(word)
             last += ONE
             word &= word - ONE
-    end, level = np.uint32(0), 0.0  # The first output's level stays in a register.
+    level = 0.0  # The first output's level stays in a register. Sums are exact, so each column ends at 0.
     for piece in range(np.uint64(first), last):
         low = pieces.low[piece]
-        if low >= end:  # Start each column afresh, so that no rounding carries over.
-            end, level = column_end[low], 0.0
-            for output in range(1, n_outputs):
-                differences.level[output] = 0
-        pieces.high[piece] = min(pieces.low[piece + ONE], end) if piece + ONE < last else low
+        pieces.high[piece] = min(pieces.low[piece + ONE], column_end[low]) if piece + ONE < last else low
         at = differences.at[np.uint64(low * n_outputs) :]
         level += at[0]
         pieces.sums[piece, 0], at[0] = own_sums[0] + level, 0

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from varimp.arrays import Flags, Ints, Records
+from varimp.arrays import Flags, Floats, Ints, Records
 from varimp.kernels.bits import ONE, Words, lowest_bit
 from varimp.kernels.jit import kernel, routine, step
 from varimp.kernels.layout import NONE, Layout, side_taken
-from varimp.kernels.predict import Paths, leaf_value, move_to, start_paths
+from varimp.kernels.predict import Paths, add_leaves, leaf_value, move_to, start_paths
 
 # `region` is the last node that the walker's free column led it to.
 WALKER = np.dtype([("node", "u4"), ("region", "u4"), ("row", "u4")], align=True)
@@ -31,6 +31,7 @@ class Walkers(NamedTuple):
 
 
 class Jumps(NamedTuple):
+    sums: Floats  # (rows, outputs): each row's own sums of leaves, which the jumps start from
     of_row: Records  # (rows, room)
     counts: Ints  # A count may pass the room. Then that row's list is incomplete.
 
@@ -41,23 +42,26 @@ def find_jumps(
     measured: Flags,
     slots: Ints,
     voters: Flags,
-    n_outputs: int,
     paths: Paths,
     walkers: Walkers,
     jumps: Jumps,
 ) -> bool:
     """List a block of rows' jumps along the `measured` slots. False if the walkers ran out of room."""
+    n_outputs = jumps.sums.shape[1]
     for tree in range(len(layout.roots)):
         n_moving = start_paths(layout, voters, tree, paths)
         n_walkers = _walk_own_paths(layout, measured, slots, paths, n_moving, walkers.started)
         n_arrived = _walk_free_paths(layout, slots, n_walkers, walkers)
         if n_arrived < 0:
             return False
+        add_leaves(layout, voters, tree, paths, jumps.sums)
         if n_outputs == 1:  # With constants here, the arithmetic on outputs compiles away.
             _list_jumps(layout, walkers.started, walkers.arrived[:n_arrived], paths.at, 0, 1, 1, jumps)
         else:
             first, width = layout.first_output[tree], layout.value.shape[1]
-            _list_jumps(layout, walkers.started, walkers.arrived[:n_arrived], paths.at, first, width, n_outputs, jumps)
+            _list_jumps(
+                layout, walkers.started, walkers.arrived[:n_arrived], paths.at, first, width, n_outputs, jumps
+            )
     return True
 
 
@@ -117,7 +121,9 @@ def _descend(nodes: Records, members: Words, slots: Ints, walkers: Records, movi
             index = moving[i]
             walker = walkers[index]
             node, region = nodes[walker["node"]], walker["region"]
-            walker["node"] = child = np.uint32(node["child"] + side_taken(node, slots[walker["row"]], members))
+            walker["node"] = child = np.uint32(
+                node["child"] + side_taken(node, slots[walker["row"]], members)
+            )
             moving[n_left] = index
             n_left += _goes_on(nodes[child], region)
         n_moving = n_left
@@ -135,7 +141,14 @@ def _place(walker: Any, node: int, region: int, row: int) -> None:
 
 @step
 def _list_jumps(
-    layout: Layout, walkers: Records, arrived: Ints, own: Ints, first: int, width: int, n_outputs: int, jumps: Jumps
+    layout: Layout,
+    walkers: Records,
+    arrived: Ints,
+    own: Ints,
+    first: int,
+    width: int,
+    n_outputs: int,
+    jumps: Jumps,
 ) -> None:
     for i in range(len(arrived)):
         walker = walkers[arrived[i]]

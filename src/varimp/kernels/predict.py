@@ -48,6 +48,15 @@ def leaf_value(layout: Layout, node: int, output: int) -> float:
     return float(layout.value[np.uint32(~layout.nodes[node]["child"]), output])
 
 
+@step
+def add_leaves(layout: Layout, voters: Flags, tree: int, paths: Paths, sums: Floats) -> None:
+    first = layout.first_output[tree]
+    for output in range(layout.value.shape[1]):
+        for row in range(len(sums)):
+            if voters[row, tree]:
+                sums[row, np.uint32(first + output)] += leaf_value(layout, paths.at[row], output)
+
+
 @kernel
 def sum_leaves(layout: Layout, slots: Ints, voters: Flags, paths: Paths, sums: Floats) -> None:
     """Add up the leaves that each row reaches in the trees that vote on it. `voters` is (rows, trees)."""
@@ -59,8 +68,4 @@ def sum_leaves(layout: Layout, slots: Ints, voters: Flags, paths: Paths, sums: F
                 node = layout.nodes[paths.at[rows[i]]]
                 child = node["child"] + side_taken(node, slots[rows[i]], layout.members)
                 n_moving = move_to(layout, rows[i], child, paths, n_moving)
-        first = layout.first_output[tree]
-        for output in range(layout.value.shape[1]):
-            for row in range(len(slots)):
-                if voters[row, tree]:
-                    sums[row, np.uint32(first + output)] += leaf_value(layout, paths.at[row], output)
+        add_leaves(layout, voters, tree, paths, sums)

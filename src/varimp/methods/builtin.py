@@ -142,7 +142,7 @@ def _notes(fitted: Fitted, table: Table | None) -> tuple[str, ...]:
             f"Outputs that mix inputs, or can't be traced to one, keep their own names: {listing(mixed, 4)}."
         )
     elif table is not None and not fitted.altered:
-        checked = trees_over(fitted, fitted.inputs.take(slice(CHECKED_ROWS)))
+        checked = trees_over(fitted, fitted.inputs.take(slice(CHECKED_ROWS)), Workers(1))
         obstacle = checked if isinstance(checked, str) else ""
     if obstacle:
         source = "come from the library itself" if fitted.imported.ensemble is None else "describe its splits"

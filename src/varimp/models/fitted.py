@@ -194,7 +194,7 @@ class Fitted:
             return [as_frame(names, {}), as_given, as_array]
         if self._n_features and table.kind != "sparse":
             return [as_array, as_given]
-        return [as_given, as_frame(None, {}), as_array]
+        return [as_given, as_array, as_frame(None, {})]
 
 
 def _plain_function(model: Any) -> Callable[[Any], Any] | None:

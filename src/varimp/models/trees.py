@@ -22,6 +22,11 @@ class Trees:
     walk: Walk
     table: Table  # what the trees see: the inputs, after any transformers
     source: Ints  # for each of the walk's columns, the input that it comes from
+    transformed: bool
+
+    def is_recoded(self, column: int) -> bool:
+        """Whether one of the walk's columns may be in another order than its input's values."""
+        return self.transformed or self.walk.ensemble.features[self.walk.used[column]].levels is not None
 
     @cached_property
     def columns_by_input(self) -> dict[int, list[int]]:
@@ -48,7 +53,7 @@ def origins_of(fitted: Fitted) -> list[Origin]:
     return trace(fitted.steps, names, fitted.final, fitted.imported.n_features)
 
 
-def trees_over(fitted: Fitted, inputs: Table) -> Trees | str:
+def trees_over(fitted: Fitted, inputs: Table, workers: Workers) -> Trees | str:
     """The trees, if they reproduce the model's predictions. Otherwise why not, or "" if it has no trees."""
     imported = fitted.imported
     if imported is None or imported.obstacle:
@@ -59,8 +64,13 @@ def trees_over(fitted: Fitted, inputs: Table) -> Trees | str:
     if any(len(origin.inputs) != 1 for origin in origins):
         return "its transformers mix columns"
     table = transformed(fitted, inputs)
-    walk = walk_over(imported.ensemble_for(table), table)
-    trees = Trees(walk, table, np.array([min(origins[position].inputs) for position in walk.used], np.intp))
+    walk = walk_over(imported.ensemble_for(table), table, workers)
+    trees = Trees(
+        walk,
+        table,
+        np.array([min(origins[position].inputs) for position in walk.used], np.intp),
+        bool(fitted.steps),
+    )
     if isinstance(fitted.model, Imported) or _agrees(
         fitted, inputs, trees
     ):  # A file has nothing else to ask.

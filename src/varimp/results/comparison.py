@@ -34,7 +34,6 @@ class Comparison(Result):
     values: Mapping[str, Floats]
     top: int
     reliability: float | None = None
-    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -105,7 +104,6 @@ class Comparison(Result):
             Grid(columns),
             *rest_note(len(frame) - len(shown)),
             *self.summary_blocks(),
-            *map(Paragraph, self.notes),
         ]
 
     def summary_blocks(self) -> list[Block]:

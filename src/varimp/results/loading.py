@@ -11,10 +11,13 @@ from varimp.errors import InputError, reading
 from varimp.results.analysis import Analysis
 from varimp.results.base import Result
 from varimp.results.comparison import Comparison
+from varimp.results.explanation import Explanation
 from varimp.results.files import FORMAT_VERSION
 from varimp.results.importance import Importance
 
-_TYPES: dict[str, type[Result]] = {kind.__name__: kind for kind in (Importance, Comparison, Analysis)}
+_TYPES: dict[str, type[Result]] = {
+    kind.__name__: kind for kind in (Importance, Comparison, Analysis, Explanation)
+}
 
 
 class _Saved(msgspec.Struct):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,16 +35,12 @@ class Swaps:
         own = self._buffer[:, columns]
         for column in columns:
             self._buffer[:, column] = np.asarray(self.table.column(column))[self.donors]
-        locked = self._buffer.view()
-        locked.flags.writeable = False  # A model that works in place would spoil the later columns.
-        frame = self.table.is_frame
-        yield (
-            slice(None),
-            replace(
-                self.table,
-                data=pd.DataFrame(locked, None, self.table.data.columns, copy=False) if frame else locked,
-            ),
-        )
+        self._buffer.flags.writeable = False  # A model that works in place would spoil the later columns.
+        locked: Any = self._buffer.view()
+        if self.table.is_frame:
+            locked = pd.DataFrame(locked, columns=self.table.data.columns, dtype=locked.dtype, copy=False)
+        yield slice(None), replace(self.table, data=locked)
+        self._buffer.flags.writeable = True
         self._buffer[:, columns] = own
 
     @cached_property

@@ -53,7 +53,7 @@ class Table:
         if self.kind != "sparse":
             return self.data[:, position]
         stored = slice(*self.data.indptr[position : position + 2])
-        values = np.full(len(self), absent)
+        values = np.full(len(self), absent, np.float64)
         values[self.data.indices[stored]] = self.data.data[stored]
         return values
 

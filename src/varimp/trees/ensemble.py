@@ -160,7 +160,8 @@ class Ensemble:
         """Turn sums of leaves over `n_voters` trees per row into predictions."""
         if self.average:
             sums = sums / (n_voters * (self.value.shape[1] / self.n_outputs))
-        prediction = LINKS[self.link](self.base + self.scale * sums)
+        raw = sums if self.scale == 1 else self.scale * sums
+        prediction = LINKS[self.link](raw + self.base if self.base.any() else raw)
         return prediction[:, 1:] if self.second_only else prediction
 
     def _check_shapes(self) -> None:

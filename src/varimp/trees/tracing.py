@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from varimp.arrays import Flags, Floats, Ints
+from varimp.arrays import Flags, Ints
 from varimp.errors import InputError
 from varimp.kernels.curves import Differences, Pieces, trace_curves
 from varimp.kernels.jumps import JUMP, WALKER, Jumps, Walkers, find_jumps
@@ -34,36 +34,36 @@ class Tracer(threading.local):
         self._walkers, self._jumps = _new_walkers(2**18), np.empty(0, JUMP)
         self._room = int(6 * np.log2(np.diff(walk.ensemble.starts).max(initial=1)) * walk.n_trees) | 1
         self._differences = Differences(
-            np.zeros(n_steps * n_outputs), np.zeros(n_steps // 64 + 1, np.uint64), np.empty(n_outputs)
+            np.zeros(n_steps * n_outputs), np.zeros(n_steps // 64 + 1, np.uint64), np.zeros(n_outputs)
         )
         capacity = n_steps + PIECES_PER_BATCH // n_outputs
         self._bounds, self._sums = np.empty((2, capacity), np.uint32), np.empty((capacity, n_outputs))
 
-    def curves(self, rows: Ints, voters: Flags, sums: Floats) -> Iterator[tuple[slice, Pieces]]:
+    def curves(self, jumps: Jumps) -> Iterator[tuple[slice, Pieces]]:
         """Yield the pieces of a few of the rows at a time. Each batch overwrites the last."""
-        jumps, (low, high), start = self._find_jumps(rows, voters), self._bounds, 0
-        buffer = Pieces(low, high, self._sums, np.empty(len(rows), np.int64))
-        while start < len(rows):
-            rest = Jumps(jumps.of_row[start:], jumps.counts[start:])
-            n_rows = trace_curves(rest, sums[start:], self._column_end, self._differences, buffer)
-            filled = slice(buffer.per_row[:n_rows].sum())
+        (low, high), start = self._bounds, 0
+        buffer = Pieces(low, high, self._sums, np.empty(len(jumps.sums), np.int64))
+        while start < len(jumps.sums):
+            rest = Jumps._make(part[start:] for part in jumps)
+            per_row = buffer.per_row[: trace_curves(rest, self._column_end, self._differences, buffer)]
+            filled = slice(per_row.sum())
             yield (
-                slice(start, start + n_rows),
-                Pieces(low[filled], high[filled], self._sums[filled], buffer.per_row[:n_rows]),
+                slice(start, start + len(per_row)),
+                Pieces(low[filled], high[filled], self._sums[filled], per_row),
             )
-            start += n_rows
+            start += len(per_row)
 
-    def _find_jumps(self, rows: Ints, voters: Flags) -> Jumps:
+    def jumps(self, rows: Ints, voters: Flags) -> Jumps:
+        """Valid until this thread's next call."""
         walk, slots, paths = self._walk, self._walk.slots[rows], new_paths(len(rows))
         while True:
             if len(self._jumps) < len(rows) * self._room:
                 self._jumps = np.empty(len(rows) * self._room, JUMP)
+            lists = self._jumps[: len(rows) * self._room].reshape(len(rows), -1)
             jumps = Jumps(
-                self._jumps[: len(rows) * self._room].reshape(len(rows), -1), np.zeros(len(rows), np.int64)
+                np.zeros((len(rows), walk.ensemble.n_outputs)), lists, np.zeros(len(rows), np.int64)
             )
-            if not find_jumps(
-                walk.layout, self._measured, slots, voters, walk.ensemble.n_outputs, paths, self._walkers, jumps
-            ):
+            if not find_jumps(walk.layout, self._measured, slots, voters, paths, self._walkers, jumps):
                 self._walkers = _new_walkers(4 * len(self._walkers.started))
             elif jumps.counts.max() >= self._room:
                 self._room = (

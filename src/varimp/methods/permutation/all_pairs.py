@@ -31,14 +31,13 @@ class AllPairs:
         reached = [predictor.columns_of(unit) for unit in units]
         self._places = np.flatnonzero([len(columns) for columns in reached])
         self._columns = np.array([columns[0] for columns in reached if columns], np.intp)
-        self._own = np.ascontiguousarray(predictor.own("number"))
-        self._own_loss = [metric.losses(self._own, target.ideal) for metric in metrics]
+        self._own_loss = np.empty((len(metrics), len(target)))
         self._weight = [metric.weights(target) for metric in metrics]
         self._stratum = np.zeros(len(target), np.intp) if target.classes is None else target.codes
 
-        self._steps = np.zeros((sample.n_rows, len(units)), np.int32)
-        self._steps[:, self._places] = walk.steps[:, self._columns]
-        counts = np.bincount(self._steps[:, self._places].ravel(), minlength=walk.first_step[-1])
+        self._steps = np.zeros((len(units), sample.n_rows), np.int32)
+        self._steps[self._places] = walk.steps[self._columns]
+        counts = np.bincount(self._steps[self._places].ravel(), minlength=walk.first_step[-1])
         place_of, missing_step = np.zeros(len(walk.used), np.uint32), np.zeros(len(units), np.uint32)
         place_of[self._columns], missing_step[self._places] = (
             self._places,
@@ -58,14 +57,16 @@ class AllPairs:
     def _new_totals(self) -> tuple[Floats, Floats]:
         n_strata, n_steps = len(self.sample.target.classes or [None]), len(self._donors.column)
         return np.zeros((len(self._metrics), n_strata, n_steps)), np.zeros(
-            (self._steps.shape[1], self._own.shape[1], 2)
+            (len(self._steps), self.sample.target.ideal.shape[1], 2)
         )
 
     def _tally(self, block: slice) -> tuple[Floats, Floats]:
         predictor, target, (given, moves) = self._predictor, self.sample.target, self._new_totals()
         ensemble = predictor.trees.walk.ensemble
-        curves = self._tracer.curves(predictor.rows[block], predictor.voters[block], predictor.sums[block])
-        for part, pieces in curves:
+        jumps = self._tracer.jumps(predictor.rows[block], predictor.voters[block])
+        own = np.ascontiguousarray(ensemble.finish(jumps.sums, predictor.n_voters[block]))
+        self._own_loss[:, block] = [metric.losses(own, target.ideal[block]) for metric in self._metrics]
+        for part, pieces in self._tracer.curves(jumps):
             rows = slice(block.start + part.start, block.start + part.stop)
             n_voters = predictor.n_voters[rows].repeat(pieces.per_row, axis=0) if ensemble.average else None
             prediction = np.ascontiguousarray(ensemble.finish(pieces.sums, n_voters))
@@ -80,10 +81,8 @@ class AllPairs:
                 tally_losses(
                     pieces, self._donors, loss, own_loss, weight, self._stratum[rows], received, given[index]
                 )
-            own_steps = self._steps[predictor.rows[rows]]
-            tally_moves(
-                pieces, self._donors, prediction, self._own[rows], own_steps, target.weight[rows], moves
-            )
+            own_steps = np.ascontiguousarray(self._steps[:, predictor.rows[rows]].T)
+            tally_moves(pieces, self._donors, prediction, own[part], own_steps, target.weight[rows], moves)
         return given, moves
 
     def scores(self, metric: Metric, label: int | None) -> Scores:
@@ -98,7 +97,7 @@ class AllPairs:
         as_donor, total_weight = np.zeros(rise.influence.shape), self._weight[index][rows].sum()
         for place, column in zip(self._places, self._columns, strict=True):
             first, end = first_step[column : column + 2]
-            caused = np.cumsum(given[first:end])[self._steps[:, place] - first] / total_weight
+            caused = np.cumsum(given[first:end])[self._steps[place] - first] / total_weight
             as_donor[place] = (caused - rise.value[place]) / sample.n_rows
         permuted = own + rise + Estimate(0.0, as_donor)
         return Scores(metric.finish(own, sample), metric.finish(permuted, sample))
@@ -106,9 +105,12 @@ class AllPairs:
     def moves(self, keys: Sequence[Floats | None]) -> Floats:
         """(units, outputs, 2): how far predictions move with each unit's `order_key`, and in either direction."""
         moves = self._moves.copy()
-        for place, key in enumerate(keys):
-            orientation = 0 if key is None else _orientation(key, self._steps[:, place])
-            moves[place] *= (orientation, abs(orientation))
+        for place, column in zip(self._places, self._columns, strict=True):
+            if (key := keys[place]) is None:
+                moves[place] = 0
+            elif self._predictor.trees.is_recoded(column):
+                orientation = _orientation(key, self._steps[place])
+                moves[place] *= (orientation, abs(orientation))
         return moves
 
 

@@ -63,6 +63,20 @@ class ModelPredictor:
         width = table.data.nnz / len(table) + 1 if table.kind == "sparse" else len(table.names)
         self._rows_per_call = max(min(int(CELLS_PER_CALL / width), ROWS_PER_CALL), 1)
 
+    def columns_of(self, inputs: Sequence[int]) -> list[int]:
+        """Those of the inputs that the model may read."""
+        return [position for position in inputs if position not in self._ignored]
+
+    @cached_property
+    def _ignored(self) -> set[int]:
+        """A plain linear model ignores the columns whose coefficients are all 0."""
+        model = self.fitted.model
+        if not type(model).__module__.startswith("sklearn.linear_model.") or not isinstance(
+            getattr(model, "coef_", None), np.ndarray
+        ):
+            return set()
+        return set(np.flatnonzero(~np.atleast_2d(model.coef_).any(axis=0)).tolist())
+
     def own(self, response: Response) -> Floats:
         if response not in self._own:
             places, table = np.arange(len(self.rows)), self.fitted.inputs

@@ -13,6 +13,7 @@ from varimp.methods.permutation.predictors import Predictor, TreePredictor
 from varimp.methods.permutation.shuffles import Shuffles
 from varimp.methods.permutation.trials import Setup
 from varimp.models.folds import Design
+from varimp.models.trees import CHECKED_ROWS
 from varimp.results.importance import Form, Importance
 from varimp.stats.estimate import sample_of
 from varimp.stats.inference import PERMUTATION_OVERLAP
@@ -32,16 +33,12 @@ def permute(
     place = {position: index for index, position in enumerate(setup.fitted.positions)}
     inputs = [[place[position] for position in unit if position in place] for unit in units.values()]
     predictors = [trial.predictor(workers) for trial in setup.trials]
-    _check_predictions(predictors[0], setup)
+    _check_predictions(setup.trials[0].head(CHECKED_ROWS).predictor(workers), setup)
 
-    on_trees = [predictor for predictor in predictors if isinstance(predictor, TreePredictor)]
     means = [metric for metric in setup.metrics if isinstance(metric, MeanMetric)]
-    only_trees = len(on_trees) == len(predictors)
-    # Per-tree trials share one layout, so one of them speaks for all.
-    distinct = on_trees[:1] if setup.sampled_by == "tree" else on_trees
-    widths = [
-        max(len(one.columns_of(unit)) for one in distinct) if only_trees else len(unit) for unit in inputs
-    ]
+    only_trees = all(isinstance(predictor, TreePredictor) for predictor in predictors)
+    distinct = predictors[:1] if setup.sampled_by == "tree" else predictors  # Those share one layout.
+    widths = [max(len(one.columns_of(unit)) for one in distinct) for unit in inputs]
     exact = only_trees and n_repeats is None and len(means) == len(setup.metrics) and max(widths) <= 1
     n_repeats = (
         0 if exact else DEFAULT_REPEATS if n_repeats is None else whole_number("n_repeats", n_repeats, 1)

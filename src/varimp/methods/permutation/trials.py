@@ -40,6 +40,11 @@ class Trial:
             self.trees, self.rows, self.trees.walk.voters(len(self.rows), self.voters), workers
         )
 
+    def head(self, n_rows: int) -> "Trial":
+        return replace(
+            self, rows=self.rows[:n_rows], voters=None if self.voters is None else self.voters[:n_rows]
+        )
+
     def per_member(self) -> Iterator["Trial"]:
         assert self.voters is not None
         for member in np.flatnonzero(self.voters.any(axis=0)).tolist():
@@ -82,7 +87,7 @@ def set_up(
     if oob and (cv is not None or not design.independent):
         raise InputError("oob can't be combined with cv, time or cv_groups: out-of-bag rows ignore them.")
     if cv is None and (design.independent or is_fitted(model)):
-        setup = _as_fitted(Fitted(model, table), y, metric, sample_weight, oob)
+        setup = _as_fitted(Fitted(model, table), y, metric, sample_weight, oob, workers)
         if design.independent or not setup.shared_training:
             return setup
     target = target_for(model, y, len(table), sample_weight)
@@ -91,17 +96,17 @@ def set_up(
     target, notes = folds[0].read_target(y, sample_weight, False)
     metrics = metrics_for(folds[0], metric, target, notes)
     trials = [
-        Trial(one, _trees(one, metrics, notes), _weighed(test, target))
+        Trial(one, _trees(one, metrics, notes, workers), _weighed(test, target))
         for one, (_, test) in zip(folds, splits, strict=True)
     ]
     notes.insert(0, f"The model was fitted to each of {len(splits)} folds and scored on the rows held out.")
     return Setup(trials, target, metrics, cross_fitted(splits), "fold", notes)
 
 
-def _as_fitted(fitted: Fitted, y: Any, metric: Any, sample_weight: Any, oob: Oob) -> Setup:
+def _as_fitted(fitted: Fitted, y: Any, metric: Any, sample_weight: Any, oob: Oob, workers: Workers) -> Setup:
     target, notes = fitted.read_target(y, sample_weight, asks_for_classes(metric))
     metrics = metrics_for(fitted, metric, target, notes)
-    trees, voters = _trees(fitted, metrics, notes), None
+    trees, voters = _trees(fitted, metrics, notes, workers), None
     if oob is not False and is_bagged(fitted):
         voters = left_out(fitted, trees.table if trees else transformed(fitted, fitted.inputs), target)
     if voters is None:
@@ -155,9 +160,13 @@ def metrics_for(fitted: Fitted, metric: Any, target: Target, notes: list[str]) -
     return metrics
 
 
-def _trees(fitted: Fitted, metrics: Sequence[Metric], notes: list[str]) -> Trees | None:
+def _trees(fitted: Fitted, metrics: Sequence[Metric], notes: list[str], workers: Workers) -> Trees | None:
     needs_margin = fitted.imported and any(metric.response == "margin" for metric in metrics)
-    trees = "the metric reads its decision function" if needs_margin else trees_over(fitted, fitted.inputs)
+    trees = (
+        "the metric reads its decision function"
+        if needs_margin
+        else trees_over(fitted, fitted.inputs, workers)
+    )
     if isinstance(trees, Trees):
         return trees
     if trees and (note := f"The model's own predict is used, since {trees}.") not in notes:

@@ -1,0 +1,149 @@
+"""Do the intervals hold their level? The truth is the same fitted models' value on a large fresh sample.
+
+Usage: python -m benchmarks.coverage [runs at 200 rows] [route ...]
+"""
+
+import sys
+import warnings
+
+import numpy as np
+from joblib import Parallel, delayed
+from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn.base import clone
+from sklearn.model_selection import KFold
+
+import varimp
+from benchmarks.timing import header, row
+
+EFFECTS = np.array([1, 0.6, 0.3, 0, 0, 0, 0, 0])
+CAUSES, WEAK = EFFECTS > 0, 2
+FRESH_ROWS = 20_000
+QUIET = {"n_jobs": 1, "progress": False}
+
+
+def draw(n_rows, classes, rng, weak_effect=None):
+    X = rng.normal(size=(n_rows, len(EFFECTS)))
+    X[:, -2:] = X[:, -2:].round()
+    effects = (
+        EFFECTS if weak_effect is None else np.where(np.arange(len(EFFECTS)) == WEAK, weak_effect, EFFECTS)
+    )
+    y = X @ effects + rng.normal(0, 0.7, n_rows)
+    return X, (y > 0).astype(int) if classes else y
+
+
+def booster(classes):
+    return (LGBMClassifier if classes else LGBMRegressor)(
+        n_estimators=30, num_leaves=8, min_child_samples=10, n_jobs=1, verbose=-1
+    )
+
+
+def forest(classes):
+    return (varimp.ForestClassifier if classes else varimp.ForestRegressor)(
+        150, max_features=4, min_samples_leaf=0.01, n_jobs=1
+    )
+
+
+def reliance(model, fresh, metric=None):
+    """Real shuffles of many rows, through the model's own predict."""
+    own = model.predict_proba if hasattr(model, "predict_proba") else model.predict
+    causes = [f"x{position}" for position in np.flatnonzero(CAUSES)]
+    return varimp.permutation(own, *fresh, features=causes, n_repeats=1, metric=metric, **QUIET).values
+
+
+def held_out(n_repeats, metric=None):
+    def run(X, y, classes, rng, fresh):
+        model = booster(classes).fit(*draw(len(y), classes, rng))
+        return varimp.permutation(model, X, y, n_repeats=n_repeats, metric=metric, **QUIET), reliance(
+            model, fresh, metric
+        )
+
+    return run
+
+
+def out_of_bag(X, y, classes, rng, fresh):
+    model = forest(classes).fit(X, y)
+    return varimp.permutation(model, X, y, oob=True, **QUIET), fresh and reliance(model, fresh)
+
+
+def cross_validated(X, y, classes, rng, fresh):
+    folds = list(KFold(5).split(X))
+    truth = fresh and np.mean(
+        [reliance(booster(classes).fit(X[train], y[train]), fresh) for train, _ in folds], axis=0
+    )
+    return varimp.permutation(booster(classes), X, y, cv=folds, **QUIET), truth
+
+
+ROUTES = {
+    "exact": held_out(None),
+    "shuffled": held_out(5),
+    "shuffled AUC": held_out(5, "roc_auc"),
+    "out of bag": out_of_bag,
+    "cross-validated": cross_validated,
+}
+
+
+def one_run(route, n_rows, classes, seed):
+    """Whether each cause's interval holds the truth, and whether each noise column is called important."""
+    rng = np.random.default_rng([seed, n_rows, classes])
+    result, truth = ROUTES[route](
+        *draw(n_rows, classes, rng),
+        classes,
+        rng,
+        draw(FRESH_ROWS if n_rows < 1000 else 3 * FRESH_ROWS, classes, rng),
+    )
+    return (result.low[CAUSES] <= truth) & (truth <= result.high[CAUSES]), result.p_values[~CAUSES] < 0.05
+
+
+def simulate(route, n_rows, classes, n_runs, n_jobs=1):
+    """Coverage and the false-alarm rate."""
+    runs = Parallel(n_jobs)(delayed(one_run)(route, n_rows, classes, seed) for seed in range(n_runs))
+    return tuple(np.mean(part) for part in zip(*runs, strict=True))
+
+
+def one_power_run(n_rows, classes, seed):
+    """Whether each test finds a cause that is only just detectable."""
+    from hidimstat import PFICV
+    from sklearn.metrics import log_loss, mean_squared_error
+
+    X, y = draw(
+        n_rows, classes, np.random.default_rng(seed), weak_effect=(6 if classes else 4) / np.sqrt(n_rows)
+    )
+    options = {"method": "predict_proba", "loss": log_loss} if classes else {"loss": mean_squared_error}
+    found = []
+    for route, model in ((out_of_bag, forest(classes)), (cross_validated, booster(classes))):
+        peer = PFICV(clone(model), KFold(5), n_permutations=10, random_state=0, **options)
+        with warnings.catch_warnings(action="ignore"):
+            peer.fit_importance(X, y)
+        found += [
+            route(X, y, classes, None, None)[0].p_values[WEAK] < 0.05,
+            np.ravel(peer.pvalues_)[WEAK] < 0.05,
+        ]
+    return found
+
+
+def main(n_runs=400, *routes):
+    cases = [
+        (n_rows, classes, int(n_runs) // share)
+        for n_rows, share in ((200, 1), (2000, 2))
+        for classes in (False, True)
+    ]
+    titles = [f"{n_rows:,} rows, {'classes' if classes else 'regression'}" for n_rows, classes, _ in cases]
+    header("Coverage / false alarms", *titles)
+    for route in [route for route in routes or ROUTES if route in ROUTES]:
+        found = [
+            None if "AUC" in route and not case[1] else simulate(route, *case, n_jobs=-1) for case in cases
+        ]
+        row(route, *(f"{rates[0]:.1%} / {rates[1]:.1%}" if rates else "" for rates in found))
+    if not routes or "power" in routes:
+        print()
+        header("Power: varimp / hidimstat", *titles)
+        power = [
+            np.mean(Parallel(-1)(delayed(one_power_run)(n, c, seed) for seed in range(runs // 4)), axis=0)
+            for n, c, runs in cases
+        ]
+        for place, route in ((0, "out of bag"), (2, "cross-validated")):
+            row(route, *(f"{rates[place]:.0%} / {rates[place + 1]:.0%}" for rates in power))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
