@@ -97,21 +97,29 @@ def other_trees():
 
 
 def against_ydf():
-    """Boosters of like size. YDF shuffles each column once; its plots are turned off."""
+    """Boosters of like size. YDF's default is one shuffle; its other analyses are turned off."""
     import ydf
 
-    header("Columns", "YDF, 1 shuffle", "varimp on LightGBM, exact")
+    header("Columns", "Shuffles", "YDF", "varimp, same shuffles", "varimp, exact")
     for n_columns in (20, 100):
         train, test = ((pd.DataFrame(X).add_prefix("x"), y) for X, y in split(n_columns))
-        settings = {"num_trees": 300, "max_depth": 6, "early_stopping": "NONE", "validation_ratio": 0}
+        settings = {"num_trees": 300, "max_depth": 6, "early_stopping": "NONE", "validation_ratio": 0.0}
         learner = ydf.GradientBoostedTreesLearner("y", task=ydf.Task.REGRESSION, **settings)
         peer, ours = learner.train(train[0].assign(y=train[1]), verbose=0), HEADLINE["LightGBM"]().fit(*train)
         rows = test[0].assign(y=test[1])
         only = {"partial_dependence_plot": False, "conditional_expectation_plot": False, "shap_values": False}
-        seconds = timed(partial(peer.analyze, rows, num_threads=1, maximum_duration=None, **only))[0]
-        with threadpool_limits(1):
-            quick = timed(partial(varimp.permutation, ours, *test, n_jobs=1, progress=False))[0]
-        row(n_columns, f"{seconds:.2f} s", f"{quick:.2f} s, {seconds / quick:.1f}x")
+        analyse = partial(peer.analyze, rows, num_threads=1, maximum_duration=None, **only)
+        permute = partial(varimp.permutation, ours, *test, n_jobs=1, progress=False)
+        for rounds in (1, 5):
+            seconds = timed(partial(analyse, permutation_variable_importance_rounds=rounds))[0]
+            with threadpool_limits(1):
+                times = [timed(partial(permute, n_repeats=n_repeats))[0] for n_repeats in (rounds, None)]
+            row(
+                n_columns,
+                rounds,
+                f"{seconds:.2f} s",
+                *(f"{one:.2f} s, {seconds / one:.1f}x" for one in times),
+            )
 
 
 def other_models():

@@ -14,7 +14,7 @@ from varimp.arrays import Flags, Ints
 from varimp.tables.table import Table
 
 # With more of the rows changed than this, overwriting a column beats copying just those rows.
-MOSTLY = 0.6
+MOSTLY, MOSTLY_IF_NARROW, NARROW = 0.5, 0.9, 32
 
 
 class Swaps:
@@ -29,7 +29,8 @@ class Swaps:
     def of(self, columns: Sequence[int]) -> Iterator[tuple[Ints | slice, Table]]:
         """The pairs that swapping these columns may change, and their rows. Valid only inside the block."""
         changed = np.flatnonzero(np.logical_or.reduce([self._differs(column) for column in columns]))
-        if not self._one_dtype or len(changed) < MOSTLY * len(self.receivers):
+        mostly = MOSTLY_IF_NARROW if len(self.table.names) <= NARROW else MOSTLY
+        if not self._one_dtype or len(changed) < mostly * len(self.receivers):
             yield changed, self._copied(columns, changed)
             return
         own = self._buffer[:, columns]

@@ -16,8 +16,9 @@ from varimp.tables.swapping import Swaps
 from varimp.tables.table import Table
 from varimp.work import Workers, blocks
 
-CELLS_PER_CALL = 2**22
-ROWS_PER_CALL = 2**15
+# Large enough to hide a call's overhead, and small enough for the model to work in cache.
+CELLS_PER_CALL = 2**20
+ROWS_PER_CALL = 2**14
 
 
 @dataclass(frozen=True, eq=False)
