@@ -3,8 +3,10 @@
 Usage: python -m benchmarks.coverage [runs at 200 rows] [route ...]
 """
 
+import io
 import sys
 import warnings
+from contextlib import redirect_stderr
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -112,7 +114,7 @@ def one_power_run(n_rows, classes, seed):
     found = []
     for route, model in ((out_of_bag, forest(classes)), (cross_validated, booster(classes))):
         peer = PFICV(clone(model), KFold(5), n_permutations=10, random_state=0, **options)
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             peer.fit_importance(X, y)
         found += [
             route(X, y, classes, None, None)[0].p_values[WEAK] < 0.05,

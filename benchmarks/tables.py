@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 # The real tables aren't part of the project. docs/benchmarks.md says where they come from.
 REAL_FOLDER = Path(os.environ.get("VARIMP_TABLES", Path(__file__).parents[2] / "shared" / "data"))
@@ -53,3 +54,11 @@ def benchmark_table(n_rows, n_columns, *, classes=0, seed=0):
     if classes:
         return X, np.searchsorted(np.quantile(y, np.arange(1, classes) / classes), y)
     return X, y
+
+
+def autoregression(n_rows, rng, n_lags=4):
+    """A slow series seen through noise, its own lags, and an unrelated slow series."""
+    level, drift = lfilter([1], [1, -0.97], rng.normal(size=(2, n_rows + 200)))[:, 200 - n_lags :]
+    series = pd.Series(level + rng.normal(0, 1.5, len(level)))
+    X = pd.DataFrame({f"lag_{lag}": series.shift(lag) for lag in range(1, n_lags + 1)}).assign(drift=drift)
+    return X[n_lags:].reset_index(drop=True), series[n_lags:].to_numpy()

@@ -8,7 +8,7 @@ import varimp
 from benchmarks.tables import REAL_FOLDER
 from tests.support import needs_real_tables, plain_table
 from varimp import ForestRegressor, Importance, InputError
-from varimp.analysis.verdicts import give_verdicts
+from varimp.analysis.verdicts import Relatives, give_verdicts
 from varimp.stats.inference import infer
 from varimp.tables.screening import profile
 
@@ -55,8 +55,11 @@ def test_each_verdict_in_order():
         inference = infer(values, np.full(5, 1e-6), 1000)._asdict()
         return Importance.of("method", tuple("abcde"), values, **inference, baseline=1.0, n_independent=1000)
 
-    verdicts = give_verdicts(result([0.1, -0.1, -0.009, 0.002, 0]), result([0.1, 0.1, 0, 0.1, 0]))
-    assert list(verdicts.values()) == ["needed", "harmful", "no evidence", "used", "no evidence"]
+    alone = Relatives([], [None] * 5, [], [False] * 5)
+    verdicts = give_verdicts(
+        result([0.1, -0.1, -0.009, 0.002, 0]), result([0.1, 0.1, 0, 0.1, 0]), alone, [], []
+    )
+    assert verdicts == ["needed", "harmful", "no evidence", "used", "no evidence"]
 
 
 def test_a_noise_target_is_called_out_first():

@@ -105,3 +105,15 @@ def test_explain_adds_permutation_given_rows(name):
     saved = varimp.load("out.json").importances["permutation"]
     assert saved.features == tuple(X)
     assert saved.values == pytest.approx(varimp.permutation(model, X, y).values)
+
+
+def test_select_and_the_options_for_rows():
+    assert run("select shop.csv -t bought --model lightgbm --tolerance 0.05 -o kept.csv").exit_code == 0
+    assert pd.read_csv("kept.csv").query("keep")["feature"].tolist() == ["a", "b"]
+    assert (
+        "on 3 folds"
+        in run("analyze shop.csv -t bought --time row --gap 5 --cv 3 --ignore c --max-trees 40").stdout
+    )
+    assert (
+        "row (groups the rows)" in run("analyze shop.csv -t bought --cv-groups row --model hgb --cv 2").stdout
+    )

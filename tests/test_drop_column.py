@@ -48,7 +48,7 @@ def test_every_world_is_identical_to_a_refit_with_its_columns_made_constant(
     refits = Refits(prepare(table, target, Workers()), forest.rules(table), seed, dropped, Workers())
     refits.grow_to(4)
     refits.grow_to(7)
-    for columns, shared in zip(dropped, refits.predictions(slice(None)), strict=True):
+    for columns, shared in zip(dropped, refits.predictions(np.arange(len(dropped))), strict=True):
         alone = refit_out_of_bag(forest, X, y, weight, X.columns[columns]).reshape(len(X), -1)
         np.testing.assert_array_equal(shared, alone[:, -shared.shape[1] :])
 

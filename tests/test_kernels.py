@@ -47,7 +47,7 @@ def test_each_kernel_compiles_once_whatever_the_input():
         (X, y),
         (X.to_numpy(np.float32)[:, :1], y),
         awkward_table(0, n_classes=3),
-        (X[:1], y[:1]),
+        (X[:2], y[:2]),
     ):
         varimp.permutation(varimp.ForestRegressor(3).fit(table, target), table, target, oob=False)
     kernels = (

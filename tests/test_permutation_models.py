@@ -218,7 +218,8 @@ def test_two_processes_give_the_same_result():
 import varimp
 from tests.support import awkward_table
 X, y = awkward_table(0, n_classes=3)
-print(varimp.permutation(varimp.ForestClassifier(9), X, y.astype(str), cv=2, groups={"g": {"few", "tied", "many"}}).to_frame().to_csv())
+groups = {"g": {"few", "tied", "many"}}
+print(varimp.permutation(varimp.ForestClassifier(9), X, y.astype(str), cv=2, groups=groups).values.tolist())
 """
     first, second = (
         subprocess.check_output([sys.executable, "-c", script], env={"PYTHONHASHSEED": seed}) for seed in "12"

@@ -8,17 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from varimp.analysis.analyze import analyze as analyze
+    from varimp.analysis.select import select as select
+    from varimp.analysis.transformers import Selector as Selector
+    from varimp.analysis.transformers import WithImportance as WithImportance
     from varimp.errors import InputError as InputError
     from varimp.forest.estimators import ForestClassifier as ForestClassifier
     from varimp.forest.estimators import ForestRegressor as ForestRegressor
     from varimp.methods.builtin import builtin as builtin
     from varimp.methods.compare import compare as compare
+    from varimp.methods.conditional import conditional as conditional
     from varimp.methods.drop_column import drop_column as drop_column
     from varimp.methods.permutation import permutation as permutation
     from varimp.results.analysis import Analysis as Analysis
     from varimp.results.comparison import Comparison as Comparison
     from varimp.results.importance import Importance as Importance
     from varimp.results.loading import load as load
+    from varimp.results.selection import Selection as Selection
 
 _HOMES = {
     "analyze": "analysis.analyze",
@@ -26,6 +31,11 @@ _HOMES = {
     "compare": "methods.compare",
     "drop_column": "methods.drop_column",
     "permutation": "methods.permutation",
+    "conditional": "methods.conditional",
+    "select": "analysis.select",
+    "Selector": "analysis.transformers",
+    "WithImportance": "analysis.transformers",
+    "Selection": "results.selection",
     "load": "results.loading",
     "Analysis": "results.analysis",
     "Comparison": "results.comparison",

@@ -51,6 +51,17 @@ def refusing(context: str = "") -> Iterator[None]:
 
 
 @contextmanager
+def failing(what: str) -> Iterator[None]:
+    """Report whatever a user's model raises, saying what it was doing."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{what}: {error}") from error
+
+
+@contextmanager
 def reading(path: str | PathLike[str]) -> Iterator[None]:
     """Explain why a file can't be opened."""
     try:

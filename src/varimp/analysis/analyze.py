@@ -1,31 +1,26 @@
 """The main job."""
 
-import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from varimp.analysis.evidence import Evidence, gather
+from varimp.analysis.leaks import find_leak
+from varimp.analysis.learners import choose_learner
 from varimp.analysis.problem import Problem, Task, pose
-from varimp.analysis.skill import measure_skill
-from varimp.analysis.stability import stable_importance
-from varimp.analysis.verdicts import give_verdicts
-from varimp.errors import InputError, whole_number
-from varimp.forest.estimators import Forest, ForestClassifier, ForestRegressor
-from varimp.forest.growth import prepare
-from varimp.forest.refits import Refits
-from varimp.methods.builtin import builtin
+from varimp.analysis.skill import NO_SKILL, measure_skill
+from varimp.analysis.verdicts import Relatives, find_relatives, give_verdicts, joint_excess
+from varimp.errors import listing, whole_number
+from varimp.forest.estimators import Forest
 from varimp.methods.compare import compare
-from varimp.methods.contrast import Contrast
-from varimp.methods.permutation import permutation
-from varimp.results.analysis import REFERENCE, Analysis, ColumnReport
-from varimp.stats.inference import REFIT_OVERLAP
-from varimp.stats.scorers import read_metrics
+from varimp.models.dependence import Dependence, group_name
+from varimp.results.analysis import REFERENCE, Analysis, ColumnReport, GroupReport, Verdict
+from varimp.stats.inference import LEVEL, adjust
 from varimp.work import Seed, Workers, seed_from
 
 MAX_TREES = 8000
-QUICK_TREES = 250
-
-# With few candidates per split, dropping one of two copies makes their signal rarer, and so it looks needed.
-CANDIDATE_SHARE = 0.7
 
 
 def analyze(
@@ -35,8 +30,13 @@ def analyze(
     *,
     task: Task | None = None,
     keep: Iterable[Hashable] = (),
+    ignore: Iterable[Hashable] = (),
     metric: Any = None,
     sample_weight: Any = None,
+    cv: Any = None,
+    cv_groups: Any = None,
+    time: Any = None,
+    gap: int = 0,
     max_trees: int = MAX_TREES,
     n_jobs: int | None = None,
     random_state: Seed = None,
@@ -47,15 +47,17 @@ def analyze(
     Parameters
     ----------
     table : frame or path
-        A pandas, polars or Arrow table, or a CSV file.
+        A pandas, polars or Arrow table, or a file.
     target : column name
         Rows in which it is missing are left out and counted.
-    model : ForestClassifier or ForestRegressor, optional
-        Settings to use instead of the default ones. The number of trees is still chosen for you.
+    model : "forest", "lightgbm", "xgboost", "catboost", "hgb" or an estimator, optional
+        By default the embedded forest, whose number of trees is chosen for you.
     task : "classification" or "regression", optional
         By default labels, two values, and up to 10 whole numbers are classes.
-    keep : column names
-        Columns to analyse even though they look like identifiers, constants or free text.
+    keep, ignore : column names
+        Columns to analyse although they look like identifiers, constants or free text; and to leave out.
+    time : column name, array or False, optional
+        What orders the rows. By default a plain time order is noticed and used; False turns that off.
     max_trees : int
         Trees are added until the ranking is stable, but not past this.
 
@@ -66,79 +68,94 @@ def analyze(
     >>> sorted(result.to_frame().index[:2])
     ['bmi', 's5']
     """
-    max_trees = whole_number("max_trees", max_trees, 20)
-    if model is not None and not isinstance(model, Forest):
-        raise InputError(f"model must be a ForestClassifier or ForestRegressor, not {model!r}.")
-    if model is not None and task is None:
-        task = "classification" if isinstance(model, ForestClassifier) else "regression"
-    problem = pose(table, target, task, keep, sample_weight)
-    X, y = problem.table, problem.target
-    metrics, workers = read_metrics(metric, y, X), Workers(n_jobs, progress)
-    forest = _forest_for(problem, model)
-    seed = seed_from(random_state if forest.random_state is None else forest.random_state)
-
-    singles = [[position] for position in range(len(X.names))]
-    refits = Refits(prepare(X, y, workers), forest.rules(X), seed, singles, workers)
-    contrast = Contrast(REFERENCE, X.names, metrics, "difference", y, REFIT_OVERLAP)
-    reference, stability_notes = stable_importance(refits, contrast, max_trees)
-    skill = measure_skill(refits.predictions(), y, metrics[0])
-
-    # The quick methods settle with far fewer trees, so only the first of the same forest's are kept.
-    forest.set_params(n_estimators=min(QUICK_TREES, refits.n_trees), random_state=seed, n_jobs=n_jobs).grow(
-        X, y, workers
+    max_trees, seed, workers = (
+        whole_number("max_trees", max_trees, 20),
+        seed_from(random_state),
+        Workers(n_jobs, progress),
     )
-    weights = y.weight if y.weighted else None
+    problem = pose(table, target, model, task, keep, ignore, sample_weight, cv, cv_groups, time, gap, workers)
+    names, design = problem.table.names, problem.design
+    learner = choose_learner(model, problem.offered, problem.table, problem.target, seed)
+    out_of_bag = isinstance(learner.model, Forest) and cv is None and design.independent
+    splits = None if out_of_bag else design.splits(cv, problem.table, problem.target, seed)
+
+    dependence = Dependence.sampled(problem.table, workers)
+    relatives = find_relatives(dependence)
+    evidence = gather(learner, relatives.sets, splits, design, metric, max_trees, seed, workers)
     importances = {
-        REFERENCE: reference,
-        "permutation": permutation(
-            forest,
-            X,
-            y.given,
-            metric=metric,
-            oob=True,
-            sample_weight=weights,
-            n_jobs=n_jobs,
-            progress=progress,
-        ),
-        **{kind: builtin(forest, kind=kind) for kind in ("split_count", "impurity")},
+        method: result.renamed(names, problem.target.classes)
+        for method, result in evidence.importances.items()
     }
-    verdicts = give_verdicts(reference, importances["permutation"])
-    no_skill = (
-        []
-        if skill.beats_guessing
-        else ["The model is no better than guessing, so don't act on this ranking."]
+    reference, first_metric = importances[REFERENCE], evidence.contrast.metrics[0]
+    joint, excess_p = joint_excess(
+        evidence.refitted, evidence.contrast, relatives.sets, reference.n_independent or 0
     )
+    verdicts = give_verdicts(reference, importances["permutation"], relatives, joint, excess_p)
+    skill = measure_skill(
+        list(evidence.refitted.folds(np.arange(0))), splits, problem.target, first_metric, design
+    )
+
+    warnings = [] if skill.beats_guessing else [NO_SKILL]
+    if leak := find_leak(problem.table, problem.target, importances["permutation"].order.tolist(), workers):
+        culprits = listing(names[position] for position in leak) + (
+            " together all but give" if len(leak) > 1 else " all but gives"
+        )
+        warnings.append(
+            f"Probable leak: {culprits} the target away. If that isn't known in advance, ignore it and run again."
+        )
     return Analysis(
         target=target,
-        model=f"a forest of {refits.n_trees:,} trees, scored out of bag",
-        n_rows=len(X),
+        model=evidence.description,
+        n_rows=len(problem.table),
         n_rows_without_target=problem.n_rows_without_target,
-        n_trees=refits.n_trees,
+        n_trees=evidence.n_trees,
         seed=seed,
-        metric=metrics[0].name,
+        metric=first_metric.name,
         score=skill.score,
         no_information_score=skill.no_information_score,
         accuracy=skill.accuracy,
         no_information_accuracy=skill.no_information_accuracy,
         classes=skill.classes,
-        columns=tuple(
-            ColumnReport(name, seen.read_as, seen.n_distinct, seen.n_missing, verdicts[name])
-            if name in verdicts
-            else ColumnReport(
-                name, seen.read_as, seen.n_distinct, seen.n_missing, "set aside", seen.objection
-            )
-            for name, seen in problem.profiles.items()
-        ),
+        columns=_column_reports(problem, verdicts, dependence),
+        groups=_group_reports(evidence, relatives, names),
         importances=importances,
         comparison=compare(importances, REFERENCE),
-        notes=(*no_skill, *problem.notes, *stability_notes),
+        notes=(*warnings, *problem.notes, *evidence.notes),
     )
 
 
-def _forest_for(problem: Problem, model: Forest | None) -> Forest:
-    defaults = {
-        "max_features": math.ceil(CANDIDATE_SHARE * len(problem.table.names)),
-        "min_samples_leaf": min(max(len(problem.table) // 50, 1), 5),
+def _column_reports(
+    problem: Problem, verdicts: Sequence[Verdict], dependence: Dependence
+) -> tuple[ColumnReport, ...]:
+    names = problem.table.names
+    reports = {
+        name: ColumnReport(name, seen.read_as, seen.n_distinct, seen.n_missing, "set aside", seen.objection)
+        for name, seen in problem.profiles.items()
     }
-    kind = ForestRegressor if problem.target.classes is None else ForestClassifier
-    return kind(**(defaults if model is None else model.get_params()))
+    for name, verdict, found in zip(names, verdicts, dependence.stand_ins, strict=True):
+        stand_ins = tuple(names[position] for position in found.columns)
+        reason = f"{found.share:.0%} predictable from {listing(stand_ins, 4)}" if stand_ins else ""
+        reports[name] = replace(reports[name], verdict=verdict, reason=reason, stand_ins=stand_ins)
+    return tuple(reports.values())
+
+
+def _group_reports(
+    evidence: Evidence, relatives: Relatives, names: Sequence[Hashable]
+) -> tuple[GroupReport, ...]:
+    """What a refit loses without each whole cluster of related columns, the largest loss first."""
+    clusters = [tuple(names[position] for position in relatives.sets[place]) for place in relatives.clusters]
+    if not clusters:
+        return ()
+    units = len(names) + np.array(relatives.clusters)
+    batches = ((np.array([place]), evidence.refitted.folds(units[[place]])) for place in range(len(units)))
+    drops = replace(evidence.contrast, names=tuple(range(len(units)))).importance(batches, [])
+    needed = adjust(np.append(drops.p_values, np.ones(len(names) - len(units))), "holm") < LEVEL
+    return tuple(
+        GroupReport(
+            group_name(clusters[place]),
+            clusters[place],
+            *(float(figure[place]) for figure in (drops.values, drops.low, drops.high)),
+            "needed" if needed[place] else "no evidence",
+        )
+        for place in drops.order
+    )

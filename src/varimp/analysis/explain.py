@@ -22,7 +22,7 @@ def explain(
     """Every built-in kind that the model has and, given rows, permutation with `options`."""
     if (source is None) != (target is None):
         raise InputError("Give both a table and its target column, or neither.")
-    model, table, results, notes = import_file(path), None, {}, []
+    model, table, results, notes = import_file(path), None, {}, list[str]()
     if source is not None:
         whole = read_source(source)
         rows, notes = labelled_rows(whole, target, 2)

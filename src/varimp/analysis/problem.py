@@ -1,22 +1,29 @@
 """From a table and the name of a target to the rows and columns that get analysed."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
+from varimp.analysis.ordering import errors_run_in_order, sorted_date
 from varimp.arrays import Ints
 from varimp.errors import InputError, listing, unknown
+from varimp.models.folds import Design, read_design
+from varimp.models.refitting import classifies
 from varimp.tables.coding import as_numbers, factorize, is_categorical
+from varimp.tables.meaning import with_meaning
 from varimp.tables.reading import read_frame
 from varimp.tables.screening import Profile, profile
 from varimp.tables.table import Table, as_table
 from varimp.tables.target import Target, as_target
+from varimp.work import Workers
 
 Task = Literal["classification", "regression"]
+
+FORWARD = "so folds go forward in time. Turn time off to shuffle them instead."
 
 MIN_ROWS = 20
 MAX_CLASSES = 100
@@ -25,48 +32,95 @@ MAX_NUMBERED_CLASSES = 10
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    table: Table  # the columns that weren't set aside
+    offered: Table  # every column but the target
+    table: Table  # those that weren't set aside
     target: Target
-    profiles: dict[Hashable, Profile]  # every column but the target
+    design: Design
+    profiles: dict[Hashable, Profile]  # of the offered columns
     n_rows_without_target: int
     notes: tuple[str, ...]
 
 
 def pose(
-    source: Any, target: Hashable, task: Task | None, keep: Iterable[Hashable], sample_weight: Any
+    source: Any,
+    target: Hashable,
+    model: Any,
+    task: Task | None,
+    keep: Iterable[Hashable],
+    ignore: Iterable[Hashable],
+    sample_weight: Any,
+    cv: Any,
+    cv_groups: Any,
+    time: Any,
+    gap: int,
+    workers: Workers,
 ) -> Problem:
     if task is not None and task not in get_args(Task):
         raise unknown("task", task, get_args(Task))
+    if task is None and hasattr(model, "fit"):
+        task = "classification" if classifies(model) else "regression"
     whole = read_source(source)
-    target_position, kept = whole.position(target), whole.positions(keep)
+    kept = {whole.names[position] for position in whole.positions(keep)}
+    roles = {whole.names[position]: "ignored" for position in whole.positions(ignore)}
     labelled, left_out = labelled_rows(whole, target, MIN_ROWS)
-    if np.shape(sample_weight) == (len(whole),):
-        sample_weight = np.asarray(sample_weight)[labelled]
     table = whole.take(labelled)
-    y = table.column(target_position)
-    classify, notes = _settle_task(y, target, task)
+    sample_weight, cv_groups, time = (
+        np.asarray(option)[labelled] if np.shape(option) == (len(whole),) else option
+        for option in (sample_weight, cv_groups, time)
+    )
+    may_notice, notes = time is None and cv is None, []
+    if may_notice and (time := sorted_date(table)) is not None:
+        notes.append(f"Rows are in the order of {time}, {FORWARD}")
+    time = None if time is False else time
+    for option, role in (
+        (sample_weight, "weighs the rows"),
+        (cv_groups, "groups the rows"),
+        (time, "orders the rows"),
+    ):
+        if option is not None and np.ndim(option) == 0:
+            roles[table.names[table.position(option)]] = role
+    if sample_weight is not None and np.ndim(sample_weight) == 0:
+        sample_weight = as_numbers(table.column(table.position(sample_weight)), sample_weight)
 
-    others = [position for position in range(len(table.names)) if position != target_position]
-    profiles = {
-        table.names[position]: profile(table.names[position], table.column(position)) for position in others
+    y = table.column(table.position(target))
+    classify, task_notes = _settle_task(y, target, task)
+    offered = table.select([position for position, name in enumerate(table.names) if name != target])
+    profiles = {name: profile(name, offered.column(position)) for position, name in enumerate(offered.names)}
+    profiles |= {
+        name: replace(profiles[name], objection=role) for name, role in roles.items() if name != target
     }
     features = [
-        position for position in others if position in kept or not profiles[table.names[position]].objection
+        position
+        for position, name in enumerate(offered.names)
+        if name in kept or not profiles[name].objection
     ]
     if not features:
         reasons = "".join(f" {name!r}: {found.objection}." for name, found in list(profiles.items())[:5])
         raise InputError(f"No column is left to explain {target!r}.{reasons}")
+    outcome = as_target(y, len(table), classify=classify, sample_weight=sample_weight)
+    if (
+        may_notice
+        and time is None
+        and cv_groups is None
+        and errors_run_in_order(offered.select(features), outcome, workers)
+    ):
+        time = np.arange(len(table))
+        notes.append(f"Neighbouring rows are alike, as in a time series, {FORWARD}")
     return Problem(
-        table.select(features),
-        as_target(y, len(table), classify=classify, sample_weight=sample_weight),
+        offered,
+        offered.select(features),
+        outcome,
+        read_design(table, time, gap, cv_groups)[0],
         profiles,
         len(whole) - len(labelled),
-        (*notes, *left_out),
+        (*notes, *task_notes, *left_out),
     )
 
 
 def read_source(source: Any) -> Table:
-    return as_table(read_frame(source) if isinstance(source, str | PathLike) else source)
+    return (
+        as_table(read_frame(source)) if isinstance(source, str | PathLike) else with_meaning(as_table(source))
+    )
 
 
 def labelled_rows(table: Table, target: Hashable, fewest: int) -> tuple[Ints, list[str]]:

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from varimp.forest.refits import Refits
 from varimp.methods.contrast import Contrast
-from varimp.methods.drop_column import out_of_bag_importance
+from varimp.methods.refits.forest import ForestRefits
 from varimp.results.importance import Importance
 
 SEED_ERROR_GOAL = 0.2
@@ -18,18 +17,18 @@ def seed_error(result: Importance) -> float:
     """The standard error from the choice of seed as a share of that from the rows, summed over columns."""
     from_seed = np.abs(np.diff(result.halves)).sum() / 2 * np.sqrt(np.pi / 2)
     from_rows = result.errors.sum()
-    if np.isnan(from_rows):  # Without intervals, take the spread between columns as the yardstick.
-        from_rows = np.abs(result.values - np.median(result.values)).sum() / 2
     return float(from_seed / from_rows) if from_rows else 0.0
 
 
-def stable_importance(refits: Refits, contrast: Contrast, max_trees: int) -> tuple[Importance, list[str]]:
+def stable_importance(
+    refits: ForestRefits, contrast: Contrast, max_trees: int
+) -> tuple[Importance, list[str]]:
     """Double the trees until the seed error is small or there are `max_trees`, and note the latter."""
-    affordable = FIRST_TREE_CELLS // refits.training.data.bins.size // FEWEST_FIRST_TREES * FEWEST_FIRST_TREES
+    affordable = FIRST_TREE_CELLS // refits.n_cells // FEWEST_FIRST_TREES * FEWEST_FIRST_TREES
     first = min(max(affordable, FEWEST_FIRST_TREES), MOST_FIRST_TREES)
     while True:
         refits.grow_to(min(2 * refits.n_trees or first, max_trees))
-        result = out_of_bag_importance(refits, contrast)
+        result = refits.importance(contrast)
         if (error := seed_error(result)) <= SEED_ERROR_GOAL:
             return result, []
         if refits.n_trees == max_trees:

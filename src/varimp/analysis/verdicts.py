@@ -1,25 +1,95 @@
 """One word per column, from the tests that the methods gave."""
 
-from collections.abc import Hashable
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+import numpy as np
+
+from varimp.arrays import Floats
+from varimp.methods.contrast import Contrast
+from varimp.methods.refits import Refitted
+from varimp.models.dependence import Dependence
 from varimp.results.analysis import Verdict
 from varimp.results.importance import Importance
-from varimp.stats.inference import LEVEL, adjust, p_above
+from varimp.stats.estimate import Estimate, FoldMean
+from varimp.stats.inference import LEVEL, adjust, infer, p_above
 
 # Any noise column costs a forest a little, so harm must exceed this share of the loss.
 HARM_MARGIN = 0.01
 
+# A replaceable column's own drop is at most this share of its joint drop with its stand-ins.
+SMALL_PART = 0.1
 
-def give_verdicts(refits: Importance, reliance: Importance) -> dict[Hashable, Verdict]:
-    """The first verdict whose Holm-adjusted test passes."""
+
+@dataclass(frozen=True, eq=False)
+class Relatives:
+    """The sets of columns to drop together, and for each column the one that it is judged against."""
+
+    sets: list[list[int]]
+    set_of: list[int | None]
+    clusters: list[int]  # the sets that are worth reporting
+    is_copy: list[bool]
+
+
+def find_relatives(dependence: Dependence) -> Relatives:
+    """A column goes with its stand-ins, and with the rest of its cluster, who would stand in for them."""
+    places: dict[tuple[int, ...], int] = {
+        tuple(members): place for place, members in enumerate(dependence.clusters)
+    }
+    cluster_of = {column: members for members in dependence.clusters for column in members}
+    set_of = [
+        places.setdefault(tuple(sorted({column, *found.columns, *cluster_of.get(column, ())})), len(places))
+        if found.columns
+        else None
+        for column, found in enumerate(dependence.stand_ins)
+    ]
+    copies = [found.is_copy for found in dependence.stand_ins]
+    return Relatives(list(map(list, places)), set_of, list(range(len(dependence.clusters))), copies)
+
+
+def joint_excess(
+    refitted: Refitted, contrast: Contrast, sets: Sequence[Sequence[int]], n_independent: int
+) -> tuple[Floats, Floats]:
+    """Each set's joint drop, and the p-value of its exceeding the sum of its members' single drops.
+
+    The refits are those of the single columns, followed by those of the sets.
+    """
+    metric, found = contrast.metrics[0], np.zeros((3, len(sets)))
+    for place, members in enumerate(sets):
+        excess, joint = FoldMean(), []
+        signs = np.append(1, -np.ones(len(members)))
+        for fold in refitted.folds(np.array([len(contrast.names) + place, *members])):
+            scores = fold.scores(metric, None)
+            change = contrast.change(metric, scores.baseline, scores.without)
+            excess.add(fold.sample, Estimate(signs @ change.value, signs @ change.influence))
+            joint.append(change.value[0])
+        estimate = excess.estimate().clustered(contrast.clusters)
+        found[:, place] = np.mean(joint), estimate.value, estimate.variance
+    return found[0], infer(found[1], found[2], n_independent, overlap=contrast.overlap).p_values
+
+
+def give_verdicts(
+    refits: Importance, reliance: Importance, relatives: Relatives, joint: Floats, excess_p: Floats
+) -> list[Verdict]:
+    """For each column, the first verdict whose Holm-adjusted test passes."""
+    place = np.array([-1 if one is None else one for one in relatives.set_of])
+    joint, excess_p, is_copy = (
+        np.append(joint, 0)[place],
+        np.append(excess_p, 1)[place],
+        np.array(relatives.is_copy),
+    )
     harm = -refits.values - HARM_MARGIN * abs(refits.baseline or 0)
-    tests: dict[Verdict, list[bool]] = {
-        "needed": list(refits.adjusted() < LEVEL),
+    tests: dict[Verdict, Sequence[bool]] = {
+        "replaceable": list(
+            (adjust(excess_p, "holm") < LEVEL)
+            & (joint > 0)
+            & (is_copy | (refits.values <= SMALL_PART * joint))
+        ),
+        "needed": list((refits.adjusted() < LEVEL) & ~is_copy),
         "harmful": list(adjust(p_above(harm, refits.errors, refits.n_independent or 0), "holm") < LEVEL),
         "used": list(reliance.adjusted() < LEVEL),
         "no evidence": [True] * len(refits),
     }
-    return {
-        name: next(verdict for verdict, passed in tests.items() if passed[position])
-        for position, name in enumerate(refits.features)
-    }
+    return [
+        next(verdict for verdict, passed in tests.items() if passed[column]) for column in range(len(refits))
+    ]

@@ -5,13 +5,32 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
 
+from varimp.cli.options import (
+    Clusters,
+    File,
+    Folds,
+    Gap,
+    Ignore,
+    Jobs,
+    Keep,
+    Method,
+    Metric,
+    Model,
+    ModelName,
+    NoTime,
+    Outputs,
+    Seed,
+    Target,
+    TaskName,
+    Time,
+    Weights,
+)
 from varimp.errors import InputError
 from varimp.views.text import printable, show
 
@@ -29,29 +48,21 @@ app = typer.Typer(
 )
 
 
-class Task(StrEnum):
-    classification = "classification"
-    regression = "regression"
-
-
-Outputs = Annotated[
-    list[Path] | None,
-    typer.Option("--output", "-o", help="Also save to this .csv or .json file. Repeatable."),
-]
-Metric = Annotated[str | None, typer.Option(help="By default brier for classes and mse for numbers.")]
-Jobs = Annotated[int | None, typer.Option("--jobs", "-j", help="Threads. By default, all cores.")]
-Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
-
-
 @app.command()
 def analyze(
-    file: Annotated[Path, typer.Argument(help="A CSV file with a header row.", readable=False)],
-    target: Annotated[str, typer.Option("--target", "-t", help="The column to explain.")],
-    task: Annotated[Task | None, typer.Option(help="By default, told from the target's values.")] = None,
-    keep: Annotated[
-        list[str] | None, typer.Option(help="Analyse a column that would be set aside. Repeatable.")
-    ] = None,
+    file: File,
+    target: Target,
+    model: ModelName = Model.forest,
+    task: TaskName = None,
+    keep: Keep = None,
+    ignore: Ignore = None,
     metric: Metric = None,
+    weights: Weights = None,
+    cv: Folds = None,
+    cv_groups: Clusters = None,
+    time: Time = None,
+    no_time: NoTime = False,
+    gap: Gap = 0,
     max_trees: Annotated[
         int, typer.Option(help="Trees are added until the ranking is stable, up to this.")
     ] = 8000,
@@ -63,17 +74,61 @@ def analyze(
     with _running(output, [file]):
         from varimp.analysis.analyze import analyze
 
-        result = analyze(
-            file,
-            target,
-            task=task.value if task else None,
-            keep=keep or (),
-            metric=metric,
-            max_trees=max_trees,
-            n_jobs=jobs,
-            random_state=seed,
+        options = _options(
+            task, keep, ignore, metric, weights, cv, cv_groups, False if no_time else time, gap, jobs, seed
         )
-        _deliver(result, output)
+        _deliver(analyze(file, target, model.value, max_trees=max_trees, **options), output)
+
+
+@app.command()
+def select(
+    file: File,
+    target: Target,
+    tolerance: Annotated[
+        float, typer.Option(help="The loss that may be added, as a share of the full model's.")
+    ] = 0.01,
+    method: Annotated[Method, typer.Option(help="What ranks the columns.")] = Method.drop_column,
+    model: ModelName = Model.forest,
+    task: TaskName = None,
+    keep: Keep = None,
+    ignore: Ignore = None,
+    metric: Metric = None,
+    weights: Weights = None,
+    cv: Folds = None,
+    cv_groups: Clusters = None,
+    time: Time = None,
+    no_time: NoTime = False,
+    gap: Gap = 0,
+    output: Outputs = None,
+    jobs: Jobs = None,
+    seed: Seed = 0,
+) -> None:
+    """Find the columns that can go together, and what that costs."""
+    with _running(output, [file]):
+        from varimp.analysis.select_table import select_from_table
+
+        options = _options(
+            task, keep, ignore, metric, weights, cv, cv_groups, False if no_time else time, gap, jobs, seed
+        )
+        _deliver(select_from_table(file, target, model.value, tolerance, method.value, **options), output)
+
+
+def _options(*values: Any) -> dict[str, Any]:
+    """The options that analyze and select share, under their Python names."""
+    names = (
+        "task",
+        "keep",
+        "ignore",
+        "metric",
+        "sample_weight",
+        "cv",
+        "cv_groups",
+        "time",
+        "gap",
+        "n_jobs",
+        "random_state",
+    )
+    return {name: value for name, value in zip(names, values, strict=True) if value is not None}
 
 
 @app.command()

@@ -7,17 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from varimp.arrays import Flags, Floats
-from varimp.errors import InputError, refusing, whole_number
+from varimp.errors import InputError, whole_number
 from varimp.forest.export import to_ensemble
 from varimp.forest.growth import grow_forest, out_of_bag, prepare, tree_seeds
 from varimp.kernels.grow import Rules
-from varimp.tables.table import Table, as_table
+from varimp.tables.table import Table
 from varimp.tables.target import Target, as_target, per_class
+from varimp.tables.validation import checked_column, checked_table
 from varimp.trees.ensemble import Ensemble
 from varimp.trees.importances import totals
 from varimp.trees.importers.base import Imported, labels_of
@@ -53,18 +52,13 @@ class Forest(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. Weights count in the splits and leaves, and not in the bootstrap draws."""
-        table = self._table(X, reset=True)
-        with refusing():
-            y = column_or_1d(y, warn=True)
-            if is_classifier(self):
-                with np.errstate(invalid="ignore"):
-                    check_classification_targets(y)
+        table, y = checked_table(self, X, reset=True), checked_column(y, self)
         target = as_target(y, len(table), classify=is_classifier(self), sample_weight=sample_weight)
         return self.grow(table, target, Workers(self.n_jobs))
 
     def grow(self, table: Table, target: Target, workers: Workers) -> Self:
         """Fit to rows that are already checked."""
-        rules = self.rules(table)
+        rules = self.rules(checked_table(self, table, reset=True))
         seeds = tree_seeds(seed_from(self.random_state), whole_number("n_estimators", self.n_estimators, 1))
         training = prepare(table, target, workers)
         votes, grown = grow_forest(training, rules, seeds, workers)
@@ -123,23 +117,11 @@ class Forest(BaseEstimator):
 
     def _predict(self, X: Any) -> Floats:
         check_is_fitted(self)
-        table = self._table(X, reset=False)
+        table = checked_table(self, X, reset=False)
         if self._named and table.is_frame:  # scikit-learn checks only names that are text.
             table = table.select(table.positions(feature.name for feature in self.ensemble_.features))
         workers = Workers(self.n_jobs)
         return walk_over(self.ensemble_, table, workers).predict(workers)
-
-    def _table(self, X: Any, reset: bool) -> Table:
-        with refusing():
-            if not hasattr(X, "columns"):
-                X = X if hasattr(X, "shape") else np.asarray(X, dtype=object)
-                X = check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False)
-            table = as_table(X)
-            if len({isinstance(name, str) for name in table.names}) == 1:
-                validate_data(self, table.data, reset=reset, skip_check_array=True)
-            elif reset:
-                self.n_features_in_ = len(table.names)
-        return table
 
 
 class ForestClassifier(ClassifierMixin, Forest):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from varimp.arrays import Floats
+from varimp.arrays import Floats, Ints
 from varimp.forest.growth import Training, add_votes, grow_forest, tree_seeds
 from varimp.kernels.forest import Votes
 from varimp.kernels.grow import Rules
@@ -40,7 +40,7 @@ class Refits:
                 self.halves.append(votes)
         self.n_trees = n_trees
 
-    def predictions(self, worlds: slice | None = None, half: int | None = None) -> Floats:
+    def predictions(self, worlds: Ints | None = None, half: int | None = None) -> Floats:
         """The full forest's (rows, outputs), or some worlds' (worlds, rows, outputs)."""
         parts = self.halves if half is None else [self.halves[half]]
         n_trees = np.sum([votes.n_trees for votes in parts], axis=0)

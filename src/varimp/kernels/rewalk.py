@@ -26,9 +26,8 @@ class Swaps(NamedTuple):
 
     slots: Ints  # (all rows, slots)
     rows: NDArray[np.uint32]  # the block
-    donors: NDArray[np.uint32]  # (block, repeats)
-    unit_of: NDArray[np.uint32]  # per slot; `n_units` for a column that stays
-    n_units: int
+    donors: NDArray[np.uint32]  # (block, units, repeats)
+    unit_of: NDArray[np.uint32]  # per slot; the number of units for a column that stays
 
 
 class Scratch(NamedTuple):
@@ -56,7 +55,7 @@ def rewalk(layout: Layout, swaps: Swaps, voters: Flags, scratch: Scratch, change
 @step
 def _walk_own_paths(layout: Layout, swaps: Swaps, voters: Flags, tree: int, scratch: Scratch) -> np.uint64:
     """Take the block down one tree, and start a walker wherever a swap first leaves a row's path."""
-    paths, n_repeats = scratch.paths, swaps.donors.shape[1]
+    paths, (_, n_units, n_repeats) = scratch.paths, swaps.donors.shape
     n_moving, n_walkers = start_paths(layout, voters, tree, paths), np.uint64(0)
     while n_moving:
         rows, n_moving = paths.moving[:n_moving], np.uint64(0)
@@ -67,10 +66,10 @@ def _walk_own_paths(layout: Layout, swaps: Swaps, voters: Flags, tree: int, scra
                 side_taken(node, swaps.slots[swaps.rows[row]], layout.members),
                 swaps.unit_of[node["slot"]],
             )
-            for repeat in range(n_repeats if unit < swaps.n_units else 0):
+            for repeat in range(n_repeats if unit < n_units else 0):
                 cell, donor = (
-                    np.uint32((row * swaps.n_units + unit) * n_repeats + repeat),
-                    swaps.donors[row, repeat],
+                    np.uint32((row * n_units + unit) * n_repeats + repeat),
+                    swaps.donors[row, unit, repeat],
                 )
                 turns = side_taken(node, swaps.slots[donor], layout.members) != side
                 walker, left_in = scratch.walkers[n_walkers], scratch.left_in[cell]

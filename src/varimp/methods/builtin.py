@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from varimp.arrays import Floats
 from varimp.errors import InputError, listing, unknown
+from varimp.models.dependence import settle_groups
 from varimp.models.fitted import Fitted
 from varimp.models.folds import read_design
 from varimp.models.lineage import owners
@@ -26,7 +27,7 @@ def builtin(
     y: Any = None,
     kind: str | None = None,
     *,
-    groups: Groups | None = None,
+    groups: Groups | Literal["auto"] | None = None,
     features: Iterable[Hashable] | None = None,
     cv: Any = None,
     cv_groups: Any = None,
@@ -60,6 +61,8 @@ def builtin(
     {'x0': 2.0, 'x1': 0.0}
     """
     table = None if X is None else as_table(X)
+    if type(model).__name__ == "CVBooster":  # what lightgbm.cv returns
+        model = model.boosters
     if cv is not None or time is not None or cv_groups is not None:
         if table is None or y is None:
             raise InputError("cv fits the model per fold, so it needs X and y.")
@@ -67,11 +70,12 @@ def builtin(
         target, seed = target_for(model, y, len(table), sample_weight), seed_from(random_state)
         splits = design.splits(cv, table, target, seed)
         model = fit_folds(model, table, target, splits, seed, Workers(n_jobs, progress))
+    settled = settle_groups(groups, table, table.names if table else (), Workers(n_jobs, progress))
     if not isinstance(model, list | tuple):
-        return read_builtin(Fitted(model, table), table, kind, groups, features)
+        return read_builtin(Fitted(model, table), table, kind, settled, features)
     if not model:
         raise InputError("The list of models is empty.")
-    return _across_folds([read_builtin(Fitted(one, table), table, kind, groups, features) for one in model])
+    return across_folds([read_builtin(Fitted(one, table), table, kind, settled, features) for one in model])
 
 
 def read_builtin(
@@ -88,7 +92,7 @@ def read_builtin(
             f"A {model_name} has no trees that varimp reads. Use permutation, which takes any model."
         )
     kind, kinds = kind or imported.default_kind, kinds_of(imported)
-    if kind not in KINDS:
+    if not isinstance(kind, str) or kind not in KINDS:
         raise unknown("kind", kind, kinds)
     if kind not in kinds:
         cause = f" ({imported.obstacle})" if imported.obstacle else ""
@@ -113,9 +117,8 @@ def read_builtin(
 
 def _units(fitted: Fitted, groups: Groups | None, features: Iterable[Hashable] | None) -> Units:
     """What to report, and which of the trees' own features belong to each."""
-    inputs = [fitted.names[position] for position in fitted.positions]
-    owned = owners(origins_of(fitted), inputs)
-    only_mixed = set(inputs) - set(owned)
+    owned = owners(origins_of(fitted), fitted.input_names)
+    only_mixed = set(fitted.input_names) - set(owned)
     owned = {name: [] for name in fitted.names if name not in only_mixed} | owned
     outputs = list(owned.values())
     units = units_of(list(owned), groups, features)
@@ -141,6 +144,10 @@ def _notes(fitted: Fitted, table: Table | None) -> tuple[str, ...]:
         notes.append(
             f"Outputs that mix inputs, or can't be traced to one, keep their own names: {listing(mixed, 4)}."
         )
+    elif not all(origin.certain for origin in origins_of(fitted)):
+        notes.append(
+            "A transformer may mix columns. Its outputs are credited to the inputs of the same name."
+        )
     elif table is not None and not fitted.altered:
         checked = trees_over(fitted, fitted.inputs.take(slice(CHECKED_ROWS)), Workers(1))
         obstacle = checked if isinstance(checked, str) else ""
@@ -150,7 +157,7 @@ def _notes(fitted: Fitted, table: Table | None) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _across_folds(results: Sequence[Importance]) -> Importance:
+def across_folds(results: Sequence[Importance]) -> Importance:
     first = results[0]
     if len(methods := {result.method for result in results}) > 1:
         raise InputError(
@@ -171,7 +178,7 @@ def _across_folds(results: Sequence[Importance]) -> Importance:
         samples=samples,
         sampled_by="fold",
         classes=tuple(
-            (label, _across_folds([result.by_class[label] for result in results])) for label in labels
+            (label, across_folds([result.by_class[label] for result in results])) for label in labels
         ),
         notes=tuple(dict.fromkeys(note for result in results for note in result.notes)),
     )

@@ -127,7 +127,7 @@ class Contrast:
         """The classes that can be scored on their own."""
         if self.target.classes is None or not isinstance(metric, MeanMetric):
             return []
-        return np.flatnonzero(np.bincount(sample.target.codes, sample.target.weight)).tolist()  # type: ignore[no-any-return]
+        return np.flatnonzero(np.bincount(sample.target.codes, sample.target.weight)).tolist()
 
     def _add(self, tally: _Tally, fold: Fold, metric: Metric, label: int | None) -> None:
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -179,7 +179,7 @@ def _check_scores(metric: Metric, scores: Scores, form: Form) -> None:
         raise InputError(
             f"{metric.name} isn't finite for this target and these predictions. Choose another metric."
         )
-    if form == "ratio" and scores.baseline.value == 0:
+    if form == "ratio" and abs(scores.baseline.value) <= 1e-15 * np.abs(scores.without.value).max(initial=0):
         raise InputError(
             f"The model's {metric.name} is 0, so there is no ratio to it. Use form='difference'."
         )

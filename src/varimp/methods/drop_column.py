@@ -1,27 +1,22 @@
 """Drop-column importance: what a refit loses without each column."""
 
-from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Hashable, Iterable
+from typing import Any, Literal
 
-import numpy as np
-from sklearn.base import is_classifier
-
-from varimp.arrays import Floats, Ints
 from varimp.errors import InputError, whole_number
 from varimp.forest.estimators import Forest
-from varimp.forest.growth import prepare
-from varimp.forest.refits import Refits
-from varimp.methods.contrast import BATCH_CELLS, Contrast, Scores, rows_of
+from varimp.methods.contrast import Contrast
+from varimp.methods.refits import refit_importance
+from varimp.methods.refits.forest import ForestRefits
+from varimp.methods.refits.learner import LearnerRefits, Recipe
+from varimp.models.dependence import settle_groups
+from varimp.models.folds import read_design
+from varimp.models.refitting import target_for
 from varimp.results.importance import Form, Importance
-from varimp.stats.estimate import Sample, sample_of
-from varimp.stats.inference import REFIT_OVERLAP
-from varimp.stats.metrics import Metric
 from varimp.stats.scorers import read_metrics
 from varimp.tables.groups import Groups, units_of
 from varimp.tables.table import as_table
-from varimp.tables.target import as_target
-from varimp.work import Seed, Workers, blocks, seed_from
+from varimp.work import Seed, Workers, seed_from
 
 
 def drop_column(
@@ -30,84 +25,57 @@ def drop_column(
     y: Any,
     *,
     metric: Any = None,
-    groups: Groups | None = None,
+    groups: Groups | Literal["auto"] | None = None,
     features: Iterable[Hashable] | None = None,
-    sample_weight: Any = None,
     form: Form = "difference",
+    sample_weight: Any = None,
+    oob: bool | None = None,
+    cv: Any = None,
+    cv_groups: Any = None,
+    time: Any = None,
+    gap: int = 0,
     n_jobs: int | None = None,
     random_state: Seed = None,
     progress: bool = True,
 ) -> Importance:
     """How much worse the model does when it is fitted again without each column.
 
-    The model is a recipe: it need not be fitted, and it is left as it is. All refits of the embedded
-    forest grow at once and are scored out of bag. Each equals a fresh fit, with the same seed, on the
-    table with that column made constant.
+    The model is a recipe: it need not be fitted, and it is left as it is. The result equals a loop that
+    deletes the column and refits, with the same folds and seed: 5 folds unless `cv` says otherwise.
+
+    The embedded forest grows all its refits at once and is scored out of bag by default. Each of them
+    equals a fresh fit on the table with that column made constant.
 
     Examples
     --------
     >>> from sklearn.datasets import load_diabetes
-    >>> from varimp import ForestRegressor
+    >>> from sklearn.linear_model import LinearRegression
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
-    >>> sorted(drop_column(ForestRegressor(300), X, y).to_frame().index[:2])
-    ['bmi', 's5']
+    >>> drop_column(LinearRegression(), X, y).to_frame().index[0]
+    'bmi'
     """
-    if not isinstance(model, Forest):
+    design, table = read_design(as_table(X), time, gap, cv_groups)
+    target, seed = target_for(model, y, len(table), sample_weight), seed_from(random_state)
+    is_forest = isinstance(model, Forest)
+    workers = Workers(model.n_jobs if is_forest and n_jobs is None else n_jobs, progress)
+    units = units_of(table.names, settle_groups(groups, table, table.names, workers), features)
+    out_of_bag = is_forest and oob is not False and cv is None and design.independent
+    if oob and not (oob is True and out_of_bag):
         raise InputError(
-            f"drop_column takes ForestClassifier or ForestRegressor, not {type(model).__name__}."
+            "drop_column scores out of bag only the embedded forest, pooled, and without cv, time or cv_groups."
         )
-    table = as_table(X)
-    target = as_target(y, len(table), classify=is_classifier(model), sample_weight=sample_weight)
-    units = units_of(table.names, groups, features)
-    contrast = Contrast(
-        "drop_column", tuple(units), read_metrics(metric, target, table), form, target, REFIT_OVERLAP
-    )
-    workers = Workers(model.n_jobs if n_jobs is None else n_jobs, progress)
-    seed = seed_from(random_state if model.random_state is None else model.random_state)
-    refits = Refits(prepare(table, target, workers), model.rules(table), seed, list(units.values()), workers)
-    refits.grow_to(whole_number("n_estimators", model.n_estimators, 1))
-    return out_of_bag_importance(refits, contrast)
+    splits = None if out_of_bag else design.splits(cv, table, target, seed)
 
+    def contrast(metrics: Any, overlap: float) -> Contrast:
+        return Contrast("drop_column", tuple(units), metrics, form, target, overlap, design.clusters)
 
-@dataclass(frozen=True, eq=False)
-class Predictions:
-    """Held-out predictions of the full model (rows, outputs) and of a batch of refits."""
-
-    sample: Sample
-    full: Floats
-    refits: Floats
-
-    def scores(self, metric: Metric, label: int | None) -> Scores:
-        rows = rows_of(self.sample, label)
-        sample = self.sample.take(rows)
-        return Scores(
-            metric.measure(self.full[rows], sample), metric.measure(self.refits.take(rows, axis=1), sample)
-        )
-
-
-def out_of_bag_importance(refits: Refits, contrast: Contrast) -> Importance:
-    """Score the refits as they stand, and each half of their trees apart."""
-
-    def batches(half: int | None) -> Iterator[tuple[Ints, list[Predictions]]]:
-        full = refits.predictions(half=half)
-        rows = np.flatnonzero(~np.isnan(full[:, 0]) & (contrast.target.weight > 0))
-        if not len(rows):
-            raise InputError(
-                "No row was left out of any tree, so none can be scored. Use more rows or trees."
-            )
-        sample = sample_of(contrast.target, rows)
-        for worlds in blocks(len(contrast.names), BATCH_CELLS // full.size):
-            predictions = Predictions(sample, full[rows], refits.predictions(worlds, half).take(rows, axis=1))
-            yield np.arange(worlds.start, worlds.stop), [predictions]
-
-    def values_of(half: int) -> Floats:
-        metric = contrast.metrics[0]
-        scores = (fold.scores(metric, None) for _, (fold,) in batches(half))
-        return np.concatenate([contrast.change(metric, s.baseline.value, s.without.value) for s in scores])
-
-    result = contrast.importance(
-        batches(None), [f"Each refit has {refits.n_trees:,} trees and is scored out of bag."]
-    )
-    if len(refits.halves) < 2:
-        return result
-    return replace(result, halves=np.column_stack([values_of(0), values_of(1)]))
+    if is_forest:
+        seed = seed if model.random_state is None else seed_from(model.random_state)
+        forests = ForestRefits(model, table, target, list(units.values()), splits, seed, workers)
+        stated = contrast(read_metrics(metric, target, table), forests.overlap)
+        forests.grow_to(whole_number("n_estimators", model.n_estimators, 1))
+        return forests.importance(stated)
+    refits = LearnerRefits(Recipe(model, table, target, splits or (), seed), metric, workers, len(units))
+    stated = contrast(refits.metrics, refits.overlap)
+    refits.drop(list(units.values()))
+    return refit_importance(refits, stated)

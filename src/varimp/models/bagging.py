@@ -89,7 +89,11 @@ def _same_leaves(model: Any, table: Table, target: Target, samples: Sequence[Int
                 column = np.searchsorted(estimator.classes_, y) if target.classes else y.astype(int)
                 fits = value[np.arange(len(y)), column.clip(0, value.shape[1] - 1)] > 0
             else:
-                fits = (tree.n_node_samples[leaves] > 1) | np.isclose(value[:, 0], y)
+                slack = 1e-6 * np.abs(y).max()
+                below, above = (
+                    np.bincount(leaves, side) for side in (y <= value[:, 0] + slack, y >= value[:, 0] - slack)
+                )
+                fits = (below * above)[leaves] > 0
             if not fits.all():
                 return False
     return True

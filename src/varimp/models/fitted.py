@@ -3,17 +3,18 @@
 import warnings
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, cast
 
 import numpy as np
 
 from varimp.arrays import Floats, frozen
-from varimp.errors import InputError, listing
+from varimp.errors import InputError, failing, listing, refusing
 from varimp.models.matching import match_columns
-from varimp.models.presenting import Form, as_array, as_copy, as_frame, as_given
+from varimp.models.presenting import Form, as_array, as_copy, as_frame, as_given, as_held
 from varimp.models.wrappers import opened, unwrap
-from varimp.stats.metrics import Response
+from varimp.stats.metrics import ACCURACY, ROC_AUC, Metric, Response
+from varimp.stats.scorers import read_metrics
 from varimp.tables.coding import as_codes, is_categorical
 from varimp.tables.table import Table, default_names
 from varimp.tables.target import Target, as_target, sorted_levels
@@ -44,16 +45,17 @@ class Fitted:
         Those columns, in the model's order. Only with a table.
     """
 
-    def __init__(self, model: Any, table: Table | None) -> None:
+    def __init__(self, model: Any, table: Table | None, just_fitted: bool = False) -> None:
         self.model = opened(model)
+        self._just_fitted = just_fitted  # by us, on this kind of table, and wanted only for its predictions
         self.steps, self.final, self.altered = unwrap(self.model)
-        self.imported = import_model(self.final)
+        self.imported = None if just_fitted else import_model(self.final)
         self._direct = None if self.steps or self.altered else self.imported
         self.classes = self._direct.classes if self._direct else labels_of(self.model)
         self.n_classes = self._direct.n_classes if self._direct else len(self.classes or ())
         self._function = self._direct.predict if self._direct else _plain_function(self.model)
 
-        self._own_names, self._n_features, spell = self._fitted_columns(table)
+        self._own_names, self._n_features, spell = self._fitted_columns()
         self.names = self._own_names or default_names(self._n_features)
         self.positions = list(range(self._n_features))
         if table is not None:
@@ -61,21 +63,33 @@ class Fitted:
             self.inputs = table.select(self.positions)
             self.names = table.names if table.is_frame else self._own_names or table.names
 
-    def _fitted_columns(
-        self, table: Table | None
-    ) -> tuple[tuple[Hashable, ...] | None, int, Callable[[Hashable], Hashable]]:
+    @property
+    def input_names(self) -> list[Hashable]:
+        return [self.names[position] for position in self.positions]
+
+    def _fitted_columns(self) -> tuple[tuple[Hashable, ...] | None, int, Callable[[Hashable], Hashable]]:
         """The names and number of the columns that the model remembers, and how it spells a name."""
         if self.imported is None or self.steps:
-            first = self.steps[0] if self.steps else self.model
-            names = getattr(first, "feature_names_in_", None)
+            first = self.steps[0] if self.steps else self.final
+            names = None if self._just_fitted else getattr(first, "feature_names_in_", None)
             return None if names is None else tuple(names), getattr(first, "n_features_in_", 0), str
-        numbers = tuple(map(str, range(self.imported.n_features))) if self.imported.numbered else ()
-        by_number = numbers and table is not None and set(map(str, table.names)) == set(numbers)
-        return numbers if by_number else self.imported.names, self.imported.n_features, self.imported.spell
+        return self.imported.names, self.imported.n_features, self.imported.spell
 
     def read_target(self, y: Any, sample_weight: Any, wants_classes: bool) -> tuple[Target, list[str]]:
         """y as the model sees it, and notes. A model that stores no labels takes them from y."""
-        notes, given = [], np.asarray(y).squeeze()
+        with refusing("y isn't a column of values: "):
+            notes, given = [], np.asarray(y).squeeze()
+        if self.n_classes == 1 or len(self.inputs) < 2:
+            raise InputError("Importance needs at least two rows and, for a classifier, two classes.")
+        if (
+            self.inputs.kind == "sparse"
+            and self._direct
+            and self._direct.ensemble
+            and np.isnan(self._direct.ensemble.features[0].absent)
+        ):
+            notes.append(
+                "Absent entries count as missing, as in XGBoost. If it was fitted on dense zeros, pass those."
+            )
         if self.classes is None and given.ndim == 1:
             if (
                 self._function is not None
@@ -87,9 +101,7 @@ class Fitted:
                 self.classes, found = tuple(range(self.n_classes)), sorted_levels(given)
                 if len(found) == self.n_classes and not set(found) <= set(self.classes):
                     self.classes = tuple(found)
-                    notes.append(
-                        f"The model stores no labels. Its classes are taken to be {listing(found)}, in that order."
-                    )
+                    notes.append(f"The model stores no labels. Its classes are taken as {listing(found)}.")
             self.n_classes = len(self.classes or ())
         target = as_target(
             y,
@@ -105,6 +117,20 @@ class Fitted:
             raise InputError("A classifier with several outputs can be scored only if each holds 0 and 1.")
         return target, notes
 
+    def read_metrics(self, metric: Any, target: Target, table: Table, notes: list[str]) -> list[Metric]:
+        """The metrics, checked against what the model can give. Adds to `notes`."""
+        chances = target.classes is None or self.offers("probability")
+        default = None if chances else ROC_AUC if self.offers("score") else ACCURACY
+        if default and metric is None:
+            notes.append(f"The model gives no probabilities, so the metric is {default.name}.")
+        metrics = read_metrics(metric, target, table, default, chances)
+        for one in metrics:
+            if not self.offers(one.response):
+                raise InputError(
+                    f"{one.name} needs each row's {one.response}, which this model doesn't give."
+                )
+        return metrics
+
     def _gives_classes(self, y: Any) -> bool:
         return is_categorical(y) or y.dtype == bool or self._probe_output.size > len(self._probe_output)
 
@@ -113,6 +139,12 @@ class Fitted:
         return np.asarray(self._call(self.present(self._first_rows()), "number"))
 
     def offers(self, response: Response) -> bool:
+        if (
+            response == "score"
+            and self.n_classes > 2
+            and getattr(self.final, "decision_function_shape", "") == "ovo"
+        ):
+            return self.offers("probability")  # Its scores are for pairs of classes.
         if self._function is None:
             return any(hasattr(self.model, name) for name in _METHODS[response])
         gives_labels = self._direct is None and self._holds_labels(self._probe_output)
@@ -124,7 +156,8 @@ class Fitted:
             warnings.filterwarnings(
                 "ignore", "X does not have valid feature names"
             )  # They were matched here.
-            output = np.asarray(self._call(self.present(rows), response))
+            with failing("The model failed to predict"):
+                output = np.asarray(self._call(self.present(rows), response))
         if output.ndim == 0 or len(output) != len(rows):
             raise InputError(f"The model gave predictions of shape {output.shape} for {len(rows):,} rows.")
         if response == "label" and (
@@ -168,6 +201,8 @@ class Fitted:
 
         A model remembers its columns' names but not its table's library, so the kinds are tried in turn.
         """
+        if self._just_fitted:
+            return partial(as_held, learner=self.model)
         errors = []
         for form in (*self._forms(), *map(as_copy, self._forms())):
             try:
@@ -191,7 +226,7 @@ class Fitted:
             levels = {position: one.levels for position, one in enumerate(features) if one.levels is not None}
             return [as_frame(names or range(len(features)), levels)]
         if names is not None:
-            return [as_frame(names, {}), as_given, as_array]
+            return [as_frame(names, {}), as_given]
         if self._n_features and table.kind != "sparse":
             return [as_array, as_given]
         return [as_given, as_array, as_frame(None, {})]
@@ -205,4 +240,4 @@ def _plain_function(model: Any) -> Callable[[Any], Any] | None:
         raise InputError(
             f"The model must have predict or be a function, and a {type(model).__name__} is neither."
         )
-    return model  # type: ignore[no-any-return]
+    return cast(Callable[[Any], Any], model)

@@ -1,5 +1,6 @@
 """Make the folds once, for every column to share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -83,9 +84,7 @@ class Design:
         """Leave out the last `gap` rows before the test rows, and any of their groups' earlier rows."""
         train, start = split.train, time[split.test].min(initial=np.inf)
         if (time[train] >= start).any():
-            raise InputError(
-                f"With time, folds must go forward, but fold {number} trains on later rows than it tests."
-            )
+            raise InputError(f"With time, folds must go forward, and fold {number} doesn't.")
         earlier = np.sort(time[time < start])
         if self.gap:
             train = train[time[train] < earlier[max(len(earlier) - self.gap, 0)]] if len(earlier) else train
@@ -155,6 +154,6 @@ def _check(splits: list[Split], target: Target) -> None:
             )
 
 
-def cross_fitted(splits: list[Split]) -> bool:
+def cross_fitted(splits: Sequence[Split]) -> bool:
     """Whether rows train the models that score one another, as in K folds and unlike forward ones."""
     return any(np.isin(test, splits[0].train).any() for _, test in splits)

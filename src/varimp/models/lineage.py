@@ -3,15 +3,15 @@
 import copy
 import re
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, Normalizer
 
+from varimp.models.narrowing import selected_positions
 from varimp.tables.groups import Units
 
 _MARK = re.compile("\ue000([0-9]+)\ue001")  # private-use characters, which no name or level holds
@@ -23,6 +23,7 @@ class Origin:
 
     name: Hashable
     inputs: frozenset[int]
+    certain: bool = True  # False if only a name suggests so
 
 
 def trace(steps: Sequence[Any], names: Sequence[Hashable], final: Any, n_outputs: int) -> list[Origin]:
@@ -77,21 +78,19 @@ def _through(step: Any, columns: list[Origin], reader: Any, n_outputs: int | Non
 
 
 def _through_column_transformer(step: Any, columns: list[Origin]) -> list[Origin]:
-    positions = pd.Series(range(len(columns)), index=getattr(step, "feature_names_in_", None))
     outputs = []
     for name, part, wanted in step.transformers_:
         width = step.output_indices_[name].stop - step.output_indices_[name].start
         if width:
-            keys = [wanted.start, wanted.stop] if isinstance(wanted, slice) else np.atleast_1d(wanted)
-            chosen = (positions.loc if any(isinstance(key, str) for key in keys) else positions.iloc)[wanted]
-            inputs = [columns[position] for position in np.atleast_1d(chosen)]
+            chosen = selected_positions(wanted, getattr(step, "feature_names_in_", None), len(columns))
+            inputs = [columns[position] for position in chosen]
             outputs += _prefixed(step, name, _chain([part], inputs, None, width))
     return outputs
 
 
 def _prefixed(step: Any, name: str, outputs: list[Origin]) -> list[Origin]:
     return (
-        [Origin(f"{name}__{out.name}", out.inputs) for out in outputs]
+        [replace(out, name=f"{name}__{out.name}") for out in outputs]
         if step.verbose_feature_names_out
         else outputs
     )
@@ -118,12 +117,29 @@ def _by_name(
     """Outputs with marks come from those inputs. One that keeps an input's name is that input."""
     unchanged = {str(column.name): column for column in columns}
     unchanged |= dict(zip(getattr(step, "feature_names_in_", ()), columns, strict=False))
+    # A function may do anything, and a Normalizer keeps the names of the columns that it mixes.
+    trusted = len(columns) == 1 or (
+        type(step).__module__.startswith("sklearn.")
+        and not isinstance(step, FunctionTransformer | Normalizer)
+    )
     outputs = []
     for name in map(str, names):
-        sources = [columns[int(position)].inputs for position in _MARK.findall(name)]
+        sources = [columns[int(position)] for position in _MARK.findall(name)]
         plain = _MARK.sub(lambda mark: str(columns[int(mark[1])].name), name)
         if sources:
-            outputs.append(Origin(plain, frozenset[int]().union(*sources)))
+            outputs.append(
+                Origin(
+                    plain,
+                    frozenset[int]().union(*(one.inputs for one in sources)),
+                    trusted and all(one.certain for one in sources),
+                )
+            )
         else:
-            outputs.append(Origin(plain, unchanged[name].inputs if name in unchanged else everything))
+            outputs.append(
+                Origin(
+                    plain,
+                    unchanged[name].inputs if name in unchanged else everything,
+                    len(columns) == 1 and columns[0].certain,
+                )
+            )
     return outputs

@@ -1,9 +1,23 @@
 """Line a table's columns up with those that a model was fitted on."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from urllib.parse import quote
 
 from varimp.errors import InputError, listing, nearest
 from varimp.tables.table import Table
+
+_REFUSED = re.compile(r'[",:\[\]{}<]')  # in names, by LightGBM or XGBoost
+
+
+def needs_escaping(names: Sequence[Hashable]) -> bool:
+    texts = [str(name).replace(" ", "_") for name in names]
+    return len(set(texts)) < len(texts) or any(map(_REFUSED.search, texts))
+
+
+def escaped(name: Hashable) -> str:
+    return quote(str(name), safe="")
 
 
 def match_columns(
@@ -20,6 +34,17 @@ def match_columns(
                 f"The model was fitted on {n_features:,} columns, but the table has {n_columns:,}."
             )
         return list(range(n_columns))
+    if needs_escaping(table.names) and tuple(names) == tuple(map(escaped, table.names)):  # varimp fitted it.
+        return list(range(n_columns))
+    spellings = Counter(map(spell, table.names))
+    if alike := [
+        name
+        for name in table.names
+        if spellings[spell(name)] > 1 and spell(name) in names and spell is not str
+    ]:
+        raise InputError(
+            f"The model's library spells {listing(alike)} alike, so it isn't clear which it was fitted on."
+        )
     positions = {spell(name): position for position, name in enumerate(table.names)}
     positions |= {name: position for position, name in enumerate(table.names)}
     if missing := [name for name in names if name not in positions]:

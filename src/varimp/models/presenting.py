@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from varimp.models.matching import escaped, needs_escaping
 from varimp.tables.coding import as_codes, is_categorical
 from varimp.tables.table import Table
 
@@ -23,6 +24,17 @@ def as_given(rows: Table) -> Any:
         import pyarrow
 
         return pyarrow.Table.from_pandas(rows.data, preserve_index=False)
+    return as_held(rows, None)
+
+
+def as_held(rows: Table, learner: Any) -> Any:
+    """What varimp fits a learner on: a pandas frame for any frame, with names that the learner accepts."""
+    if (
+        rows.is_frame
+        and type(learner).__module__.startswith(("lightgbm.", "xgboost."))
+        and needs_escaping(rows.names)
+    ):
+        return rows.data.set_axis(list(map(escaped, rows.names)), axis=1)
     return rows.data.tocsr() if rows.kind == "sparse" else rows.data
 
 
@@ -37,7 +49,7 @@ def as_array(rows: Table) -> Any:
 
 def as_frame(names: Sequence[Hashable] | None, levels: Mapping[int, Sequence[Hashable]]) -> Form:
     """A pandas frame with the model's own names, and its own levels in the category columns."""
-    labels = None if names is None else pd.Index(names, tupleize_cols=False)
+    labels = None if names is None else pd.Index(list(names), tupleize_cols=False)
 
     def convert(rows: Table) -> pd.DataFrame:
         frame: pd.DataFrame = (
@@ -46,7 +58,9 @@ def as_frame(names: Sequence[Hashable] | None, levels: Mapping[int, Sequence[Has
         frame = frame.set_axis(list(rows.names) if labels is None else labels, axis=1)
         for position, known in levels.items():
             codes = np.nan_to_num(as_codes(rows.column(position), rows.names[position], known), nan=-1)
-            frame.isetitem(position, pd.Categorical.from_codes(codes.astype(int), pd.Index(known)))
+            frame.isetitem(
+                position, pd.Categorical.from_codes(codes.astype(int), pd.Index(list(known), dtype=None))
+            )
         return frame
 
     return convert

@@ -1,17 +1,40 @@
-"""Fit fresh copies of a learner."""
+"""Fit fresh copies of a learner, side by side."""
 
-from collections.abc import Sequence
-from typing import Any
+import inspect
+import logging
+import time
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, TypeVar
 
+import joblib
+import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import has_fit_parameter
+from threadpoolctl import ThreadpoolController
 
-from varimp.errors import InputError
+from varimp.errors import InputError, failing, refusing
 from varimp.models.folds import Split
+from varimp.models.presenting import as_held
 from varimp.tables.table import Table
 from varimp.tables.target import Target, as_target
 from varimp.work import Workers
+
+Job = TypeVar("Job")
+Outcome = TypeVar("Outcome")
+
+WORTH_PROCESSES = 6.0  # seconds of work; starting them takes a few
+_RELEASES_THE_GIL = (
+    "lightgbm.",
+    "xgboost.",
+    "catboost.",
+    "varimp.",
+    "sklearn.tree.",
+    "sklearn.ensemble._forest",
+    "sklearn.ensemble._hist",
+)
 
 
 def target_for(model: Any, y: Any, n_rows: int, sample_weight: Any) -> Target:
@@ -19,29 +42,49 @@ def target_for(model: Any, y: Any, n_rows: int, sample_weight: Any) -> Target:
     if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "get_params")):
         what = model.__name__ + " class" if isinstance(model, type) else type(model).__name__
         raise InputError(f"A {what} can't be fitted again. Pass an estimator with fit and get_params.")
-    return as_target(y, n_rows, classify=classifies(model), sample_weight=sample_weight)
+    target = as_target(y, n_rows, classify=classifies(model), sample_weight=sample_weight)
+    if target.classes is not None:
+        with refusing():
+            check_classification_targets(np.array(target.classes)[target.codes])
+        if len(target.classes) < 2:
+            raise InputError(f"y has only one class, {target.classes[0]!r}, so there is nothing to predict.")
+    return target
+
+
+def last_step(model: Any) -> Any:
+    return last_step(model.steps[-1][1]) if isinstance(model, Pipeline) else model
 
 
 def classifies(model: Any) -> bool:
     """Whether a learner, fitted or not, predicts classes."""
-    if isinstance(model, Pipeline):
-        return classifies(model.steps[-1][1])
+    model = last_step(model)
     tagged = hasattr(model, "__sklearn_tags__") and is_classifier(model)
     return bool(
         tagged or getattr(model, "_estimator_type", None) == "classifier" or hasattr(model, "predict_proba")
     )
 
 
-def fresh(model: Any, seed: int) -> Any:
+def fresh(model: Any, seed: int, one_thread: bool = True) -> Any:
     """An unfitted copy. Every part of it that has no seed gets this one."""
     learner = _unfitted(model)
-    settings = learner.get_params()
-    unseeded = [key for key, value in settings.items() if key.endswith("random_state") and value is None]
-    if unseeded:
-        learner.set_params(**dict.fromkeys(unseeded, seed))
-    for part in (learner, *settings.values()):
-        if type(part).__module__.startswith("catboost.") and hasattr(part, "fit"):
-            _quieten_catboost(part, seed)
+    for part in (learner, *learner.get_params().values()):
+        if isinstance(part, type) or not hasattr(part, "get_params"):
+            continue
+        given, library = part.get_params(deep=False), type(part).__module__.partition(".")[0]
+        changes: dict[str, Any] = {}
+        if (
+            "random_state" in given
+            and given["random_state"] is None
+            and not given.keys() & {"seed", "random_seed"}
+        ):
+            changes["random_state"] = seed
+        # scikit-learn's own None already means one thread.
+        if one_thread and "n_jobs" in given and (library != "sklearn" or given["n_jobs"] is not None):
+            changes["n_jobs"] = 1
+        if library == "catboost":
+            changes |= _catboost_settings(given, seed) | ({"thread_count": 1} if one_thread else {})
+        if changes:
+            part.set_params(**changes)
     return learner
 
 
@@ -55,38 +98,22 @@ def _unfitted(part: Any) -> Any:
         return type(part)(**{key: _unfitted(value) for key, value in part.get_params(deep=False).items()})
 
 
-def _quieten_catboost(learner: Any, seed: int) -> None:
+def _catboost_settings(given: dict[str, Any], seed: int) -> dict[str, Any]:
     """By default it logs every round and writes a folder into the working directory."""
-    given = learner.get_params().keys()
-    if not given & {"verbose", "silent", "logging_level", "verbose_eval"}:
-        learner.set_params(silent=True)
-    if not given & {"allow_writing_files", "train_dir"}:
-        learner.set_params(allow_writing_files=False)
-    if not given & {"random_seed", "random_state"}:
-        learner.set_params(random_seed=seed)
+    wanted: dict[tuple[str, ...], Any] = {
+        ("silent", "verbose", "logging_level", "verbose_eval"): True,
+        ("allow_writing_files", "train_dir"): False,
+        ("random_seed", "random_state"): seed,
+    }
+    return {aliases[0]: value for aliases, value in wanted.items() if not given.keys() & set(aliases)}
 
 
 def fit(learner: Any, table: Table, target: Target, occasion: str) -> Any:
     """Fit a fresh learner. `occasion` says which fit this is, should it fail."""
     weights = {_weight_keyword(learner): target.weight} if target.weighted else {}
-    data = table.data.tocsr() if table.kind == "sparse" else table.data
-    try:
-        learner.fit(data, target.given, **weights)
-    except Exception as error:
-        raise InputError(f"Fitting {type(learner).__name__} {occasion} failed: {error}") from error
+    with failing(f"Fitting {type(learner).__name__} {occasion} failed"):
+        learner.fit(as_held(table, learner), target.given, **weights)
     return learner
-
-
-def fit_folds(
-    model: Any, table: Table, target: Target, splits: Sequence[Split], seed: int, workers: Workers
-) -> list[Any]:
-    """A fresh fit to each fold's training rows."""
-    models = []
-    with workers.bar("Fitting the folds", len(splits)) as advance:
-        for number, (train, _) in enumerate(splits, 1):
-            models.append(fit(fresh(model, seed), table.take(train), target.take(train), f"on fold {number}"))
-            advance()
-    return models
 
 
 def _weight_keyword(learner: Any) -> str:
@@ -95,7 +122,71 @@ def _weight_keyword(learner: Any) -> str:
         return f"{name}__{_weight_keyword(final)}"
     if has_fit_parameter(learner, "sample_weight"):
         return "sample_weight"
-    inner = getattr(learner, "estimator", None) or getattr(learner, "regressor", None)
+    inner = getattr(learner, "estimator", getattr(learner, "regressor", None))
+    if inner is None and inspect.getfullargspec(inspect.unwrap(learner.fit)).varkw:
+        return "sample_weight"
     if inner is None:
         raise InputError(f"{type(learner).__name__} takes no sample_weight when it is fitted.")
     return _weight_keyword(inner)
+
+
+def fit_folds(
+    model: Any, table: Table, target: Target, splits: Sequence[Split], seed: int, workers: Workers
+) -> list[Any]:
+    """A fresh fit to each fold's training rows."""
+
+    def fit_fold(fold: int) -> Any:
+        train = splits[fold].train
+        return fit(fresh(model, seed), table.take(train), target.take(train), f"on fold {fold + 1}")
+
+    return run_fits(fit_fold, range(len(splits)), model, workers)
+
+
+def uses_own_backend() -> bool:
+    """Whether the user chose a joblib backend."""
+    return type(joblib.parallel.get_active_backend(prefer="threads")[0]) is type(
+        joblib.parallel.get_active_backend(prefer="processes")[0]
+    )
+
+
+def run_fits(
+    function: Callable[[Job], Outcome], jobs: Sequence[Job], model: Any, workers: Workers
+) -> list[Outcome]:
+    """Run whole fits side by side, each on one thread, so that results never depend on how many there are.
+
+    Tree libraries release the GIL and get threads. Other learners may hold it or share global state, and
+    get processes once the first fit shows that this would pay.
+    """
+    threaded = type(last_step(model)).__module__.startswith(_RELEASES_THE_GIL)
+    label, outcomes = f"Fitting {len(jobs):,} models", []
+    with _thread_pools().limit(limits=1), workers.bar(label, len(jobs)) as advance:
+        n_jobs, started = workers.threads, time.monotonic()
+        if not uses_own_backend() and not threaded and jobs:
+            outcomes.append(function(jobs[0]))
+            advance()
+            n_jobs = n_jobs if (time.monotonic() - started) * len(jobs) > WORTH_PROCESSES else 1
+        if uses_own_backend() and workers.n_jobs is None:
+            n_jobs = -1
+        parallel = joblib.Parallel(
+            n_jobs, prefer="threads" if threaded else "processes", return_as="generator"
+        )
+        for outcome in parallel(
+            joblib.delayed(_on_one_thread)(function, job) for job in jobs[len(outcomes) :]
+        ):
+            outcomes.append(outcome)
+            advance()
+    return outcomes
+
+
+def announce(n_fits: int) -> None:
+    logging.getLogger("varimp").info("This takes up to %s fits.", f"{n_fits:,}")
+
+
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController()
+
+
+def _on_one_thread(function: Callable[[Job], Outcome], job: Job) -> Outcome:
+    with _thread_pools().limit(limits=1):
+        return function(job)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from varimp.arrays import Ints
+from varimp.errors import failing
 from varimp.models.fitted import Fitted
 from varimp.models.lineage import Origin, trace
 from varimp.tables.table import Table, as_table
@@ -41,16 +42,16 @@ def transformed(fitted: Fitted, inputs: Table) -> Table:
     if not fitted.steps:
         return inputs
     data = fitted.present(inputs.take(np.arange(len(inputs))))  # A copy, since a step may work in place.
-    for step in fitted.steps:
-        data = step.transform(data)
+    with failing("The pipeline failed to transform the table"):
+        for step in fitted.steps:
+            data = step.transform(data)
     return as_table(data)
 
 
 def origins_of(fitted: Fitted) -> list[Origin]:
     """Where each of the tree model's features comes from, among the model's inputs."""
     assert fitted.imported is not None
-    names = [fitted.names[position] for position in fitted.positions]
-    return trace(fitted.steps, names, fitted.final, fitted.imported.n_features)
+    return trace(fitted.steps, fitted.input_names, fitted.final, fitted.imported.n_features)
 
 
 def trees_over(fitted: Fitted, inputs: Table, workers: Workers) -> Trees | str:
@@ -61,8 +62,8 @@ def trees_over(fitted: Fitted, inputs: Table, workers: Workers) -> Trees | str:
     if fitted.altered:
         return "a wrapper changes its trees' predictions"
     origins = origins_of(fitted)
-    if any(len(origin.inputs) != 1 for origin in origins):
-        return "its transformers mix columns"
+    if any(len(origin.inputs) != 1 or not origin.certain for origin in origins):
+        return "its transformers may mix columns"
     table = transformed(fitted, inputs)
     walk = walk_over(imported.ensemble_for(table), table, workers)
     trees = Trees(

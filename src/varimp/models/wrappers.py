@@ -1,5 +1,6 @@
 """Look through the estimators that only wrap another."""
 
+from collections.abc import Iterator
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -47,11 +48,18 @@ class Unwrapped(NamedTuple):
     altered: bool = False  # whether a wrapper changes that model's predictions
 
 
+def _transformers(steps: list[tuple[str, Any]]) -> Iterator[Any]:
+    for _, step in steps:
+        if isinstance(step, Pipeline):
+            yield from _transformers(step.steps)
+        elif hasattr(step, "transform"):
+            yield step
+
+
 def unwrap(model: Any) -> Unwrapped:
     if isinstance(model, Pipeline):
         inner = unwrap(model.steps[-1][1])
-        steps = (step for _, step in model.steps[:-1] if hasattr(step, "transform"))
-        return inner._replace(steps=(*steps, *inner.steps))
+        return inner._replace(steps=(*_transformers(model.steps[:-1]), *inner.steps))
     if isinstance(model, RFE):
         inner = unwrap(model.estimator_)
         return inner._replace(steps=(model, *inner.steps))

@@ -8,20 +8,21 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from varimp.errors import InputError
-from varimp.results.base import Result, feature_index
+from varimp.results.base import Result, feature_index, hashable
 from varimp.results.comparison import Comparison
 from varimp.results.importance import Importance
-from varimp.views.document import Block, Heading, Paragraph, counted, figure
+from varimp.views.document import Block, Heading, Paragraph, counted, figure, figures, first_few
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 REFERENCE = "drop_column"
-MOST_NAMED = 8
+MOST_RELATED = 6
 
-Verdict = Literal["set aside", "needed", "harmful", "used", "no evidence"]
+Verdict = Literal["set aside", "replaceable", "needed", "harmful", "used", "no evidence"]
 
 MEANINGS: dict[Verdict, str] = {
+    "replaceable": "other columns stand in for it, but they can't all go",
     "needed": "a refit without it is worse",
     "harmful": "a refit without it is better",
     "used": "the model relies on it, but a refit may not miss it",
@@ -39,10 +40,25 @@ class ColumnReport:
     n_missing: int
     verdict: Verdict
     reason: str = ""
+    stand_ins: tuple[Any, ...] = ()  # the other columns that predict it
 
     def __post_init__(self) -> None:
-        if isinstance(self.name, list):  # JSON has no tuples.
-            object.__setattr__(self, "name", tuple(self.name))
+        vars(self).update(name=hashable(self.name), stand_ins=hashable(self.stand_ins))
+
+
+@dataclass(frozen=True)
+class GroupReport:
+    """What a refit loses without a whole cluster of related columns, with its 95% interval."""
+
+    name: str
+    members: tuple[Any, ...]
+    value: float
+    low: float
+    high: float
+    verdict: Verdict
+
+    def __post_init__(self) -> None:
+        vars(self).update(members=hashable(self.members))
 
 
 @dataclass(frozen=True)
@@ -81,6 +97,7 @@ class Analysis(Result):
     no_information_accuracy: float | None
     classes: tuple[ClassReport, ...]
     columns: tuple[ColumnReport, ...]
+    groups: tuple[GroupReport, ...] = ()
     importances: Mapping[str, Importance]
     comparison: Comparison
     notes: tuple[str, ...]
@@ -98,6 +115,11 @@ class Analysis(Result):
     @property
     def verdicts(self) -> Mapping[Hashable, Verdict]:
         return MappingProxyType({column.name: column.verdict for column in self.columns})
+
+    @property
+    def stand_ins(self) -> Mapping[Hashable, tuple[Hashable, ...]]:
+        """The other columns that predict each column, the closest first."""
+        return MappingProxyType({column.name: column.stand_ins for column in self.columns})
 
     def to_frame(self) -> pd.DataFrame:
         """One row per input column, the most important first: its verdict, and each method's value."""
@@ -134,6 +156,7 @@ class Analysis(Result):
                 if verdict in given
             ),
             *map(Paragraph, self._set_aside()),
+            *self._related(),
             *self.comparison.summary_blocks(),
         ]
 
@@ -145,16 +168,22 @@ class Analysis(Result):
         if self.accuracy is not None:
             lines[-1] += f" Accuracy {self.accuracy:.1%}, against {self.no_information_accuracy or 0:.1%}."
             shares = [f"{one.label}: {one.accuracy:.1%}" for one in self.classes if one.accuracy is not None]
-            lines.append(f"Accuracy by class: {_first_few(shares)}.")
+            lines.append(f"Accuracy by class: {first_few(shares)}.")
         return lines
+
+    def _related(self) -> list[Block]:
+        replaceable = [f"{one.name}: {one.reason}" for one in self.columns if one.verdict == "replaceable"]
+        lines = []
+        for group in self.groups[:MOST_RELATED]:
+            value, low, high = figures([group.value, group.low, group.high])
+            lines.append(f"Without {group.name}: {value} ({low} to {high}), {group.verdict}")
+        lines += replaceable[:MOST_RELATED] + [f"... and {len(replaceable) - MOST_RELATED} more"] * (
+            len(replaceable) > MOST_RELATED
+        )
+        return [Heading("Columns that stand in for each other"), *map(Paragraph, lines)] if lines else []
 
     def _set_aside(self) -> list[str]:
         reasons = [
             f"{column.name} ({column.reason})" for column in self.columns if column.verdict == "set aside"
         ]
-        return [f"Set aside: {_first_few(reasons)}."] if reasons else []
-
-
-def _first_few(items: list[str]) -> str:
-    rest = len(items) - MOST_NAMED
-    return ", ".join(items[:MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
+        return [f"Set aside: {first_few(reasons)}."] if reasons else []

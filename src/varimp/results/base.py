@@ -63,6 +63,11 @@ def feature_index(names: Iterable[Hashable]) -> pd.Index:
     return pd.Index(list(names), name="feature", tupleize_cols=False)
 
 
+def hashable(name: Any) -> Any:
+    """JSON has no tuples, so a name that was one comes back as a list."""
+    return tuple(map(hashable, name)) if isinstance(name, list | tuple) else name
+
+
 def _immutable(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return frozen(value.astype(np.float64))

@@ -1,6 +1,6 @@
 """One method's value for each column."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
@@ -150,6 +150,16 @@ class Importance(Result):
     def order(self) -> Ints:
         """Positions from the most to the least important."""
         return np.argsort(-self.values, kind="stable")
+
+    def renamed(self, features: Sequence[Hashable], labels: Sequence[Hashable] | None = None) -> "Importance":
+        """The same figures under other names, and with classes numbered 0, 1, ... under these labels."""
+        numbered = labels is not None and not set(self.by_class) <= set(labels)
+        classes = [
+            (labels[code] if labels and numbered else code, one.renamed(features))
+            for code, one in self.classes
+        ]
+        others = [one.renamed(features, labels) for one in self.other_metrics]
+        return replace(self, features=tuple(features), classes=tuple(classes), other_metrics=tuple(others))
 
     def adjusted(self, method: str = "holm") -> Floats:
         """The p-values adjusted for the number of columns, by "holm" or "fdr" (Benjamini-Hochberg)."""

@@ -14,9 +14,10 @@ from varimp.results.comparison import Comparison
 from varimp.results.explanation import Explanation
 from varimp.results.files import FORMAT_VERSION
 from varimp.results.importance import Importance
+from varimp.results.selection import Selection
 
 _TYPES: dict[str, type[Result]] = {
-    kind.__name__: kind for kind in (Importance, Comparison, Analysis, Explanation)
+    kind.__name__: kind for kind in (Importance, Comparison, Analysis, Explanation, Selection)
 }
 
 

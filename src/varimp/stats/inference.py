@@ -10,8 +10,8 @@ from varimp.errors import unknown
 
 LEVEL = 0.05
 
-# See `infer`. Theory gives 1 for permutation; the others were set by simulation, with a margin.
-PERMUTATION_OVERLAP = 1.0
+# See `infer`. Theory caps these at 1. They were set by simulation, with a margin.
+PERMUTATION_OVERLAP = 0.7
 REFIT_OVERLAP = 0.5
 LASTING_OVERLAP = 0.1
 
@@ -34,7 +34,7 @@ def infer(
     the share to add for a useless column. The interval holds the values that its own test would accept.
     """
     freedom = max(n_rows - 1, 1)
-    plain = np.sqrt(variance * n_rows / freedom)
+    plain = np.sqrt(variance * n_rows / freedom) if n_rows > 2 else np.full_like(variance, np.nan)
 
     def error_if(truth: Floats) -> Floats:
         strength = np.maximum(truth - null, 0) / np.where(plain > 0, plain, 1)

@@ -83,6 +83,15 @@ class Scorer(Metric):
 
     scorer: Callable[..., float]
     table: Table | None = None
+    coded: bool = False  # whether two classes are shown as 0 and 1, so that the second is the positive one
+
+    def replay(self, prediction: Floats, target: Target, X: Any, offered: Response) -> _Replay:
+        return _Replay(
+            prediction,
+            replace(target, given=target.codes, classes=(0, 1)) if self.coded else target,
+            X,
+            [offered],
+        )
 
     def call(self, model: _Replay) -> float:
         weights = {"sample_weight": model.target.weight} if model.target.weighted else {}
@@ -94,7 +103,7 @@ class Scorer(Metric):
     def measure(self, prediction: Floats, sample: Sample) -> Estimate:
         X, values = self.table and self.table.take(sample.rows).data, np.empty(prediction.shape[:-2])
         for index in np.ndindex(values.shape):
-            values[index] = self.call(_Replay(prediction[index], sample.target, X, [self.response]))
+            values[index] = self.call(self.replay(prediction[index], sample.target, X, self.response))
         return Estimate(values, np.full((*values.shape, sample.n_rows), np.nan))
 
 
@@ -174,12 +183,15 @@ def _as_scorer(function: Callable[..., float]) -> Callable[..., float]:
 
 def _probe(target: Target, table: Table | None, has_probabilities: bool, name: str, scorer: Any) -> Scorer:
     """Find what a scorer asks for and which way it points, by showing it right and wrong predictions."""
-    trial, X = Scorer(name, "number", True, False, scorer, table), table and table.data
+    coded = name in get_scorer_names() and len(target.classes or ()) == 2 and 1 not in (target.classes or ())
+    trial, X = Scorer(name, "number", True, False, scorer, table, coded), table and table.data
     mixed_up = np.random.default_rng(0).permutation(target.ideal)
 
     def shown(offered: Response) -> Scorer:
         shift = 0.5 if offered == "margin" and target.classes else 0
-        right, wrong = (_Replay(values - shift, target, X, [offered]) for values in (target.ideal, mixed_up))
+        right, wrong = (
+            trial.replay(values - shift, target, X, offered) for values in (target.ideal, mixed_up)
+        )
         best, worse = trial.call(right), trial.call(wrong)
         response = offered if offered in right.asked else "label" if target.classes else "number"
         return replace(

@@ -52,9 +52,20 @@ def factorize(column: Any, name: Hashable) -> tuple[Any, list[Hashable]]:
     return codes, levels.tolist()
 
 
+def level_text(level: Hashable) -> str:
+    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
+
+
 def as_codes(column: Any, name: Hashable, levels: Sequence[Hashable], unseen: float = np.nan) -> Floats:
     """Each value's position in `levels`: NaN where it is missing, and `unseen` where it isn't listed."""
     codes, present = factorize(column, name)
     positions = {level: position for position, level in enumerate(levels)}
-    lookup = np.array([*(positions.get(level, unseen) for level in present), np.nan], dtype=np.float64)
+    if any(level not in positions for level in present):
+        # A file doesn't say whether 1 is a number or a label, so either matches the other.
+        by_text = {
+            (not isinstance(level, str), level_text(level)): position for level, position in positions.items()
+        }
+        found = {level: by_text.get((isinstance(level, str), level_text(level)), unseen) for level in present}
+        positions = found | positions  # type: ignore[assignment]
+    lookup = np.array([*(positions[level] for level in present), np.nan], dtype=np.float64)
     return np.asarray(lookup[codes])

@@ -19,7 +19,7 @@ def units_of(
     """
     positions = {name: position for position, name in enumerate(names)}
     if groups is not None and not isinstance(groups, Mapping):
-        raise InputError(f"groups must map each group's name to its columns, not be {groups!r}.")
+        raise InputError(f"groups must map names to columns, or be 'auto' with X given, not {groups!r}.")
     units = {name: _members(name, members, positions) for name, members in (groups or {}).items()}
     grouped = {position for members in units.values() for position in members}
     for name, position in positions.items():

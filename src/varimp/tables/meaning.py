@@ -2,8 +2,14 @@
 
 import pandas as pd
 
+from varimp.tables.table import Table
+
 # These mean "missing" among numbers. Among labels they may be real levels, and are kept.
 MISSING_NUMBERS = ("na", "n/a", "nan", "null", "none", "#n/a", "?", "-", ".")
+
+
+def with_meaning(table: Table) -> Table:
+    return table
 
 
 def typed(cells: "pd.Series[str]", decimal_comma: bool = False) -> pd.Series:

@@ -18,24 +18,24 @@ MOSTLY, MOSTLY_IF_NARROW, NARROW = 0.5, 0.9, 32
 
 
 class Swaps:
-    """Pairs of a receiver and a donor among a table's rows."""
+    """Some of a table's rows, the receivers, each to be paired with a donor."""
 
-    def __init__(self, table: Table, receivers: Ints, donors: Ints) -> None:
-        self.table, self.receivers, self.donors = table, receivers, donors
+    def __init__(self, table: Table, receivers: Ints) -> None:
+        self.table, self.receivers = table, receivers
         dtypes = set(table.data.dtypes) if table.is_frame else {table.data.dtype}
         self._one_dtype = table.kind != "sparse" and len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype)
 
     @contextmanager
-    def of(self, columns: Sequence[int]) -> Iterator[tuple[Ints | slice, Table]]:
+    def of(self, columns: Sequence[int], donors: Ints) -> Iterator[tuple[Ints | slice, Table]]:
         """The pairs that swapping these columns may change, and their rows. Valid only inside the block."""
-        changed = np.flatnonzero(np.logical_or.reduce([self._differs(column) for column in columns]))
+        changed = np.flatnonzero(np.logical_or.reduce([self._differs(column, donors) for column in columns]))
         mostly = MOSTLY_IF_NARROW if len(self.table.names) <= NARROW else MOSTLY
         if not self._one_dtype or len(changed) < mostly * len(self.receivers):
-            yield changed, self._copied(columns, changed)
+            yield changed, self.copied(columns, donors, changed)
             return
         own = self._buffer[:, columns]
         for column in columns:
-            self._buffer[:, column] = np.asarray(self.table.column(column))[self.donors]
+            self._buffer[:, column] = np.asarray(self.table.column(column))[donors]
         self._buffer.flags.writeable = False  # A model that works in place would spoil the later columns.
         locked: Any = self._buffer.view()
         if self.table.is_frame:
@@ -52,25 +52,23 @@ class Swaps:
     def _by_row(self) -> sparse.csr_matrix:
         return self.table.data.tocsr()  # type: ignore[no-any-return]
 
-    def _differs(self, position: int) -> Flags:
+    def _differs(self, position: int, donors: Ints) -> Flags:
         column = self.table.column(position, absent=np.nan)
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
             values = np.asarray(column)
-            own, other = values[self.receivers], values[self.donors]
+            own, other = values[self.receivers], values[donors]
             both_missing = (own != own) & (other != other)
             if self.table.kind == "sparse":  # A stored NaN isn't an absent entry.
-                both_missing &= ~np.isnan(self.table.column(position)[[self.receivers, self.donors],]).any(
-                    axis=0
-                )
+                both_missing &= ~np.isnan(self.table.column(position)[[self.receivers, donors],]).any(axis=0)
             return np.asarray((own != other) & ~both_missing)
         try:
             codes = pd.factorize(column)[0]
         except (TypeError, NotImplementedError):  # lists and the like
             codes = np.arange(len(column))
-        return np.asarray(codes[self.receivers] != codes[self.donors])
+        return np.asarray(codes[self.receivers] != codes[donors])
 
-    def _copied(self, columns: Sequence[int], pairs: Ints) -> Table:
-        receivers, donors = self.receivers[pairs], self.donors[pairs]
+    def copied(self, columns: Sequence[int], donors: Ints, pairs: Ints | slice = slice(None)) -> Table:
+        receivers, donors = self.receivers[pairs], donors[pairs]
         if self.table.kind == "sparse":
             own, other = self._by_row[receivers].tocoo(), self._by_row[donors].tocoo()
             kept, given = ~np.isin(own.col, columns), np.isin(other.col, columns)
@@ -78,12 +76,12 @@ class Swaps:
                 np.concatenate([getattr(own, part)[kept], getattr(other, part)[given]])
                 for part in ("data", "row", "col")
             )
-            return replace(self.table, data=sparse.csr_matrix((values, (rows, places)), own.shape))
+            return replace(self.table, data=sparse.csc_matrix((values, (rows, places)), own.shape))
         rows = self.table.take(receivers).data
         if self.table.is_frame:
             rows = rows.reset_index(drop=True)
             for column in columns:
                 rows.isetitem(column, self.table.column(column).iloc[donors].reset_index(drop=True))
         else:
-            rows[:, columns] = self.table.data[np.ix_(donors, columns)]
+            rows[:, columns] = self.table.data[np.ix_(donors, np.array(columns))]
         return replace(self.table, data=rows)

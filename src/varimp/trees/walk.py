@@ -72,16 +72,19 @@ class Walk:
     ) -> Floats:
         """(units, repeats, rows, outputs): how the sums move when a unit's columns are the donor's.
 
-        `donors` is (repeats, rows). No two units share a column.
+        `donors` is (units, repeats, rows). No two units share a column.
         """
         unit_of = np.full((self.slots.shape[1] // 2, 2), len(units), np.uint32)
         for unit, columns in enumerate(units):
             unit_of[list(columns)] = unit
-        changes = np.empty((len(units), len(donors), len(rows), self.ensemble.n_outputs))
+        changes = np.empty((*donors.shape, self.ensemble.n_outputs))
 
         def walk_block(block: slice) -> None:
-            own, theirs = rows[block].astype(np.uint32), np.ascontiguousarray(donors[:, block].T, np.uint32)
-            n_cells = len(own) * len(units) * len(donors)
+            own, theirs = (
+                rows[block].astype(np.uint32),
+                np.ascontiguousarray(donors[:, :, block].transpose(2, 0, 1), np.uint32),
+            )
+            n_cells = theirs.size
             scratch = rewalk.Scratch(
                 paths=new_paths(len(own)),
                 left_in=np.full(n_cells, NONE, np.int32),
@@ -89,7 +92,7 @@ class Walk:
                 moving=np.empty(n_cells + 1, np.uint32),
             )
             found = np.zeros((n_cells, changes.shape[-1]))
-            swaps = rewalk.Swaps(self.slots, own, theirs, unit_of.ravel(), len(units))
+            swaps = rewalk.Swaps(self.slots, own, theirs, unit_of.ravel())
             rewalk.rewalk(self.layout, swaps, voters[block], scratch, found)
             by_row = found.reshape(len(own), *changes.shape[:2], changes.shape[-1])
             changes[:, :, block] = by_row.transpose(1, 2, 0, 3)

@@ -38,7 +38,7 @@ MOST_ROWS_SHOWN = 30
 
 
 def rest_note(n_hidden: int) -> list[Block]:
-    return [Paragraph(f"... and {counted(n_hidden, 'lower column')}. A saved file has them all.")] * bool(
+    return [Paragraph(f"... and {counted(n_hidden, 'more column')}. A saved file has them all.")] * bool(
         n_hidden
     )
 
@@ -59,6 +59,10 @@ def figures(values: Sequence[float], like: Sequence[float] | None = None) -> lis
     else:
         style = f"z,.{max(2 - math.floor(math.log10(top)), 0)}f"
     return ["" if math.isnan(value) else format(value, style) for value in values]
+
+
+def first_few(items: Sequence[str], most: int = 8) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,11 +1,18 @@
 """Permutation importance: what a fitted model relies on."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any
+from typing import Any, Literal
 
+from varimp.errors import InputError, whole_number
+from varimp.methods.contrast import Contrast
+from varimp.methods.permutation.donors import AnyRow
 from varimp.methods.permutation.routes import permute
 from varimp.methods.permutation.trials import Oob, set_up
+from varimp.methods.refits import refit_importance
+from varimp.methods.refits.learner import LearnerRefits, Recipe
+from varimp.models.dependence import settle_groups
 from varimp.models.folds import read_design
+from varimp.models.refitting import target_for
 from varimp.results.importance import Form, Importance
 from varimp.tables.groups import Groups, units_of
 from varimp.tables.table import as_table
@@ -18,9 +25,10 @@ def permutation(
     y: Any,
     *,
     metric: Any = None,
-    groups: Groups | None = None,
+    groups: Groups | Literal["auto"] | None = None,
     features: Iterable[Hashable] | None = None,
     n_repeats: int | None = None,
+    refit: bool = False,
     form: Form = "difference",
     sample_weight: Any = None,
     oob: Oob = None,
@@ -45,6 +53,8 @@ def permutation(
         Rows that the model wasn't trained on, or a bagged model's own training rows.
     n_repeats : int, optional
         A number of shuffles. By default the result is exact where it can be, and otherwise uses 5.
+    refit : bool
+        Shuffle the column in the training rows too, and fit again. By default once, on 5 folds.
     oob : None, True, False or "per_tree"
         By default, out of bag if these are provably a bagged model's training rows.
     cv : int, splitter or iterable of splits, optional
@@ -61,7 +71,24 @@ def permutation(
     """
     design, table = read_design(as_table(X), time, gap, cv_groups)
     seed, workers = seed_from(random_state), Workers(n_jobs, progress)
+    n_repeats = None if n_repeats is None else whole_number("n_repeats", n_repeats, 1)
+    if refit:
+        if oob:
+            raise InputError("refit scores on folds, so it can't be combined with oob.")
+        target = target_for(model, y, len(table), sample_weight)
+        units = units_of(table.names, settle_groups(groups, table, table.names, workers), features)
+        recipe = Recipe(model, table, target, design.splits(cv, table, target, seed), seed)
+        refits = LearnerRefits(recipe, metric, workers, len(units) * (n_repeats or 1))
+        contrast = Contrast(
+            "permutation", tuple(units), refits.metrics, form, target, refits.overlap, design.clusters
+        )
+        refits.shuffle(list(units.values()), AnyRow(len(table), n_repeats or 1, seed).shuffles)
+        return refit_importance(refits, contrast, route="refits")
     setup = set_up(model, table, y, metric, sample_weight, cv, design, oob, seed, workers)
+    fitted = setup.fitted
+    units = units_of(
+        fitted.names, settle_groups(groups, fitted.inputs, fitted.input_names, workers), features
+    )
     return permute(
-        setup, units_of(setup.fitted.names, groups, features), n_repeats, form, design, seed, workers
+        setup, units, AnyRow(len(table), n_repeats, seed) if n_repeats else seed, form, design, workers
     )

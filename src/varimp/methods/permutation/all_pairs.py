@@ -103,14 +103,13 @@ class AllPairs:
         return Scores(metric.finish(own, sample), metric.finish(permuted, sample))
 
     def moves(self, keys: Sequence[Floats | None]) -> Floats:
-        """(units, outputs, 2): how far predictions move with each unit's `order_key`, and in either direction."""
+        """(units, outputs, 2): the predictions' movement with each unit's `order_key`, and in all."""
         moves = self._moves.copy()
-        for place, column in zip(self._places, self._columns, strict=True):
+        for place, column in zip(self._places.tolist(), self._columns.tolist(), strict=True):
             if (key := keys[place]) is None:
                 moves[place] = 0
             elif self._predictor.trees.is_recoded(column):
-                orientation = _orientation(key, self._steps[place])
-                moves[place] *= (orientation, abs(orientation))
+                moves[place, :, 0] *= _orientation(key, self._steps[place])
         return moves
 
 

@@ -21,6 +21,8 @@ def order_key(column: Any) -> Floats | None:
         levels = sorted_levels(column)
     except (TypeError, ValueError):
         return None
+    if getattr(column.dtype, "ordered", False):
+        levels = [level for level in column.cat.categories if level in levels]
     return as_codes(column, "a column", levels) if len(levels) == 2 else None
 
 

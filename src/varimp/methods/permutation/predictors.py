@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from varimp.arrays import Flags, Floats, Ints
-from varimp.errors import InputError, listing
+from varimp.errors import InputError, failing, listing
 from varimp.models.bagging import member_mean
 from varimp.models.fitted import Fitted
 from varimp.models.trees import Trees, transformed
@@ -46,10 +46,10 @@ class TreePredictor:
         return self.trees.walk.ensemble.finish(self.sums, self.n_voters)
 
     def swapped(self, units: Sequence[Sequence[int]], donors: Ints, response: Response) -> Floats:
-        """(units, repeats, rows, outputs), for donors (repeats, rows)."""
+        """(units, repeats, rows, outputs), for donors (units, repeats, rows)."""
         walk, columns = self.trees.walk, [self.columns_of(unit) for unit in units]
         sums = walk.swap_changes(self.rows, self.voters, donors, columns, self.workers) + self.sums
-        n_voters = np.tile(self.n_voters, (len(units) * len(donors), 1))
+        n_voters = np.tile(self.n_voters, (len(units) * donors.shape[1], 1))
         prediction = walk.ensemble.finish(sums.reshape(-1, sums.shape[-1]), n_voters)
         return prediction.reshape(*sums.shape[:-1], prediction.shape[-1])
 
@@ -88,20 +88,17 @@ class ModelPredictor:
         return self._own[response]
 
     def swapped(self, units: Sequence[Sequence[int]], donors: Ints, response: Response) -> Floats:
-        """(units, repeats, rows, outputs), for donors (repeats, rows). One call serves all repeats."""
-        own, n_repeats = self.own(response), len(donors)
+        """(units, repeats, rows, outputs), for donors (units, repeats, rows). One call serves all repeats."""
+        own, n_repeats = self.own(response), donors.shape[1]
         predictions = np.empty((len(units), n_repeats, *own.shape))
         parts = blocks(len(own), self._rows_per_call // n_repeats)
         with self.workers.bar("Permuting", len(parts) * len(units)) as advance:
             for part in parts:
                 places = np.tile(np.arange(len(own))[part], n_repeats)
-                swaps, unchanged = (
-                    Swaps(self.fitted.inputs, self.rows[places], donors[:, part].ravel()),
-                    own[places],
-                )
+                swaps, unchanged = Swaps(self.fitted.inputs, self.rows[places]), own[places]
                 for position, columns in enumerate(units):
                     prediction = unchanged.copy()
-                    with swaps.of(columns) as (changed, rows):
+                    with swaps.of(columns, donors[position, :, part].ravel()) as (changed, rows):
                         if len(rows):
                             prediction[changed] = self._predict(rows, places[changed], response, columns)
                     predictions[position, :, part] = prediction.reshape(n_repeats, -1, own.shape[1])
@@ -114,13 +111,12 @@ class ModelPredictor:
             if self.voters is None:
                 prediction = self.fitted.predict(rows, response)
             else:
-                prediction = member_mean(
-                    self.fitted.final, transformed(self.fitted, rows), self.voters[places]
-                )
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(f"The model failed to predict{when}: {error}") from error
+                with failing("The model failed to predict"):
+                    prediction = member_mean(
+                        self.fitted.final, transformed(self.fitted, rows), self.voters[places]
+                    )
+        except InputError as error:
+            raise InputError(f"{error} That was{when or ' with nothing shuffled'}.") from error
         if not np.isfinite(prediction).all():
             raise InputError(f"The model predicted NaN or infinity{when}.")
         return prediction

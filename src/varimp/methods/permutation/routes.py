@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from varimp.arrays import Ints
-from varimp.errors import InputError, whole_number
+from varimp.errors import InputError
 from varimp.methods.contrast import BATCH_CELLS, Contrast, Fold
 from varimp.methods.permutation.all_pairs import AllPairs
 from varimp.methods.permutation.directions import order_key, with_directions
+from varimp.methods.permutation.donors import AnyRow, Donors
 from varimp.methods.permutation.predictors import Predictor, TreePredictor
 from varimp.methods.permutation.shuffles import Shuffles
 from varimp.methods.permutation.trials import Setup
@@ -25,11 +26,18 @@ DEFAULT_REPEATS = 5
 
 
 def permute(
-    setup: Setup, units: Units, n_repeats: int | None, form: Form, design: Design, seed: int, workers: Workers
+    setup: Setup,
+    units: Units,
+    donors: Donors | int,
+    form: Form,
+    design: Design,
+    workers: Workers,
+    method: str = "permutation",
 ) -> Importance:
+    """A number for `donors` means exact where possible, and otherwise is the seed of a few shuffles."""
     target, table = setup.target, setup.fitted.inputs
     overlap = PERMUTATION_OVERLAP * setup.shared_training
-    contrast = Contrast("permutation", tuple(units), setup.metrics, form, target, overlap, design.clusters)
+    contrast = Contrast(method, tuple(units), setup.metrics, form, target, overlap, design.clusters)
     place = {position: index for index, position in enumerate(setup.fitted.positions)}
     inputs = [[place[position] for position in unit if position in place] for unit in units.values()]
     predictors = [trial.predictor(workers) for trial in setup.trials]
@@ -39,12 +47,9 @@ def permute(
     only_trees = all(isinstance(predictor, TreePredictor) for predictor in predictors)
     distinct = predictors[:1] if setup.sampled_by == "tree" else predictors  # Those share one layout.
     widths = [max(len(one.columns_of(unit)) for one in distinct) for unit in inputs]
-    exact = only_trees and n_repeats is None and len(means) == len(setup.metrics) and max(widths) <= 1
-    n_repeats = (
-        0 if exact else DEFAULT_REPEATS if n_repeats is None else whole_number("n_repeats", n_repeats, 1)
-    )
-    rng = np.random.default_rng(seed)
-    donors = np.array([rng.permutation(len(target)) for _ in range(n_repeats)])
+    exact = only_trees and isinstance(donors, int) and len(means) == len(setup.metrics) and max(widths) <= 1
+    shuffled = AnyRow(len(target), DEFAULT_REPEATS, donors) if isinstance(donors, int) else donors
+    n_repeats = 0 if exact else shuffled.n_repeats
     moves = np.zeros((len(units), target.ideal.shape[1], 2))
 
     def folds(positions: Ints) -> Iterator[Fold]:
@@ -56,7 +61,7 @@ def permute(
             if exact and isinstance(predictor, TreePredictor):
                 fold = AllPairs(predictor, sample, batch, means)
             else:
-                fold = Shuffles(predictor, sample, batch, donors[:, predictor.rows], setup.metrics)
+                fold = Shuffles(predictor, sample, batch, shuffled, setup.metrics)
             moves[positions] += fold.moves(keys)
             yield fold
 

@@ -11,12 +11,12 @@ from varimp.errors import InputError
 from varimp.methods.permutation.predictors import ModelPredictor, Predictor, TreePredictor
 from varimp.models.bagging import is_bagged, left_out
 from varimp.models.fitted import Fitted
-from varimp.models.folds import Design, cross_fitted
+from varimp.models.folds import Design, Split, cross_fitted
 from varimp.models.refitting import fit_folds, target_for
 from varimp.models.trees import Trees, transformed, trees_over
 from varimp.models.wrappers import is_fitted
-from varimp.stats.metrics import ACCURACY, ROC_AUC, Metric
-from varimp.stats.scorers import asks_for_classes, read_metrics
+from varimp.stats.metrics import Metric
+from varimp.stats.scorers import asks_for_classes
 from varimp.tables.table import Table
 from varimp.tables.target import Target
 from varimp.work import Workers
@@ -92,9 +92,23 @@ def set_up(
             return setup
     target = target_for(model, y, len(table), sample_weight)
     splits = design.splits(cv, table, target, seed)
-    folds = [Fitted(one, table) for one in fit_folds(model, table, target, splits, seed, workers)]
-    target, notes = folds[0].read_target(y, sample_weight, False)
-    metrics = metrics_for(folds[0], metric, target, notes)
+    return on_folds(
+        fit_folds(model, table, target, splits, seed, workers), splits, table, target, metric, workers
+    )
+
+
+def on_folds(
+    models: Sequence[Any],
+    splits: Sequence[Split],
+    table: Table,
+    target: Target,
+    metric: Any,
+    workers: Workers,
+) -> Setup:
+    folds, notes = [Fitted(one, table) for one in models], list[str]()
+    if any(one.classes != target.classes for one in folds):
+        raise InputError("The fitted model's classes aren't those of y, in sorted order.")
+    metrics = folds[0].read_metrics(metric, target, table, notes)
     trials = [
         Trial(one, _trees(one, metrics, notes, workers), _weighed(test, target))
         for one, (_, test) in zip(folds, splits, strict=True)
@@ -105,7 +119,7 @@ def set_up(
 
 def _as_fitted(fitted: Fitted, y: Any, metric: Any, sample_weight: Any, oob: Oob, workers: Workers) -> Setup:
     target, notes = fitted.read_target(y, sample_weight, asks_for_classes(metric))
-    metrics = metrics_for(fitted, metric, target, notes)
+    metrics = fitted.read_metrics(metric, target, fitted.inputs, notes)
     trees, voters = _trees(fitted, metrics, notes, workers), None
     if oob is not False and is_bagged(fitted):
         voters = left_out(fitted, trees.table if trees else transformed(fitted, fitted.inputs), target)
@@ -145,19 +159,6 @@ def _as_fitted(fitted: Fitted, y: Any, metric: Any, sample_weight: Any, oob: Oob
 
 def _weighed(rows: Ints, target: Target) -> Ints:
     return rows[target.weight[rows] > 0]
-
-
-def metrics_for(fitted: Fitted, metric: Any, target: Target, notes: list[str]) -> list[Metric]:
-    """The metrics, checked against what the model can give."""
-    chances = target.classes is None or fitted.offers("probability")
-    default = None if chances else ROC_AUC if fitted.offers("score") else ACCURACY
-    if default and metric is None:
-        notes.append(f"The model gives no probabilities, so the metric is {default.name}.")
-    metrics = read_metrics(metric, target, fitted.inputs, default, chances)
-    for one in metrics:
-        if not fitted.offers(one.response):
-            raise InputError(f"{one.name} needs each row's {one.response}, which this model doesn't give.")
-    return metrics
 
 
 def _trees(fitted: Fitted, metrics: Sequence[Metric], notes: list[str], workers: Workers) -> Trees | None:

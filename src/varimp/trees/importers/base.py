@@ -24,7 +24,6 @@ class Imported:
 
     n_features: int
     names: tuple[Hashable, ...] | None  # None if it was fitted without any
-    numbered: bool = False  # whether it can't tell having no names from the names 0, 1, 2, ...
     ensemble: Ensemble | None  # None if even its splits don't fit an Ensemble
     obstacle: str = ""  # why the ensemble can't give the model's predictions
     constant_leaves: bool = True

@@ -15,7 +15,7 @@ import numpy as np
 
 from varimp.arrays import Ints
 from varimp.errors import InputError
-from varimp.tables.coding import factorize
+from varimp.tables.coding import factorize, level_text
 from varimp.tables.table import Table, default_names
 from varimp.trees.ensemble import LEAF, NUMERIC, Ensemble, Feature
 from varimp.trees.importers.base import Imported, joined, level_sets, library, parsing, starts_of
@@ -53,6 +53,12 @@ TRIAL_SECONDS = 30
 
 def read(model: Any) -> Imported:
     imported = _read(_export(model), lambda: model)
+    if (
+        imported.n_classes == 2
+        and hasattr(model, "predict_proba")
+        and model.get_probability_threshold() != 0.5
+    ):
+        imported = replace(imported, obstacle="it has its own probability threshold")
     return imported if type(model).__name__ == "CatBoost" else replace(imported, predict=None)
 
 
@@ -103,7 +109,7 @@ def _read(document: Any, model: Callable[[], Any]) -> Imported:
     info, settings = document["features_info"], document.get("model_info", {})
     numbers, categories = info.get("float_features", []), info.get("categorical_features", [])
     columns = sorted([*numbers, *categories], key=lambda column: column["flat_feature_index"])
-    names = [column.get("feature_id") or str(position) for position, column in enumerate(columns)]
+    names = [column.get("feature_id", "") for column in columns]
     loss = settings.get("params", {}).get("loss_function", {}).get("type", "RMSE")
     class_settings = settings.get("class_params", {})
     labels = class_settings.get("class_names", [])
@@ -153,12 +159,10 @@ def _read(document: Any, model: Callable[[], Any]) -> Imported:
 def _describe(
     names: list[str], labels: list[Any], loss: str, model: Callable[[], Any], obstacle: str
 ) -> Imported:
-    numbered = names == list(map(str, range(len(names))))
     prediction_type = _PREDICTION_TYPES.get(_LINKS.get(loss, ""), "RawFormulaVal")
     return Imported(
         n_features=len(names),
-        names=None if numbered else tuple(names),
-        numbered=numbered,
+        names=tuple(names) if all(names) else None,
         ensemble=None,
         obstacle=obstacle,
         n_classes=max(len(labels), 2) if loss in _CLASS_LINKS else 0,
@@ -234,21 +238,17 @@ def _bind_levels(hashes: Ints, ensemble: Ensemble, table: Table) -> Ensemble:
     if not positions:
         return ensemble
     levels = {position: factorize(table.column(position), table.names[position])[1] for position in positions}
-    hash_of = _hash_levels({_as_text(level) for found in levels.values() for level in found})
+    hash_of = _hash_levels({level_text(level) for found in levels.values() for level in found})
     features, owners, codes = list(ensemble.features), [], []
     for position, found in levels.items():
         features[position] = replace(features[position], levels=tuple(found))
         sets = np.unique(ensemble.level_set[ensemble.feature == position])
-        found_hashes = np.array([hash_of[_as_text(level)] for level in found], np.uint32)
+        found_hashes = np.array([hash_of[level_text(level)] for level in found], np.uint32)
         owner, code = np.nonzero(hashes[sets, None] == found_hashes)
         owners.append(sets[owner])
         codes.append(code)
     sets_found = level_sets(np.concatenate(owners), np.concatenate(codes), len(hashes))
     return replace(ensemble, features=tuple(features), **sets_found)
-
-
-def _as_text(level: Any) -> str:
-    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
 
 
 def _hash_levels(levels: set[str]) -> dict[str, int]:

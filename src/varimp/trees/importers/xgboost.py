@@ -80,6 +80,7 @@ def _read(document: Any, booster: Callable[[], Any], wrapped: bool, missing: flo
         ensemble=None,
         obstacle="" if objective in _LINKS else f"its objective {objective} is unknown",
         n_classes=2 if is_binary else int(sizes["num_class"]),
+        spell=lambda name: " ".join(map(str, name)) if isinstance(name, tuple) else str(name),
         needs_category_dtype=True,
         predict=partial(_predict, booster, objective),
     )

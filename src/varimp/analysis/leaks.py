@@ -1,0 +1,30 @@
+"""Find a column, or a few together, that all but give the target away."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from varimp.models.dependence import Dependence, sampled_rows
+from varimp.tables.table import Table
+from varimp.tables.target import Target
+from varimp.work import Workers
+
+GIVEN_AWAY = 0.99  # of the target's variance
+N_SUSPECTS, MOST_TOGETHER = 5, 3
+
+
+def find_leak(table: Table, target: Target, ranking: Sequence[int], workers: Workers) -> list[int]:
+    """The smallest such set among the top of a ranking, or nothing."""
+    rows, suspects = sampled_rows(len(table)), list(ranking[:N_SUSPECTS])
+    dependence, ideal = Dependence(table.select(suspects).take(rows), workers), target.ideal[rows]
+
+    def gives_away(columns: Sequence[int]) -> bool:
+        return dependence.fit(ideal - ideal.mean(axis=0), list(columns)).share >= GIVEN_AWAY
+
+    if dependence.fit(ideal - ideal.mean(axis=0), list(range(len(suspects)))).share < GIVEN_AWAY - 0.05:
+        return []
+    subsets = (
+        subset for size in range(1, MOST_TOGETHER + 1) for subset in combinations(range(len(suspects)), size)
+    )
+    return np.array(suspects)[list(next(filter(gives_away, subsets), ()))].tolist()  # type: ignore[no-any-return]

@@ -1,0 +1,109 @@
+"""The model that analyze uses, and the table in the form that this model needs."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+from varimp.errors import unknown
+from varimp.forest.binning import LevelBins, learn_bins
+from varimp.forest.estimators import Forest, ForestClassifier, ForestRegressor
+from varimp.kernels.split import MISSING_BIN
+from varimp.models.narrowing import narrow
+from varimp.models.refitting import fresh
+from varimp.tables.coding import as_numbers
+from varimp.tables.table import Table, as_table, default_names
+from varimp.tables.target import Target
+from varimp.trees.importers.base import library
+
+MODELS = ("forest", "lightgbm", "xgboost", "catboost", "hgb")
+
+# With few candidates per split, dropping one of two copies makes their signal rarer, and so it looks needed.
+CANDIDATE_SHARE = 0.7
+_TREE_LIBRARIES = (
+    "lightgbm.",
+    "xgboost.",
+    "catboost.",
+    "sklearn.tree.",
+    "sklearn.ensemble._forest",
+    "sklearn.ensemble._hist",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """The table's columns may have other names than the user's, and y other labels."""
+
+    model: Any
+    table: Table
+    target: Target
+    description: str
+
+
+def choose_learner(model: Any, offered: Table, table: Table, target: Target, seed: int) -> Learner:
+    """`offered` has the columns that a user's own model may refer to, and `table` those that are left."""
+    classify, leaf = target.classes is not None, min(max(len(table) // 50, 1), 5)
+    if model is None or isinstance(model, Forest) or (isinstance(model, str) and model == "forest"):
+        settings = {"max_features": math.ceil(CANDIDATE_SHARE * len(table.names)), "min_samples_leaf": leaf}
+        forest = (ForestClassifier if classify else ForestRegressor)(
+            **(model.get_params() if isinstance(model, Forest) else settings)
+        )
+        return Learner(forest, table, target, "a forest")
+    learner = _named(model, classify, 4 * leaf) if isinstance(model, str) else fresh(model, seed)
+    description, kept = type(learner).__name__, set(table.names)
+    if gone := {position for position, name in enumerate(offered.names) if name not in kept}:
+        narrow(learner, offered.names, gone)
+    if not type(learner).__module__.startswith(_TREE_LIBRARIES) or _names_columns(learner):
+        return Learner(learner, table, target, description)
+    if classify:
+        target = replace(target, given=target.codes, classes=tuple(range(len(target.classes or ()))))
+    return Learner(learner, _for_trees(learner, table), target, description)
+
+
+def _named(name: str, classify: bool, min_leaf: int) -> Any:
+    """Small trees and gentle steps: the libraries' defaults overfit the small tables that people bring."""
+    task, common = "Classifier" if classify else "Regressor", {"learning_rate": 0.06}
+    if name == "hgb":
+        kind = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
+        return kind(max_leaf_nodes=16, min_samples_leaf=min_leaf, early_stopping=False, **common)
+    settings: dict[str, tuple[str, dict[str, Any]]] = {
+        "lightgbm": ("LGBM", {"num_leaves": 16, "min_child_samples": min_leaf, "verbose": -1}),
+        "xgboost": ("XGB", {"max_depth": 4, "min_child_weight": min_leaf / (8 if classify else 2)}),
+        "catboost": ("CatBoost", {"iterations": 150, "depth": 5, "one_hot_max_size": MISSING_BIN}),
+    }
+    if name not in settings:
+        raise unknown("model", name, MODELS)
+    prefix, own = settings[name]
+    return getattr(library(name, f"The model {name}"), prefix + task)(**own, **common)
+
+
+def _names_columns(learner: Any) -> bool:
+    """Whether the user has already told it which columns are categories."""
+    settings = learner.get_params()
+    return any(
+        np.ndim(settings.get(key)) for key in ("cat_features", "categorical_features", "text_features")
+    )
+
+
+def _for_trees(learner: Any, table: Table) -> Table:
+    """Finite numbers and coded categories under plain names, which every tree library takes."""
+    columns: dict[Any, Any] = {}
+    is_catboost, categories = type(learner).__module__.startswith("catboost."), []
+    for position, label in enumerate(default_names(len(table.names))):
+        name, column = table.names[position], table.column(position)
+        if isinstance(bins := learn_bins(name, column), LevelBins):
+            codes = np.minimum(bins.apply(column), len(bins.levels)).astype(
+                np.int64
+            )  # Missing joins the rarest.
+            columns[label] = codes if is_catboost else pd.Categorical(codes)
+            categories.append(label)
+        else:
+            columns[label] = as_numbers(column, name).clip(-1e37, 1e37)
+    if categories and is_catboost:
+        learner.set_params(cat_features=categories)
+    if "enable_categorical" in learner.get_params():
+        learner.set_params(enable_categorical=True)
+    return as_table(pd.DataFrame(columns))

@@ -1,0 +1,272 @@
+"""Which columns can go, checked jointly."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from varimp.analysis.skill import NO_SKILL, measure_skill
+from varimp.arrays import Floats
+from varimp.errors import InputError, listing, unknown
+from varimp.forest.estimators import Forest
+from varimp.methods.contrast import Contrast
+from varimp.methods.drop_column import drop_column
+from varimp.methods.permutation import permutation
+from varimp.methods.refits import refit_importance
+from varimp.methods.refits.forest import ForestRefits
+from varimp.methods.refits.learner import LearnerRefits, Recipe
+from varimp.models.dependence import RELATED, Dependence, settle_groups
+from varimp.models.folds import Design, Split, read_design
+from varimp.models.narrowing import narrow
+from varimp.models.refitting import fresh, target_for
+from varimp.results.selection import Selection, Step
+from varimp.stats.estimate import Estimate, FoldMean
+from varimp.stats.metrics import Metric
+from varimp.stats.scorers import read_metrics
+from varimp.tables.groups import Groups, Units, units_of
+from varimp.tables.table import Table, as_table
+from varimp.tables.target import Target
+from varimp.work import Seed, Workers, seed_from
+
+Method = Literal["drop_column", "permutation"]
+
+CHECK_FOLDS = 4  # One of this many folds is kept back to check the choice.
+SINGLES_TRIED = 3
+
+
+def select(
+    model: Any,
+    X: Any,
+    y: Any,
+    tolerance: float = 0.01,
+    *,
+    method: Method = "drop_column",
+    metric: Any = None,
+    groups: Groups | Literal["auto"] | None = None,
+    sample_weight: Any = None,
+    cv: Any = None,
+    cv_groups: Any = None,
+    time: Any = None,
+    gap: int = 0,
+    n_jobs: int | None = None,
+    random_state: Seed = None,
+    progress: bool = True,
+) -> Selection:
+    """Remove the least important columns while a refit without all of them stays within `tolerance`.
+
+    A quarter of the rows take no part in choosing, and then give the cost of the whole removal.
+
+    Parameters
+    ----------
+    tolerance : float
+        The loss that may be added, as a share of the full model's.
+    method : "drop_column" or "permutation"
+        What ranks the columns after each removal. Removals are always checked by a refit.
+    cv : int or splitter, optional
+        The folds among the rows that choose.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> a, b, noise = np.random.default_rng(0).normal(size=(3, 400))
+    >>> select(LinearRegression(), np.column_stack([a, b]), a + noise).keep
+    ('x0',)
+    """
+    design, table = read_design(as_table(X), time, gap, cv_groups)
+    target, seed, workers = (
+        target_for(model, y, len(table), sample_weight),
+        seed_from(random_state),
+        Workers(n_jobs, progress),
+    )
+    return select_columns(
+        model, table, target, table.names, design, tolerance, method, metric, groups, cv, seed, workers
+    )
+
+
+def select_columns(
+    model: Any,
+    table: Table,
+    target: Target,
+    names: Sequence[Hashable],
+    design: Design,
+    tolerance: float,
+    method: Method,
+    metric: Any,
+    groups: Any,
+    cv: Any,
+    seed: int,
+    workers: Workers,
+) -> Selection:
+    """`names` are the user's for the table's columns."""
+    if method not in get_args(Method):
+        raise unknown("method", method, get_args(Method))
+    if not isinstance(tolerance, int | float | np.number) or not 0 <= tolerance < np.inf:
+        raise InputError(f"tolerance must be a share of the loss, 0 or more, not {tolerance!r}.")
+    choosing, checking = design.splits(CHECK_FOLDS - (design.time is not None), table, target, seed)[-1]
+    if (
+        cv is not None and not isinstance(cv, int | np.integer) and not hasattr(cv, "split")
+    ):  # fixed pairs of rows
+        cv = [
+            tuple(np.flatnonzero(np.isin(choosing, np.arange(len(table))[rows])) for rows in pair)
+            for pair in cv
+        ]
+    rows, inner = table.take(choosing), design.take(choosing)
+    units = units_of(names, settle_groups(groups, rows, names, workers))
+    out_of_bag = isinstance(model, Forest) and cv is None and design.independent
+    splits = None if out_of_bag else inner.splits(cv, rows, target.take(choosing), seed)
+    search = _Search(
+        fresh(model, seed, one_thread=False),
+        rows,
+        target.take(choosing),
+        units,
+        splits,
+        inner,
+        metric,
+        seed,
+        workers,
+    )
+    steps = search.eliminate(float(tolerance), method)
+
+    dropped = [name for step in steps if step.accepted for name in step.removed]
+    kept = [name for name in units if name not in dropped]
+    kept_columns = search.columns(kept)
+    gone = [position for position in range(len(table.names)) if position not in kept_columns]
+    check = [Split(choosing, checking)]
+    refits = LearnerRefits(Recipe(model, table, target, check, seed), metric, workers)
+    refits.drop([gone] if gone else [])
+    cost = refit_importance(
+        refits, Contrast("select", ("all",), refits.metrics[:1], "difference", target, 0, design.clusters)
+    )
+    fold = next(refits.folds(np.arange(1)))
+    reduced = type(fold)(
+        fold.sample, {response: each[0, 0] for response, each in fold.refits.items()}, fold.refits
+    )
+    skill = measure_skill([reduced], check, target, refits.metrics[0], design)
+    return Selection(
+        keep=tuple(names[position] for position in kept_columns),
+        drop=tuple(names[position] for position in gone),
+        why=_reasons(rows, names, kept_columns, gone, workers),
+        steps=tuple(steps),
+        method=method,
+        metric=refits.metrics[0].name,
+        tolerance=float(tolerance),
+        cost=cost["all"],
+        cost_low=None if np.isnan(cost.low[0]) else float(cost.low[0]),
+        cost_high=None if np.isnan(cost.high[0]) else float(cost.high[0]),
+        score=skill.score,
+        full_score=cost.baseline or 0.0,
+        no_information_score=skill.no_information_score,
+        n_rows_choosing=len(choosing),
+        n_rows_checking=len(checking),
+        notes=() if skill.beats_guessing else (NO_SKILL,),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """Backward elimination on the rows that choose."""
+
+    model: Any
+    table: Table
+    target: Target
+    units: Units
+    splits: Sequence[Split] | None
+    design: Design
+    metric: Any
+    seed: int
+    workers: Workers
+
+    def eliminate(self, tolerance: float, method: Method) -> list[Step]:
+        """Try the weaker half of the columns that look free, and fewer each time that costs too much."""
+        kept = list(self.units)
+        full = best = self._loss(kept)
+        allowance, steps = tolerance * abs(full.value), [Step(len(kept), float(full.value), (), True)]
+        while len(kept) > 1:
+            values = self._importances(kept, method)
+            weakest = [kept[position] for position in np.argsort(values, kind="stable")]
+            count = min(max(int(np.sum(values <= allowance)) // 2, 1), len(kept) - 1)
+            halvings = [weakest[: count >> shift] for shift in range(count.bit_length())]
+            for removed in [*halvings, *([name] for name in weakest[1:SINGLES_TRIED])]:
+                loss = self._loss([name for name in kept if name not in removed])
+                # What removing noise has gained isn't spent on removing columns that help.
+                behind = (loss - best).clustered(self.design.clusters)
+                error = np.nan_to_num(np.sqrt(behind.variance))
+                accepted = bool(loss.value <= full.value + allowance and behind.value <= allowance + error)
+                steps.append(Step(len(kept) - len(removed), float(loss.value), tuple(removed), accepted))
+                if accepted:
+                    kept, best = (
+                        [name for name in kept if name not in removed],
+                        min(best, loss, key=lambda one: one.value),
+                    )
+                    break
+            else:
+                break
+        return steps
+
+    def columns(self, kept: Sequence[Hashable]) -> list[int]:
+        return sorted({position for name in kept for position in self.units[name]})
+
+    def _narrowed(self, kept: Sequence[Hashable]) -> tuple[Any, Table]:
+        columns, model = self.columns(kept), fresh(self.model, self.seed, one_thread=False)
+        narrow(model, self.table.names, set(range(len(self.table.names))) - set(columns))
+        return model, self.table.select(columns)
+
+    def _loss(self, kept: Sequence[Hashable]) -> Estimate:
+        model, table = self._narrowed(kept)
+        if isinstance(model, Forest):
+            forests = ForestRefits(
+                model, table, self.target, [], self.splits, seed_from(model.random_state), self.workers
+            )
+            forests.grow_to(model.n_estimators)
+            folds, metric = forests.folds(np.arange(0)), read_metrics(self.metric, self.target, table)[0]
+        else:
+            refits = LearnerRefits(
+                Recipe(model, table, self.target, self.splits or (), self.seed), self.metric, self.workers
+            )
+            folds, metric = refits.folds(np.arange(0)), refits.metrics[0]
+        mean = FoldMean()
+        for fold in folds:
+            mean.add(fold.sample, _as_loss(metric, metric.measure(fold.full[metric.response], fold.sample)))
+        return mean.estimate()
+
+    def _importances(self, kept: Sequence[Hashable], method: Method) -> Floats:
+        model, table = self._narrowed(kept)
+        joint = {name: [self.table.names[position] for position in self.units[name]] for name in kept}
+        options = {
+            "groups": {name: members for name, members in joint.items() if members != [name]},
+            "metric": self.metric,
+            "cv": self.splits,
+            "sample_weight": self.target.weight if self.target.weighted else None,
+            "n_jobs": self.workers.n_jobs,
+            "random_state": self.seed,
+            "progress": self.workers.progress,
+        }
+        if method == "permutation" and self.splits is None:
+            model = model.grow(table, self.target, self.workers)
+        result = (drop_column if method == "drop_column" else permutation)(
+            model, table, self.target.given, **options
+        )
+        by_name = dict(zip(result.features, result.values, strict=True))
+        return np.array([by_name[name] for name in kept])
+
+
+def _as_loss(metric: Metric, score: Estimate) -> Estimate:
+    """How far a score is from perfect: 0 for a loss, and otherwise 1."""
+    if not metric.higher_is_better:
+        return score
+    return score.mapped((not metric.is_loss) - score.value, -1)
+
+
+def _reasons(
+    table: Table, names: Sequence[Hashable], kept: Sequence[int], gone: Sequence[int], workers: Workers
+) -> tuple[str, ...]:
+    alone = Dependence.sampled(table, workers).pairwise
+    reasons = []
+    for position in gone:
+        stand_ins = sorted(
+            (other for other in kept if alone[position, other] >= RELATED), key=lambda k: -alone[position, k]
+        )
+        named = listing((names[other] for other in stand_ins), 3)
+        reasons.append(f"replaceable by {named}" if named else "adds too little to the columns that stay")
+    return tuple(reasons)

@@ -1,0 +1,64 @@
+"""Selection on a whole table, read and screened as analyze does it."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from typing import Any
+
+from varimp.analysis.learners import choose_learner
+from varimp.analysis.problem import Task, pose
+from varimp.analysis.select import select_columns
+from varimp.results.selection import Selection
+from varimp.work import Seed, Workers, seed_from
+
+
+def select_from_table(
+    source: Any,
+    target: Hashable,
+    model: str,
+    tolerance: float,
+    method: Any,
+    *,
+    task: Task | None = None,
+    keep: Iterable[Hashable] = (),
+    ignore: Iterable[Hashable] = (),
+    metric: Any = None,
+    sample_weight: Any = None,
+    cv: Any = None,
+    cv_groups: Any = None,
+    time: Any = None,
+    gap: int = 0,
+    n_jobs: int | None = None,
+    random_state: Seed = None,
+) -> Selection:
+    """Columns that were set aside are among those to drop."""
+    seed, workers = seed_from(random_state), Workers(n_jobs, progress=True)
+    problem = pose(
+        source, target, model, task, keep, ignore, sample_weight, cv, cv_groups, time, gap, workers
+    )
+    learner = choose_learner(model, problem.offered, problem.table, problem.target, seed)
+    if model == "forest":  # Shares follow the number of columns as it falls.
+        learner.model.set_params(n_estimators=300, max_features=0.5)
+    names = problem.table.names
+    found = select_columns(
+        learner.model,
+        learner.table,
+        learner.target,
+        names,
+        problem.design,
+        tolerance,
+        method,
+        metric,
+        None,
+        cv,
+        seed,
+        workers,
+    )
+    aside = {
+        name: f"set aside: {seen.objection}" for name, seen in problem.profiles.items() if name not in names
+    }
+    return replace(
+        found,
+        drop=(*found.drop, *aside),
+        why=(*found.why, *aside.values()),
+        notes=(*found.notes, *problem.notes),
+    )

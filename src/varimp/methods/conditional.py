@@ -1,0 +1,136 @@
+"""Conditional permutation: what a model gets from a column beyond what the other columns say about it."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from varimp.arrays import Floats, Ints
+from varimp.errors import whole_number
+from varimp.methods.permutation.routes import DEFAULT_REPEATS, permute
+from varimp.methods.permutation.trials import Oob, set_up
+from varimp.models.dependence import Dependence, settle_groups
+from varimp.models.folds import read_design
+from varimp.results.importance import Form, Importance
+from varimp.stats.estimate import Estimate
+from varimp.tables.groups import Groups, units_of
+from varimp.tables.table import as_table
+from varimp.work import Seed, Workers, seed_from
+
+DETERMINED = 0.9999
+LARGEST_CIRCLE = 10
+CALIPER = 0.3  # Rows trade only if their predictions differ by less than this share of the prediction error.
+ROWS_PER_CANDIDATE, MOST_CANDIDATES = 10, 60
+
+
+def conditional(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    metric: Any = None,
+    groups: Groups | Literal["auto"] | None = None,
+    features: Iterable[Hashable] | None = None,
+    n_repeats: int | None = None,
+    form: Form = "difference",
+    sample_weight: Any = None,
+    oob: Oob = None,
+    cv: Any = None,
+    cv_groups: Any = None,
+    time: Any = None,
+    gap: int = 0,
+    n_jobs: int | None = None,
+    random_state: Seed = None,
+    progress: bool = True,
+) -> Importance:
+    """Permutation with donors that resemble the row in the other columns.
+
+    Rows trade a column's values only with rows for which the other columns predict nearly the same value.
+    A column that merely follows a cause scores near 0, and so do both of two copies. The arguments are
+    those of `permutation`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> a, b = np.random.default_rng(0).normal(size=(2, 500))
+    >>> X = np.column_stack([a, a, b])
+    >>> conditional(LinearRegression().fit(X, a + b), X, a + b).values.round().clip(0)
+    array([0., 0., 2.])
+    """
+    design, table = read_design(as_table(X), time, gap, cv_groups)
+    seed, workers = seed_from(random_state), Workers(n_jobs, progress)
+    setup = set_up(model, table, y, metric, sample_weight, cv, design, oob, seed, workers)
+    fitted = setup.fitted
+    units = units_of(
+        fitted.names, settle_groups(groups, fitted.inputs, fitted.input_names, workers), features
+    )
+    n_repeats = DEFAULT_REPEATS if n_repeats is None else whole_number("n_repeats", n_repeats, 1)
+    donors = SimilarRows(Dependence(fitted.inputs, workers), n_repeats, seed, not design.independent)
+    return replace(
+        permute(setup, units, donors, form, design, workers, "conditional"), directions=(None,) * len(units)
+    )
+
+
+class _Line(NamedTuple):
+    order: Ints
+    predicted: Floats
+    reach: float
+
+
+class SimilarRows:
+    """Rows are lined up by their predicted value of the unit, and pass values round small circles."""
+
+    def __init__(self, dependence: Dependence, n_repeats: int, seed: int, clustered: bool) -> None:
+        self._clustered = clustered
+        self._dependence, self.n_repeats, self._seed = dependence, n_repeats, seed
+        n_rows = len(dependence.table)
+        size = min(n_repeats + 1, LARGEST_CIRCLE, n_rows)
+        self._circle = np.minimum(np.arange(n_rows) // size, n_rows // size - 1)  # The last takes the rest.
+        self._starts = np.flatnonzero(np.diff(self._circle, prepend=-1))
+        self._lines: dict[tuple[int, ...], _Line] = {}
+
+    def _line_up(self, unit: Sequence[int]) -> _Line:
+        dependence, n_rows = self._dependence, len(self._circle)
+        target = np.hstack([dependence.coded[column].linear for column in unit])
+        fit = dependence.fit(
+            target, dependence.candidates(unit, min(n_rows // ROWS_PER_CANDIDATE + 1, MOST_CANDIDATES))
+        )
+        points = fit.prediction + np.random.default_rng(self._seed).normal(
+            0, 1e-9, target.shape
+        )  # breaks ties
+        if fit.share > DETERMINED:
+            return _Line(np.arange(n_rows), points[:, 0], 0.0)
+        if points.shape[1] > 1:  # In several dimensions no neighbour is that close.
+            return _Line(np.asarray(KDTree(points, leafsize=2).indices), points[:, 0], np.inf)
+        return _Line(np.argsort(points[:, 0]), points[:, 0], CALIPER * np.sqrt(1 - fit.share))
+
+    def of(self, units: Sequence[Sequence[int]]) -> Ints:
+        new = [tuple(unit) for unit in units if tuple(unit) not in self._lines]
+        self._dependence.warm_up()
+        self._lines |= zip(
+            new, self._dependence.workers.map(self._line_up, new, "Matching rows"), strict=True
+        )
+        places = np.arange(len(self._circle))
+        first, size = self._starts[self._circle], np.bincount(self._circle)[self._circle]
+        shifts = np.arange(self.n_repeats)[:, None] % np.maximum(size - 1, 1) + 1
+        neighbours = first + (places - first + shifts) % size
+        donors = np.tile(places, (len(units), self.n_repeats, 1))
+        for unit, mine in zip(units, donors, strict=True):
+            order, predicted, reach = self._lines[tuple(unit)]
+            theirs = order[neighbours]
+            mine[:, order] = np.where(np.abs(predicted[theirs] - predicted[order]) < reach, theirs, order)
+        return donors
+
+    def pool(self, changes: Estimate, units: Sequence[Sequence[int]]) -> Estimate:
+        """Rows depend on each other only within a circle, so its first row stands for it.
+
+        Circles cut across groups and time, so then each row keeps its own part, and counts it again as a donor.
+        """
+        per_row, influence = changes.influence.mean(axis=1), np.zeros(changes.influence.shape[::2])
+        for place, unit in enumerate(units):
+            order = self._lines[tuple(unit)].order
+            totals = np.add.reduceat(per_row[place, order], self._starts)
+            influence[place, order[self._starts]] = totals
+        return Estimate(changes.value.mean(axis=1), 2**0.5 * per_row if self._clustered else influence)

@@ -1,0 +1,44 @@
+"""Who gives each row its shuffled value, and what that means for the row's part in the error."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from varimp.arrays import Ints
+from varimp.stats.estimate import Estimate
+
+
+class Donors(Protocol):
+    n_repeats: int
+
+    def of(self, units: Sequence[Sequence[int]]) -> Ints:
+        """(units, repeats, rows)."""
+
+    def pool(self, changes: Estimate, units: Sequence[Sequence[int]]) -> Estimate:
+        """The mean over repeats of changes (units, repeats)."""
+
+
+class AnyRow:
+    """Plain shuffles, the same for every unit."""
+
+    def __init__(self, n_rows: int, n_repeats: int, seed: int) -> None:
+        rng, self.n_repeats = np.random.default_rng(seed), n_repeats
+        self.shuffles = np.array([rng.permutation(n_rows) for _ in range(n_repeats)])
+
+    def of(self, units: Sequence[Sequence[int]]) -> Ints:
+        return np.broadcast_to(self.shuffles, (len(units), *self.shuffles.shape))
+
+    def pool(self, changes: Estimate, units: Sequence[Sequence[int]]) -> Estimate:
+        """Each pair's influence goes to its row and to its donor.
+
+        That counts what is peculiar to a pair twice, so the influences are scaled to take it off once.
+        """
+        influence = changes.influence.sum(axis=1)
+        for repeat, givers in enumerate(self.shuffles):
+            influence += changes.influence[:, repeat].take(np.argsort(givers), axis=1)
+        twice = Estimate(changes.value.mean(axis=1), influence / self.n_repeats)
+        variance, of_pairs = twice.variance, changes.variance.sum(axis=1) / self.n_repeats**2
+        return twice.mapped(
+            twice.value, np.sqrt(np.maximum(1 - of_pairs / np.where(variance > 0, variance, 1), 0.1))
+        )

@@ -1,0 +1,213 @@
+"""Which columns predict which, alone or together."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet, fcluster, linkage
+from scipy.spatial.distance import squareform
+
+from varimp.arrays import Floats
+from varimp.errors import InputError
+from varimp.forest.growth import Training, grow_forest, prepare, tree_seeds
+from varimp.kernels.grow import LEAF, Rules
+from varimp.stats.association import code, predictability
+from varimp.tables.groups import Groups
+from varimp.tables.table import Table
+from varimp.tables.target import as_target
+from varimp.work import Workers
+
+# Shares of a column's variance that others explain.
+HINT, RELATED, TIGHT, COPY = 0.03, 0.5, 0.8, 0.98
+
+SAMPLED_ROWS = 2000
+FEW_COLUMNS = 25  # Up to this many, all are tried together, even if none hints at the column alone.
+BENT_CANDIDATES = 3
+N_TREES, MOST_FOREST_OUTPUTS = 24, 3
+MAX_COLUMNS = 20_000
+
+
+class Fit(NamedTuple):
+    prediction: Floats  # for each row, from the other rows
+    share: float
+    parts: Floats  # each candidate's part in it
+
+
+class StandIns(NamedTuple):
+    columns: tuple[int, ...]  # the closest first
+    share: float
+    is_copy: bool  # whether one of them alone all but determines the column
+
+
+class Dependence:
+    """The relations among a table's columns, measured on all its rows."""
+
+    def __init__(self, table: Table, workers: Workers) -> None:
+        if len(table.names) > MAX_COLUMNS:
+            raise InputError(
+                f"Dependence is measured among at most {MAX_COLUMNS:,} columns, not {len(table.names):,}."
+            )
+        self.table, self.workers = table, workers
+        self.coded = [code(table.column(position)) for position in range(len(table.names))]
+
+    @classmethod
+    def sampled(cls, table: Table, workers: Workers) -> "Dependence":
+        return cls(table.take(sampled_rows(len(table))), workers)
+
+    @cached_property
+    def pairwise(self) -> Floats:
+        """[j, k]: how well column k alone predicts column j."""
+        return predictability(self.coded)
+
+    @cached_property
+    def _training(self) -> Training:
+        return prepare(
+            self.table, as_target(np.zeros(len(self.table)), len(self.table), classify=False), Workers(1)
+        )
+
+    def warm_up(self) -> None:
+        """Compute what all fits share, before threads each start on it."""
+        _ = self.pairwise, self._training
+
+    def candidates(self, columns: Sequence[int], most: int) -> list[int]:
+        """The other columns that are most likely to predict these."""
+        closeness = self.pairwise[list(columns)].max(axis=0)
+        return [other for other in np.argsort(-closeness, kind="stable").tolist() if other not in columns][
+            :most
+        ]
+
+    def fit(self, target: Floats, candidates: Sequence[int]) -> Fit:
+        """Predict a centred target by ridge regression, then by a small forest on what is left."""
+        total = float(np.square(target).sum())
+        if not candidates or not total:
+            return Fit(np.zeros_like(target), 0.0, np.zeros(len(candidates)))
+        prediction, parts = self._ridge(target, candidates)
+        left = np.square(target - prediction).sum(axis=0)
+        for output in np.argsort(-left)[:MOST_FOREST_OUTPUTS]:
+            if left[output] > (1 - COPY) / 10 * total:
+                more, gains = self._forest(target[:, output] - prediction[:, output], candidates)
+                gained = left[output] - np.square(target[:, output] - prediction[:, output] - more).sum()
+                if gained > HINT * left[output]:
+                    prediction[:, output] += more
+                    parts += gained * gains / gains.sum()
+        return Fit(prediction, max(1 - float(np.square(target - prediction).sum()) / total, 0), parts / total)
+
+    def _ridge(self, target: Floats, candidates: Sequence[int]) -> tuple[Floats, Floats]:
+        """Leave-one-out predictions, and the sum of squares of each candidate's term."""
+        straight = [self.coded[candidate].linear for candidate in candidates]
+        bent = [_with_bends(term) if place < BENT_CANDIDATES else term for place, term in enumerate(straight)]
+        fits = [_leave_one_out(terms, target) for terms in (straight, bent)]
+        errors = [np.square(target - prediction).sum() for prediction, _ in fits]
+        return fits[int(errors[1] < (1 - HINT) * errors[0])]
+
+    def _forest(self, values: Floats, candidates: Sequence[int]) -> tuple[Floats, Floats]:
+        """Out-of-bag predictions, and each candidate's gain."""
+        whole, spread, chosen = (
+            self._training.data,
+            float(np.abs(values).max()),
+            list(candidates[:FEW_COLUMNS]),
+        )
+        data = whole._replace(
+            bins=whole.bins[chosen], categorical=whole.categorical[chosen], target=values / spread
+        )
+        training, min_leaf = (
+            replace(self._training, data=data, spread=spread),
+            min(max(len(values) // 100, 2), 8),
+        )
+        rules = Rules(max(len(chosen) // 2, min(len(chosen), 3)), 2 * min_leaf, min_leaf, len(values))
+        votes, grown = grow_forest(training, rules, tree_seeds(0, N_TREES), Workers(1))
+        nodes = np.concatenate([part.trees.nodes for part in grown])
+        nodes = nodes[nodes["column"] != LEAF]
+        gains = np.bincount(nodes["column"], nodes["gain"], len(candidates)).astype(np.float64)
+        return np.nan_to_num(training.mean_vote(votes.full, votes.n_trees)[:, 0]), gains
+
+    @cached_property
+    def stand_ins(self) -> list[StandIns]:
+        """For each column, the others that predict it. There are none unless they explain half of it."""
+        self.warm_up()
+        return list(self.workers.map(self._stand_ins, range(len(self.coded)), "Finding related columns"))
+
+    def _stand_ins(self, column: int) -> StandIns:
+        alone, target = self.pairwise[column], self.coded[column].ranked
+        named = [other for other in self.candidates([column], len(alone)) if alone[other] >= RELATED]
+        share = float(alone.max())
+        chance = 6 * np.sqrt(2 * 40) / len(target)  # far in the tail of what 40 cells explain by luck
+        tried = [
+            k
+            for k in self.candidates([column], FEW_COLUMNS)
+            if len(alone) <= FEW_COLUMNS or alone[k] > max(HINT, chance)
+        ]
+        if share < COPY and (first := self.fit(target, tried)).share >= 3 * HINT:
+            main = [
+                tried[place]
+                for place in np.argsort(-first.parts)
+                if first.parts[place] >= 0.05 * first.parts.sum()
+            ]
+            if (joint := self.fit(target, main).share) >= max(RELATED, share + HINT):
+                return StandIns(
+                    tuple(dict.fromkeys([*named, *main])), joint, len(main) == 1 and joint >= COPY
+                )
+        return StandIns(tuple(named), share, share >= COPY)
+
+    @cached_property
+    def clusters(self) -> list[list[int]]:
+        """Sets of two or more columns that are related on average, or that tightly predict a member."""
+        sets = DisjointSet(range(len(self.coded)))
+        if len(self.coded) > 1:
+            distance = squareform(1 - np.maximum(self.pairwise, self.pairwise.T), checks=False)
+            labels, first = (
+                fcluster(linkage(distance, "average"), 1 - RELATED, "distance").tolist(),
+                dict[int, int](),
+            )
+            for column, label in enumerate(labels):
+                sets.merge(column, first.setdefault(label, column))
+        for column, found in enumerate(self.stand_ins):
+            jointly = found.share > self.pairwise[column].max()
+            for other in found.columns if found.share >= TIGHT else ():
+                if jointly or self.pairwise[column, other] >= TIGHT:
+                    sets.merge(column, other)
+        return sorted(sorted(members) for members in sets.subsets() if len(members) > 1)
+
+
+def _with_bends(term: Floats) -> Floats:
+    """A number's term, with hinges that let its line bend. Indicators gain nothing from them."""
+    values = term[:, :1]
+    hinges = np.maximum(values - np.unique(np.quantile(values, [0.03, 0.15, 0.35, 0.5, 0.65, 0.85, 0.97])), 0)
+    return np.hstack([term, hinges - hinges.mean(axis=0)]) if len(np.unique(values)) > 2 else term
+
+
+def _leave_one_out(terms: Sequence[Floats], target: Floats) -> tuple[Floats, Floats]:
+    design = np.hstack(terms)
+    variances, axes = np.linalg.eigh(design.T @ design)
+    rotated, fits = design @ axes, []
+    for penalty in (1e-6 * len(design), 0.03 * len(design), len(design)):
+        weights = rotated.T @ target / (variances + penalty)[:, None]
+        leverage = np.square(rotated) @ (1 / (variances + penalty))
+        errors = (target - rotated @ weights) / np.maximum(1 - leverage, 1e-3)[:, None]
+        fits.append((np.square(errors).sum(), errors, axes @ weights))
+    _, errors, weights = min(fits, key=lambda one: one[0])
+    per_term = np.split(weights, np.cumsum([term.shape[1] for term in terms])[:-1])
+    return target - errors, np.array([np.square(t @ w).sum() for t, w in zip(terms, per_term, strict=True)])
+
+
+def sampled_rows(n_rows: int) -> Any:
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, SAMPLED_ROWS), replace=False))
+
+
+def group_name(members: Sequence[Hashable]) -> str:
+    shown = [str(member) for member in members]
+    return " + ".join(shown if len(shown) <= 3 else [*shown[:2], f"{len(shown) - 2} more"])
+
+
+def settle_groups(
+    groups: Any, table: Table | None, names: Sequence[Hashable], workers: Workers
+) -> Groups | None:
+    """The `groups` option, with "auto" turned into clusters of the table's columns, which have these names."""
+    if not (isinstance(groups, str) and groups == "auto" and table is not None):
+        return groups  # type: ignore[no-any-return]
+    found = [
+        [names[position] for position in members] for members in Dependence.sampled(table, workers).clusters
+    ]
+    return {group_name(members): members for members in found}

@@ -1,0 +1,159 @@
+"""Refit a booster without some columns, sparing the work that provably wouldn't change.
+
+Without random choices among the columns, boosting is the same up to the first round that used one of
+them. So an unused column needs no refit. Without any sampling, a refit can also start at that round, on
+the rows as they are already binned.
+"""
+
+import sys
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from varimp.arrays import Floats
+from varimp.models.fitted import Fitted
+from varimp.tables.table import Table
+from varimp.tables.target import Target
+
+_COMMON = {
+    "n_estimators",
+    "learning_rate",
+    "max_depth",
+    "min_child_weight",
+    "reg_alpha",
+    "reg_lambda",
+    "max_bin",
+}
+_COMMON |= {
+    "objective",
+    "random_state",
+    "n_jobs",
+    "importance_type",
+    "verbosity",
+    "scale_pos_weight",
+    "max_delta_step",
+}
+_LIGHTGBM = _COMMON | {
+    "num_leaves",
+    "min_child_samples",
+    "min_split_gain",
+    "verbose",
+    "min_data_in_leaf",
+    "cat_l2",
+}
+_LIGHTGBM |= {"lambda_l1", "lambda_l2", "cat_smooth", "min_data_per_group", "deterministic", "force_col_wise"}
+_XGBOOST = _COMMON | {"gamma", "max_leaves", "grow_policy", "enable_categorical", "missing", "eval_metric"}
+_HISTOGRAM = {
+    "loss",
+    "learning_rate",
+    "max_iter",
+    "max_leaf_nodes",
+    "max_depth",
+    "min_samples_leaf",
+    "max_bins",
+}
+_HISTOGRAM |= {"l2_regularization", "early_stopping", "random_state", "categorical_features", "class_weight"}
+
+# For each library, the settings that may differ from their defaults, and those that sample rows.
+_FREE = {"LGBM": _LIGHTGBM, "XGB": _XGBOOST, "HistGradientBoosting": _HISTOGRAM}
+_ROW_SAMPLING = {"subsample", "subsample_freq", "bagging_fraction", "bagging_freq"}
+_SAME_AS_DEFAULT = [("tree_method", "hist"), ("booster", "gbtree"), ("colsample_bytree", 1), ("subsample", 1)]
+
+
+def _family(model: Any) -> str | None:
+    """Subclasses may do anything, so only the libraries' own estimators count."""
+    name = type(model).__name__.removesuffix("Regressor").removesuffix("Classifier")
+    return (
+        name
+        if name in _FREE and type(model).__module__.startswith(("lightgbm.", "xgboost.", "sklearn."))
+        else None
+    )
+
+
+def _changed_settings(model: Any) -> set[str]:
+    defaults = type(model)().get_params()
+    given = model.get_params().items()
+    changed = [(key, value) for key, value in given if repr(value) != repr(defaults.get(key))]
+    return {key for key, value in changed if not (np.isscalar(value) and (key, value) in _SAME_AS_DEFAULT)}
+
+
+class Shortcuts:
+    """What can be spared in refits of `fitted`, the full model of one fold."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        model, family = fitted.model, _family(fitted.model)
+        beyond = _changed_settings(model) - _FREE[family] if family else {"unknown"}
+        self.skips = beyond <= _ROW_SAMPLING and not callable(getattr(model, "objective", None))
+        self.resumes = (
+            self.skips and not beyond and family in ("LGBM", "XGB") and fitted.inputs.kind != "sparse"
+        )
+        self._family, self._fitted, self._binned = family, fitted, threading.local()
+        if self.skips and fitted.imported and (ensemble := fitted.imported.ensemble):
+            self._ensemble, self._n_rounds = ensemble, ensemble.n_trees // ensemble.n_outputs
+            self._first_round = np.full(len(ensemble.features), self._n_rounds)
+            np.minimum.at(
+                self._first_round,
+                ensemble.feature[ensemble.splits],
+                ensemble.tree_of_split // ensemble.n_outputs,
+            )
+
+    def unused(self, columns: Sequence[int]) -> bool:
+        return self.skips and bool(self._first_round[list(columns)].min() == self._n_rounds)
+
+    def resume(self, columns: Sequence[int], train: Table, target: Target, test: Table) -> Floats:
+        """The refit's numbers or probabilities for the test rows."""
+        start, present = int(self._first_round[list(columns)].min()), self._fitted.present
+        allowed = np.isin(np.arange(len(train.names)), columns, invert=True)
+        resume = self._resume_lightgbm if self._family == "LGBM" else self._resume_xgboost
+        return resume(allowed, start, present(train), target, present(test))
+
+    def _resume_lightgbm(self, allowed: Any, start: int, train: Any, target: Target, test: Any) -> Floats:
+        lightgbm, full = sys.modules["lightgbm"], self._fitted.model.booster_
+        settings = full.params | {
+            "feature_contri": allowed.astype(float).tolist(),
+            "metric": "None",
+            "verbose": -1,
+        }
+        if not hasattr(self._binned, "rows"):
+            weight = target.weight if target.weighted else None
+            self._binned.rows = lightgbm.Dataset(
+                train, target.values[:, 0], weight=weight, params=full.params
+            ).construct()
+
+        def earlier(rows: Any) -> Any:
+            return full.predict(rows, num_iteration=start, raw_score=True, num_threads=1) if start else None
+
+        self._binned.rows.set_field("init_score", earlier(train))
+        booster = lightgbm.Booster(settings, self._binned.rows)
+        for _ in range(start, self._fitted.model.n_estimators):
+            if booster.update():
+                break
+        raw = booster.predict(test, raw_score=True, num_threads=1) + (earlier(test) if start else 0)
+        return self._ensemble.finish(raw.reshape(len(raw), -1), 1)
+
+    def _resume_xgboost(self, allowed: Any, start: int, train: Any, target: Target, test: Any) -> Floats:
+        """XGBoost can't be told to ignore a column, but it can be made to sample all the others."""
+        xgboost, model = sys.modules["xgboost"], self._fitted.model
+        options = {"missing": model.missing, "enable_categorical": model.enable_categorical, "nthread": 1}
+        if not hasattr(self._binned, "rows"):
+            weight = target.weight if target.weighted else None
+            self._binned.rows = xgboost.QuantileDMatrix(
+                train, target.values, weight=weight, max_bin=model.max_bin, **options
+            )
+            self._binned.plain = [xgboost.DMatrix(rows, **options) for rows in (train, test)]
+        # Before the first round there is only the base score, which no range of rounds can ask for.
+        full, rounds = model.get_booster(), (0, start)
+        before, before_test = (
+            full.predict(rows, output_margin=True, iteration_range=rounds) if start else np.empty(0)
+            for rows in self._binned.plain
+        )
+        self._binned.rows.set_info(base_margin=before, feature_weights=allowed * 1e30)
+        settings = model.get_xgb_params() | {"colsample_bytree": (allowed.sum() + 0.5) / len(allowed)}
+        settings |= {"num_class": self._fitted.n_classes} if self._fitted.n_classes > 2 else {}
+        booster = xgboost.train(settings, self._binned.rows, self._n_rounds - start)
+        output = booster.inplace_predict(
+            test, missing=model.missing, base_margin=before_test if start else None
+        )
+        return np.asarray(output, np.float64).reshape(len(output), -1)
