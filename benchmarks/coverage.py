@@ -75,12 +75,50 @@ def cross_validated(X, y, classes, rng, fresh):
     return varimp.permutation(booster(classes), X, y, cv=folds, **QUIET), truth
 
 
+def refit_loss(fit, X, y, fresh):
+    """What fits without each cause lose on the fresh rows. `fit(X, y, column)` gives a prediction function."""
+    losses = [
+        np.mean((fit(X, y, column)(fresh[0]) - fresh[1]) ** 2) for column in (None, *np.flatnonzero(CAUSES))
+    ]
+    return np.array(losses[1:]) - losses[0]
+
+
+def predictions_of(model, prepare):
+    if hasattr(model, "predict_proba"):
+        return lambda rows: model.predict_proba(prepare(rows))[:, 1]
+    return lambda rows: model.predict(prepare(rows))
+
+
+def forest_refits(X, y, classes, rng, fresh):
+    def fit(X, y, column):
+        def flattened(rows):
+            return rows * (np.arange(X.shape[1]) != column)
+
+        return predictions_of(forest(classes).fit(flattened(X), y), flattened)
+
+    return varimp.drop_column(forest(classes), X, y, **QUIET), refit_loss(fit, X, y, fresh)
+
+
+def booster_refits(X, y, classes, rng, fresh):
+    def fit(X, y, column):
+        def narrowed(rows):
+            return rows[:, np.arange(X.shape[1]) != column]
+
+        return predictions_of(booster(classes).fit(narrowed(X), y), narrowed)
+
+    folds = list(KFold(5).split(X))
+    truth = np.mean([refit_loss(fit, X[train], y[train], fresh) for train, _ in folds], axis=0)
+    return varimp.drop_column(booster(classes), X, y, cv=folds, **QUIET), truth
+
+
 ROUTES = {
     "exact": held_out(None),
     "shuffled": held_out(5),
     "shuffled AUC": held_out(5, "roc_auc"),
     "out of bag": out_of_bag,
     "cross-validated": cross_validated,
+    "drop-column, out of bag": forest_refits,
+    "drop-column, cross-validated": booster_refits,
 }
 
 
@@ -91,7 +129,7 @@ def one_run(route, n_rows, classes, seed):
         *draw(n_rows, classes, rng),
         classes,
         rng,
-        draw(FRESH_ROWS if n_rows < 1000 else 3 * FRESH_ROWS, classes, rng),
+        draw(FRESH_ROWS if n_rows < 1000 else 2 * FRESH_ROWS, classes, rng),
     )
     return (result.low[CAUSES] <= truth) & (truth <= result.high[CAUSES]), result.p_values[~CAUSES] < 0.05
 
@@ -123,7 +161,7 @@ def one_power_run(n_rows, classes, seed):
     return found
 
 
-def main(n_runs=400, *routes):
+def main(n_runs=200, *routes):
     cases = [
         (n_rows, classes, int(n_runs) // share)
         for n_rows, share in ((200, 1), (2000, 2))

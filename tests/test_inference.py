@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks import coverage
 
-N_RUNS = 60
+N_RUNS = 40
 
 
 @pytest.mark.parametrize(

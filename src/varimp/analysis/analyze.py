@@ -154,7 +154,9 @@ def _group_reports(
         GroupReport(
             group_name(clusters[place]),
             clusters[place],
-            *(float(figure[place]) for figure in (drops.values, drops.low, drops.high)),
+            float(drops.values[place]),
+            float(drops.low[place]),
+            float(drops.high[place]),
             "needed" if needed[place] else "no evidence",
         )
         for place in drops.order

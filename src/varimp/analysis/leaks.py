@@ -27,4 +27,4 @@ def find_leak(table: Table, target: Target, ranking: Sequence[int], workers: Wor
     subsets = (
         subset for size in range(1, MOST_TOGETHER + 1) for subset in combinations(range(len(suspects)), size)
     )
-    return np.array(suspects)[list(next(filter(gives_away, subsets), ()))].tolist()  # type: ignore[no-any-return]
+    return [suspects[place] for place in next((subset for subset in subsets if gives_away(subset)), ())]

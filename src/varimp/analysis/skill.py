@@ -37,7 +37,9 @@ def measure_skill(
 ) -> Skill:
     """The guess is the training rows' mean, or their shares of the classes."""
     lead, scores, predictions, guesses = FoldMean(), [], [], []
-    for fold, train in zip(folds, [train for train, _ in splits] if splits else [slice(None)], strict=True):
+    for fold, train in zip(
+        folds, [train for train, _ in splits] if splits else [np.arange(len(target))], strict=True
+    ):
         predictions.append(fold.full[metric.response])
         mean = np.average(target.ideal[train], axis=0, weights=target.weight[train])
         guesses.append(np.broadcast_to(mean, predictions[-1].shape))

@@ -21,6 +21,7 @@ from varimp.work import Seed, Workers, seed_from
 
 DETERMINED = 0.9999
 LARGEST_CIRCLE = 10
+JITTER = 0.05
 CALIPER = 0.3  # Rows trade only if their predictions differ by less than this share of the prediction error.
 ROWS_PER_CANDIDATE, MOST_CANDIDATES = 10, 60
 
@@ -56,7 +57,7 @@ def conditional(
     >>> from sklearn.linear_model import LinearRegression
     >>> a, b = np.random.default_rng(0).normal(size=(2, 500))
     >>> X = np.column_stack([a, a, b])
-    >>> conditional(LinearRegression().fit(X, a + b), X, a + b).values.round().clip(0)
+    >>> conditional(LinearRegression().fit(X, a + b), X, a + b).values.round()
     array([0., 0., 2.])
     """
     design, table = read_design(as_table(X), time, gap, cv_groups)
@@ -97,14 +98,14 @@ class SimilarRows:
         fit = dependence.fit(
             target, dependence.candidates(unit, min(n_rows // ROWS_PER_CANDIDATE + 1, MOST_CANDIDATES))
         )
-        points = fit.prediction + np.random.default_rng(self._seed).normal(
-            0, 1e-9, target.shape
-        )  # breaks ties
+        # A leave-one-out prediction leans slightly away from the row's own value. Jitter drowns that out.
+        error = np.sqrt(1 - min(fit.share, DETERMINED))
+        points = fit.prediction + np.random.default_rng(self._seed).normal(0, JITTER * error, target.shape)
         if fit.share > DETERMINED:
             return _Line(np.arange(n_rows), points[:, 0], 0.0)
         if points.shape[1] > 1:  # In several dimensions no neighbour is that close.
             return _Line(np.asarray(KDTree(points, leafsize=2).indices), points[:, 0], np.inf)
-        return _Line(np.argsort(points[:, 0]), points[:, 0], CALIPER * np.sqrt(1 - fit.share))
+        return _Line(np.argsort(points[:, 0]), points[:, 0], CALIPER * error)
 
     def of(self, units: Sequence[Sequence[int]]) -> Ints:
         new = [tuple(unit) for unit in units if tuple(unit) not in self._lines]
@@ -119,7 +120,7 @@ class SimilarRows:
         donors = np.tile(places, (len(units), self.n_repeats, 1))
         for unit, mine in zip(units, donors, strict=True):
             order, predicted, reach = self._lines[tuple(unit)]
-            theirs = order[neighbours]
+            theirs = order[neighbours.astype(np.intp)]
             mine[:, order] = np.where(np.abs(predicted[theirs] - predicted[order]) < reach, theirs, order)
         return donors
 

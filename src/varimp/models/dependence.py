@@ -140,11 +140,8 @@ class Dependence:
             if len(alone) <= FEW_COLUMNS or alone[k] > max(HINT, chance)
         ]
         if share < COPY and (first := self.fit(target, tried)).share >= 3 * HINT:
-            main = [
-                tried[place]
-                for place in np.argsort(-first.parts)
-                if first.parts[place] >= 0.05 * first.parts.sum()
-            ]
+            main = _main_parts(tried, first)
+            main = _main_parts(main, self.fit(target, main))  # A lucky column fades once its rivals are gone.
             if (joint := self.fit(target, main).share) >= max(RELATED, share + HINT):
                 return StandIns(
                     tuple(dict.fromkeys([*named, *main])), joint, len(main) == 1 and joint >= COPY
@@ -169,6 +166,12 @@ class Dependence:
                 if jointly or self.pairwise[column, other] >= TIGHT:
                     sets.merge(column, other)
         return sorted(sorted(members) for members in sets.subsets() if len(members) > 1)
+
+
+def _main_parts(candidates: Sequence[int], fit: Fit) -> list[int]:
+    return [
+        candidates[place] for place in np.argsort(-fit.parts) if fit.parts[place] >= 0.05 * fit.parts.sum()
+    ]
 
 
 def _with_bends(term: Floats) -> Floats:

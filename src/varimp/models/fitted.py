@@ -235,7 +235,7 @@ class Fitted:
 def _plain_function(model: Any) -> Callable[[Any], Any] | None:
     """The one way to call a model that doesn't follow scikit-learn's conventions."""
     if hasattr(model, "predict"):
-        return None if hasattr(model, "__sklearn_tags__") or hasattr(model, "classes_") else model.predict  # type: ignore[no-any-return]
+        return None if hasattr(model, "__sklearn_tags__") or hasattr(model, "classes_") else model.predict
     if not callable(model):
         raise InputError(
             f"The model must have predict or be a function, and a {type(model).__name__} is neither."

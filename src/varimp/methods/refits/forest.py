@@ -44,7 +44,8 @@ class ForestRefits:
         )
         self.overlap = REFIT_OVERLAP * (splits is None or cross_fitted(splits))
         self._growths: list[tuple[Refits, Ints]] = []
-        for train, test in splits or [(slice(None), None)]:
+        parts: Sequence[tuple[Ints | slice, Ints | None]] = splits or [(slice(None), None)]
+        for train, test in parts:
             rows = table.take(train)
             training = prepare(rows, target.take(train), workers, None if test is None else table.take(test))
             scored = np.arange(len(table)) if test is None else test
