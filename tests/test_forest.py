@@ -23,8 +23,7 @@ from tests.support import (
     seeds,
 )
 from varimp import ForestClassifier, ForestRegressor, InputError
-from varimp.forest.growth import tree_seeds
-from varimp.kernels.forest import count_draws
+from varimp.forest.growth import bootstrap_draws, tree_seeds
 from varimp.tables.table import as_table
 
 NO_BOOTSTRAP_CAN_PASS = {
@@ -41,9 +40,7 @@ def test_estimator_checks(estimator, check):
 
 
 def draws_of(seed, n_trees, weight):
-    draws = np.empty((n_trees, len(weight)), np.uint32)
-    count_draws(tree_seeds(seed, n_trees), weight, draws)
-    return draws
+    return bootstrap_draws(tree_seeds(seed, n_trees), weight)
 
 
 @given(seeds, class_counts)

@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import varimp
+from benchmarks.tables import benchmark_table
 from tests.support import as_classes, awkward_table, outputs, plain_table, shuffles, squared_losses, swapped
 from tests.zoo import cat_c, cat_r, hist_r, light_c, light_r, table_for, xg_c, xg_r
 from varimp import ForestClassifier, InputError
@@ -186,3 +187,12 @@ def test_repeated_rows_are_not_extra_evidence(method):
     once, tenfold = method(Ridge(), X, y, cv=5), method(Ridge(), X.iloc[rows], y[rows], cv_groups=rows)
     assert tenfold.n_independent == 100
     assert 0.5 < tenfold.errors[0] / once.errors[0] < 1.5
+
+
+@pytest.mark.parametrize("make", [light_r, xg_r])
+def test_resumed_refits_side_by_side_equal_those_in_turn(make):
+    X, y = benchmark_table(6000, 12)
+    in_turn, side_by_side = (
+        varimp.drop_column(make(n_estimators=40), X, y, cv=2, n_jobs=n_jobs) for n_jobs in (1, 4)
+    )
+    assert in_turn == side_by_side

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
     from varimp.methods.compare import compare as compare
     from varimp.methods.conditional import conditional as conditional
     from varimp.methods.drop_column import drop_column as drop_column
+    from varimp.methods.interactions import interactions as interactions
     from varimp.methods.permutation import permutation as permutation
+    from varimp.methods.shap import shap as shap
+    from varimp.methods.surrogate import surrogate as surrogate
     from varimp.results.analysis import Analysis as Analysis
     from varimp.results.comparison import Comparison as Comparison
     from varimp.results.importance import Importance as Importance
@@ -36,6 +39,9 @@ _HOMES = {
     "Selector": "analysis.transformers",
     "WithImportance": "analysis.transformers",
     "Selection": "results.selection",
+    "surrogate": "methods.surrogate",
+    "shap": "methods.shap",
+    "interactions": "methods.interactions",
     "load": "results.loading",
     "Analysis": "results.analysis",
     "Comparison": "results.comparison",

@@ -1,8 +1,10 @@
 """Run the refits and the quick methods for analyze."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from varimp.analysis.learners import Learner
 from varimp.analysis.stability import stable_importance
@@ -10,11 +12,15 @@ from varimp.errors import InputError
 from varimp.forest.estimators import Forest
 from varimp.methods.builtin import across_folds, read_builtin
 from varimp.methods.contrast import Contrast
+from varimp.methods.on_rows import oob_impurity
 from varimp.methods.permutation.routes import permute
-from varimp.methods.permutation.trials import Setup, on_folds, set_up
+from varimp.methods.permutation.trials import Setup, Trial, on_folds, set_up
 from varimp.methods.refits import Refitted, refit_importance
 from varimp.methods.refits.forest import ForestRefits
 from varimp.methods.refits.learner import LearnerRefits, Recipe
+from varimp.methods.shap import mean_magnitude, tree_shap
+from varimp.methods.surrogate import surrogate_importance
+from varimp.models.dependence import sampled_rows
 from varimp.models.folds import Design, Split
 from varimp.results.analysis import REFERENCE
 from varimp.results.importance import Importance
@@ -23,7 +29,7 @@ from varimp.tables.groups import units_of
 from varimp.trees.importances import kinds_of
 from varimp.work import Workers, seed_from
 
-QUICK_TREES = 250
+QUICK_TREES, SLOW_TREES, SHAP_ROWS = 250, 40, 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,5 +108,42 @@ def _quick_methods(setup: Setup, design: Design, seed: int, workers: Workers) ->
         if imported and kind in kinds_of(imported):
             per_fold = [read_builtin(trial.fitted, None, kind, None, None) for trial in setup.trials]
             if all(result.features == names for result in per_fold):
-                found[kind] = across_folds(per_fold) if len(per_fold) > 1 else per_fold[0]
+                found[kind] = _mean(per_fold)
+    if all(trial.trees for trial in setup.trials):
+        per_trial = [_tree_methods(trial, setup, workers) for trial in setup.trials]
+        found |= {method: _mean([each[method] for each in per_trial]) for method in per_trial[0]}
+    return found
+
+
+def _mean(per_fold: Sequence[Importance]) -> Importance:
+    return across_folds(per_fold) if len(per_fold) > 1 else per_fold[0]
+
+
+def _tree_methods(trial: Trial, setup: Setup, workers: Workers) -> dict[str, Importance]:
+    """The slower ones read only part of a forest, and SHAP only a sample of the rows."""
+    fitted, trees, target, units = trial.fitted, trial.trees, setup.target, units_of(setup.fitted.names)
+    assert trees is not None
+    found, is_forest = {}, trees.walk.ensemble.average
+    few = (
+        replace(trees, walk=trees.walk.first(max(SLOW_TREES // len(setup.trials), 1))) if is_forest else trees
+    )
+    rows = trial.rows[sampled_rows(len(trial.rows), SHAP_ROWS // len(setup.trials) + 1)]
+    sampled = replace(few, walk=replace(few.walk, slots=few.walk.slots[rows]))
+    found["shap"] = mean_magnitude(
+        fitted, units, [tree_shap(sampled, fitted, units, workers)], target.weight[rows]
+    )
+    if trial.voters is not None:
+        voters = np.zeros((len(target), trees.walk.n_trees), bool)
+        voters[trial.rows] = trial.voters
+        found["oob_impurity"] = oob_impurity(fitted, trees, voters, target, units, workers)
+    if fitted.imported and fitted.imported.impurity == "per_tree":
+        in_bag = trial.voters is not None
+        training = (
+            target
+            if in_bag
+            else replace(target, weight=target.weight * ~np.isin(np.arange(len(target)), trial.rows))
+        )
+        found["surrogate"] = surrogate_importance(
+            fitted, few, training, in_bag, "cart", None, None, workers
+        ).plain()
     return found

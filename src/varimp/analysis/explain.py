@@ -10,6 +10,8 @@ from varimp.errors import InputError
 from varimp.methods.builtin import read_builtin
 from varimp.methods.compare import compare
 from varimp.methods.permutation import permutation
+from varimp.methods.shap import shap
+from varimp.models.dependence import sampled_rows
 from varimp.models.fitted import Fitted
 from varimp.results.explanation import Explanation
 from varimp.trees.importances import kinds_of
@@ -19,7 +21,7 @@ from varimp.trees.importers import import_file
 def explain(
     path: str | PathLike[str], source: Any = None, target: Hashable | None = None, **options: Any
 ) -> Explanation:
-    """Every built-in kind that the model has and, given rows, permutation with `options`."""
+    """Every built-in kind that the model has and, given rows, SHAP and permutation with `options`."""
     if (source is None) != (target is None):
         raise InputError("Give both a table and its target column, or neither.")
     model, table, results, notes = import_file(path), None, {}, list[str]()
@@ -29,6 +31,10 @@ def explain(
         whole, place = whole.take(rows), whole.position(target)
         table = Fitted(model, whole.select([j for j in range(len(whole.names)) if j != place])).inputs
         results["permutation"] = permutation(model, table, whole.column(place), **options)
+        if not model.obstacle or model.own_shap:
+            results["shap"] = shap(
+                model, table.take(sampled_rows(len(table))), n_jobs=options.get("n_jobs")
+            ).plain()
     fitted = Fitted(model, table)
     for kind in sorted(kinds_of(model), key=lambda kind: kind != model.default_kind):
         results[kind] = read_builtin(fitted, None, kind, None, None)

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from itertools import combinations
 
-import numpy as np
-
 from varimp.models.dependence import Dependence, sampled_rows
 from varimp.tables.table import Table
 from varimp.tables.target import Target

@@ -9,10 +9,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from varimp.arrays import Flags, Floats
+from varimp.arrays import Flags, Floats, Ints
 from varimp.errors import InputError, whole_number
 from varimp.forest.export import to_ensemble
-from varimp.forest.growth import grow_forest, out_of_bag, prepare, tree_seeds
+from varimp.forest.growth import bootstrap_draws, grow_forest, out_of_bag, prepare, tree_seeds
 from varimp.kernels.grow import Rules
 from varimp.tables.table import Table
 from varimp.tables.target import Target, as_target, per_class
@@ -114,6 +114,10 @@ class Forest(BaseEstimator):
         ):
             return None
         return out_of_bag(self._seeds, self._drawable.astype(np.float64))
+
+    def draws(self, tree: int) -> Ints:
+        """How often a tree's bootstrap sample holds each training row."""
+        return bootstrap_draws(self._seeds[tree : tree + 1], self._drawable.astype(np.float64))[0]
 
     def _predict(self, X: Any) -> Floats:
         check_is_fitted(self)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from varimp.arrays import Flags, Floats, Ints
@@ -90,13 +91,18 @@ def tree_seeds(seed: int, n_trees: int) -> Words:
     return np.random.SeedSequence(seed).generate_state(n_trees, np.uint64).astype(np.uint64)
 
 
+def bootstrap_draws(seeds: Words, weight: Floats) -> NDArray[np.uint32]:
+    """(trees, rows)"""
+    draws = np.empty((len(seeds), len(weight)), np.uint32)
+    count_draws(seeds, weight, draws)
+    return draws
+
+
 def out_of_bag(seeds: Words, weight: Floats) -> Flags:
     """(rows, trees): whether the tree's bootstrap sample lacks the row."""
     absent = np.empty((len(weight), len(seeds)), bool)
     for part in blocks(len(seeds), 64):
-        draws = np.empty((len(seeds[part]), len(weight)), np.uint32)
-        count_draws(seeds[part], weight, draws)
-        absent[:, part] = draws.T == 0
+        absent[:, part] = bootstrap_draws(seeds[part], weight).T == 0
     return absent
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from varimp.arrays import Floats
 from varimp.errors import InputError, listing, unknown
+from varimp.methods.on_rows import ROW_KINDS, row_kind
 from varimp.models.dependence import settle_groups
 from varimp.models.fitted import Fitted
 from varimp.models.folds import read_design
@@ -29,6 +30,7 @@ def builtin(
     *,
     groups: Groups | Literal["auto"] | None = None,
     features: Iterable[Hashable] | None = None,
+    metric: Any = None,
     cv: Any = None,
     cv_groups: Any = None,
     time: Any = None,
@@ -49,8 +51,9 @@ def builtin(
         X supplies the user's own column names, and rows on which the trees are checked against the
         model's predictions. Both are needed for `cv`.
     kind : str, optional
-        "split_count", "total_gain", "mean_gain", "total_cover", "mean_cover", "impurity" or
-        "prediction_change". By default impurity for scikit-learn's exact trees and the embedded forest,
+        "split_count", "total_gain", "mean_gain", "total_cover", "mean_cover", "impurity", "prediction_change",
+        or with X and y "oob_impurity" or "loss_change" (by `metric`: rmse or log_loss unless given).
+        By default impurity for scikit-learn's exact trees and the embedded forest,
         prediction_change for CatBoost, and otherwise total_gain.
 
     Examples
@@ -60,22 +63,33 @@ def builtin(
     >>> builtin(tree, kind="split_count").to_frame()["value"].to_dict()
     {'x0': 2.0, 'x1': 0.0}
     """
-    table = None if X is None else as_table(X)
-    if type(model).__name__ == "CVBooster":  # what lightgbm.cv returns
-        model = model.boosters
-    if cv is not None or time is not None or cv_groups is not None:
-        if table is None or y is None:
-            raise InputError("cv fits the model per fold, so it needs X and y.")
+    table, workers = None if X is None else as_table(X), Workers(n_jobs, progress)
+    models = model.boosters if type(model).__name__ == "CVBooster" else model  # what lightgbm.cv returns
+    splits, uses_folds = None, cv is not None or time is not None or cv_groups is not None
+    if (uses_folds or kind in ROW_KINDS) and (table is None or y is None):
+        raise InputError(f"{'cv' if uses_folds else kind} needs X and y.")
+    if uses_folds and table is not None:
         design, table = read_design(table, time, gap, cv_groups)
         target, seed = target_for(model, y, len(table), sample_weight), seed_from(random_state)
         splits = design.splits(cv, table, target, seed)
-        model = fit_folds(model, table, target, splits, seed, Workers(n_jobs, progress))
-    settled = settle_groups(groups, table, table.names if table else (), Workers(n_jobs, progress))
-    if not isinstance(model, list | tuple):
-        return read_builtin(Fitted(model, table), table, kind, settled, features)
-    if not model:
+        models = fit_folds(model, table, target, splits, seed, workers)
+    settled = settle_groups(groups, table, table.names if table else (), workers)
+
+    def read(one: Any, fold: int = 0) -> Importance:
+        if kind not in ROW_KINDS or table is None:
+            return read_builtin(Fitted(one, table), table, kind, settled, features)
+        fitted = Fitted(one, table)
+        target = fitted.read_target(y, sample_weight, False)[0]
+        if splits:
+            rows = splits[fold].train if kind == "oob_impurity" else splits[fold].test
+            fitted.inputs, target = fitted.inputs.take(rows), target.take(rows)
+        return row_kind(str(kind), fitted, target, units_of(fitted.names, settled, features), metric, workers)
+
+    if not isinstance(models, list | tuple):
+        return read(models)
+    if not models:
         raise InputError("The list of models is empty.")
-    return across_folds([read_builtin(Fitted(one, table), table, kind, settled, features) for one in model])
+    return across_folds([read(one, fold) for fold, one in enumerate(models)])
 
 
 def read_builtin(
@@ -93,7 +107,7 @@ def read_builtin(
         )
     kind, kinds = kind or imported.default_kind, kinds_of(imported)
     if not isinstance(kind, str) or kind not in KINDS:
-        raise unknown("kind", kind, kinds)
+        raise unknown("kind", kind, [*kinds, *ROW_KINDS])
     if kind not in kinds:
         cause = f" ({imported.obstacle})" if imported.obstacle else ""
         choices = f"It has {listing(kinds)}." if kinds else "Use permutation."

@@ -1,6 +1,6 @@
 """Which members of a bagged model left each row out. Only scikit-learn's public attributes are used."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,22 @@ def left_out(fitted: Fitted, table: Table, target: Target) -> Flags | None:
         else _same_oob(model, table, voters)
     )
     return voters if same and voters.any() else None
+
+
+def draws_of(fitted: Fitted, target: Target) -> Callable[[int], Floats]:
+    """The weight that each member gave each training row."""
+    model = fitted.final
+    if isinstance(model, Forest):
+        return lambda member: model.draws(member) * target.weight
+    samples = model.estimators_samples_
+
+    def weights(member: int) -> Floats:
+        counts = np.bincount(samples[member], minlength=len(target)).astype(np.float64)
+        # Newer versions put the weights into the chance of being drawn, and older ones multiply by them.
+        drawn_by_weight = model.estimators_[member].tree_.weighted_n_node_samples[0] == counts.sum()
+        return counts if drawn_by_weight else counts * target.weight
+
+    return weights
 
 
 def _could_be_drawn(samples: Sequence[Ints], n_rows: int) -> bool:

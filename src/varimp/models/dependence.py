@@ -195,8 +195,8 @@ def _leave_one_out(terms: Sequence[Floats], target: Floats) -> tuple[Floats, Flo
     return target - errors, np.array([np.square(t @ w).sum() for t, w in zip(terms, per_term, strict=True)])
 
 
-def sampled_rows(n_rows: int) -> Any:
-    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, SAMPLED_ROWS), replace=False))
+def sampled_rows(n_rows: int, most: int = SAMPLED_ROWS) -> Any:
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
 
 
 def group_name(members: Sequence[Hashable]) -> str:

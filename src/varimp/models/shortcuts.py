@@ -90,6 +90,7 @@ class Shortcuts:
             self.skips and not beyond and family in ("LGBM", "XGB") and fitted.inputs.kind != "sparse"
         )
         self._family, self._fitted, self._binned = family, fitted, threading.local()
+        self._lock = threading.Lock()
         if self.skips and fitted.imported and (ensemble := fitted.imported.ensemble):
             self._ensemble, self._n_rounds = ensemble, ensemble.n_trees // ensemble.n_outputs
             self._first_round = np.full(len(ensemble.features), self._n_rounds)
@@ -122,15 +123,17 @@ class Shortcuts:
                 train, target.values[:, 0], weight=weight, params=full.params
             ).construct()
 
-        def earlier(rows: Any) -> Any:
-            return full.predict(rows, num_iteration=start, raw_score=True, num_threads=1) if start else None
-
-        self._binned.rows.set_field("init_score", earlier(train))
+        with self._lock:  # A booster keeps the number of rounds to predict with in shared state.
+            before, before_test = (
+                full.predict(rows, num_iteration=start, raw_score=True, num_threads=1) if start else None
+                for rows in (train, test)
+            )
+        self._binned.rows.set_field("init_score", before)
         booster = lightgbm.Booster(settings, self._binned.rows)
         for _ in range(start, self._fitted.model.n_estimators):
             if booster.update():
                 break
-        raw = booster.predict(test, raw_score=True, num_threads=1) + (earlier(test) if start else 0)
+        raw = booster.predict(test, raw_score=True, num_threads=1) + (before_test if start else 0)
         return self._ensemble.finish(raw.reshape(len(raw), -1), 1)
 
     def _resume_xgboost(self, allowed: Any, start: int, train: Any, target: Target, test: Any) -> Floats:

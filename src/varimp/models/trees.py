@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from varimp.arrays import Ints
-from varimp.errors import failing
+from varimp.errors import InputError, failing
 from varimp.models.fitted import Fitted
 from varimp.models.lineage import Origin, trace
 from varimp.tables.table import Table, as_table
@@ -77,6 +77,15 @@ def trees_over(fitted: Fitted, inputs: Table, workers: Workers) -> Trees | str:
     ):  # A file has nothing else to ask.
         return trees
     return "its trees, as varimp reads them, don't give its predictions"
+
+
+def required_trees(fitted: Fitted, inputs: Table, workers: Workers, method: str) -> Trees:
+    """For a method that has no way but the trees."""
+    trees = trees_over(fitted, inputs, workers)
+    if isinstance(trees, str):
+        cause = trees or f"a {type(fitted.final).__name__} has none that varimp reads"
+        raise InputError(f"{method} needs the model's trees, but {cause}. Use permutation.")
+    return trees
 
 
 def _agrees(fitted: Fitted, inputs: Table, trees: Trees) -> bool:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import fields
+from dataclasses import fields as dataclass_fields
 from os import PathLike
 from pathlib import Path
 from types import MappingProxyType
@@ -23,7 +23,7 @@ class Result(ABC):
     __hash__: ClassVar[None]  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
-        for name, value in self._fields().items():
+        for name, value in self.fields().items():
             object.__setattr__(self, name, _immutable(value))
 
     def __eq__(self, other: object) -> bool:
@@ -35,14 +35,14 @@ class Result(ABC):
     def __getstate__(self) -> dict[str, Any]:
         return {
             name: dict(value) if isinstance(value, Mapping) else value
-            for name, value in self._fields().items()
+            for name, value in self.fields().items()
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({name: _immutable(value) for name, value in state.items()})
 
-    def _fields(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+    def fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclass_fields(self)}  # type: ignore[arg-type]
 
     @abstractmethod
     def document(self) -> list[Block]:
@@ -75,6 +75,6 @@ def _immutable(value: Any) -> Any:
         return value.item()
     if isinstance(value, Mapping):
         return MappingProxyType({key: _immutable(item) for key, item in value.items()})
-    if isinstance(value, list | tuple):
+    if type(value) in (list, tuple):
         return tuple(map(_immutable, value))
     return value

@@ -1,9 +1,9 @@
 """One method's value for each column."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pandas as pd
 from varimp.arrays import Floats, Ints
 from varimp.errors import InputError, unknown
 from varimp.results.base import Result, feature_index
-from varimp.stats.inference import adjust
+from varimp.stats.inference import adjust, infer
 from varimp.views.document import (
     MOST_ROWS_SHOWN,
     Bar,
@@ -101,7 +101,7 @@ class Importance(Result):
             raise InputError("An importance needs distinct names and one entry per name in each array")
 
     @classmethod
-    def of(cls, method: str, features: tuple[Hashable, ...], values: Floats, **known: Any) -> "Importance":
+    def of(cls, method: str, features: tuple[Hashable, ...], values: Floats, **known: Any) -> Self:
         """An importance with every figure that isn't given marked as unknown."""
         blank: dict[str, Any] = dict.fromkeys(
             ("low", "high", "errors", "p_values"), np.full(len(features), np.nan)
@@ -112,6 +112,29 @@ class Importance(Result):
             "directions": (None,) * len(features),
         }
         return cls(method=method, features=features, values=values, **(blank | known))
+
+    @classmethod
+    def with_intervals(
+        cls,
+        method: str,
+        features: tuple[Hashable, ...],
+        values: Floats,
+        variance: Floats,
+        n_rows: int,
+        **known: Any,
+    ) -> Self:
+        """For a mean of sizes, which has an interval but is above 0 whether or not the column helps."""
+        errors, low, high, _ = infer(values, variance, n_rows)
+        return cls.of(
+            method, features, values, errors=errors, low=low.clip(min=0), high=high, n_rows=n_rows, **known
+        )
+
+    def plain(self) -> "Importance":
+        """Without the extras that some methods add."""
+        return Importance(**{field.name: getattr(self, field.name) for field in fields(Importance)})
+
+    def label(self, position: int) -> str:
+        return str(self.features[position])
 
     def __getitem__(self, name: Hashable) -> float:
         if name not in self.features:
@@ -185,7 +208,7 @@ class Importance(Result):
         from varimp.views.plots import ranked_bars
 
         shown = self.order[:top]
-        names = [str(self.features[position]) for position in shown]
+        names = [self.label(position) for position in shown.tolist()]
         return ranked_bars(
             names, self.values[shown], self.low[shown], self.high[shown], self.title, self.null, ax
         )
@@ -205,7 +228,7 @@ class Importance(Result):
         shares = excess / excess[0] if excess[0] > 0 else np.zeros(len(shown))
         values = self.values[shown].tolist()
         columns = [
-            Column("column", [str(self.features[position]) for position in shown]),
+            Column("column", [self.label(position) for position in shown.tolist()]),
             Column("value", figures(values), numeric=True),
         ]
         if not np.isnan(self.low).all():

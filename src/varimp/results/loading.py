@@ -14,11 +14,13 @@ from varimp.results.comparison import Comparison
 from varimp.results.explanation import Explanation
 from varimp.results.files import FORMAT_VERSION
 from varimp.results.importance import Importance
+from varimp.results.interactions import Interactions
 from varimp.results.selection import Selection
+from varimp.results.shap_values import ShapValues
+from varimp.results.surrogates import Surrogates
 
-_TYPES: dict[str, type[Result]] = {
-    kind.__name__: kind for kind in (Importance, Comparison, Analysis, Explanation, Selection)
-}
+_KINDS = (Importance, ShapValues, Surrogates, Interactions, Comparison, Analysis, Explanation, Selection)
+_TYPES: dict[str, type[Result]] = {kind.__name__: kind for kind in _KINDS}
 
 
 class _Saved(msgspec.Struct):

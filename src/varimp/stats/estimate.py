@@ -112,3 +112,29 @@ class FoldMean:
         for (rows, share), value in zip(self._shares, self.values, strict=True):
             influence[..., rows] += _per_row(value - mean) * share
         return Estimate(mean, influence / len(self.values))
+
+
+class RunningMean:
+    """A weighted mean over the last axis, and its sampling variance, from one block of rows at a time."""
+
+    def __init__(self) -> None:
+        self._sums: Any = 0.0
+
+    def add(self, values: Floats, weight: Floats) -> None:
+        squared, ones = np.square(weight), np.ones(values.shape[:-1])
+        terms = (values * weight, values * squared, np.square(values) * squared)
+        self._sums = self._sums + np.array(
+            [ones * weight.sum(), ones * squared.sum(), *(term.sum(axis=-1) for term in terms)]
+        )
+
+    @property
+    def value(self) -> Floats:
+        return np.asarray(self._sums[2] / self._sums[0])
+
+    @property
+    def variance(self) -> Floats:
+        total, of_squared_weights, _, of_values, of_squares = self._sums
+        return np.asarray(
+            np.maximum(of_squares - 2 * self.value * of_values + self.value**2 * of_squared_weights, 0)
+            / total**2
+        )

@@ -76,7 +76,7 @@ def as_target(
             raise InputError(
                 f"The target is infinite in {n_infinite:,} rows. Correct them or leave them out."
             )
-    return Target(given, values, _as_weights(sample_weight, n_rows), classes, sample_weight is not None)
+    return Target(given, values, as_weights(sample_weight, n_rows), classes, sample_weight is not None)
 
 
 def per_class(prediction: Floats, n_classes: int) -> Floats:
@@ -92,7 +92,7 @@ def sorted_levels(column: Any) -> list[Any]:
     return sorted(levels, key=lambda level: (isinstance(level, str), level))
 
 
-def _as_weights(sample_weight: Any, n_rows: int) -> Floats:
+def as_weights(sample_weight: Any, n_rows: int) -> Floats:
     if sample_weight is None:
         return np.ones(n_rows)
     with refusing("sample_weight must hold numbers: "):

@@ -19,7 +19,7 @@ Splits
 Prediction
     A tree adds its leaf's row of ``value`` to the outputs from ``first_output[tree]`` on. If
     ``average``, the sums are divided by the number of trees per output. Then the prediction is
-    ``link(base + scale * sums)``. ``value`` has no meaning at inner nodes. Two classes have one
+    ``link(steepness * raw)``, where the raw score is ``base + scale * sums``. ``value`` has no meaning at inner nodes. Two classes have one
     prediction, the second's probability; ``second_only`` marks a model that has an output for each.
 
 Statistics
@@ -111,6 +111,7 @@ class Ensemble:
     base: Floats
     scale: float = 1.0
     average: bool = False
+    steepness: float = 1.0
     link: str = "identity"
     second_only: bool = False
     symmetric: bool = False
@@ -161,7 +162,10 @@ class Ensemble:
         if self.average:
             sums = sums / (n_voters * (self.value.shape[1] / self.n_outputs))
         raw = sums if self.scale == 1 else self.scale * sums
-        prediction = LINKS[self.link](raw + self.base if self.base.any() else raw)
+        return self.from_raw(raw + self.base if self.base.any() else raw)
+
+    def from_raw(self, raw: Floats) -> Floats:
+        prediction = LINKS[self.link](raw if self.steepness == 1 else self.steepness * raw)
         return prediction[:, 1:] if self.second_only else prediction
 
     def _check_shapes(self) -> None:
@@ -178,7 +182,14 @@ class Ensemble:
         _require(self.base.ndim == 1 and 0 < width <= self.n_outputs, "its leaves don't match its outputs")
         _require(_within(self.first_output, 0, self.n_outputs - width + 1), "a tree's output is out of range")
         _require(self.link in LINKS, f"its link {self.link!r} is unknown")
-        numbers = (self.value, self.base, self.cover, self.scale, 0 if self.gain is None else self.gain)
+        numbers = (
+            self.value,
+            self.base,
+            self.cover,
+            self.scale,
+            self.steepness,
+            0 if self.gain is None else self.gain,
+        )
         _require(all(np.isfinite(part).all() for part in numbers), "it holds values that aren't finite")
 
     def _check_trees(self) -> None:

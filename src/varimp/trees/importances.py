@@ -103,7 +103,7 @@ KINDS = {
 def kinds_of(model: Imported) -> list[str]:
     """The kinds that have a meaning for this model."""
     if model.ensemble is None:
-        return list(model.own_figures)
+        return [kind for kind in KINDS if kind in model.own_figures]
     lacking = {
         "total_gain": model.ensemble.gain is None,
         "mean_gain": model.ensemble.gain is None,

@@ -10,6 +10,7 @@ import numpy as np
 from varimp.arrays import Flags, Floats, Ints, frozen
 from varimp.kernels import rewalk
 from varimp.kernels.layout import NODE, NONE, REGION, Layout, Source, lay_out, rank_thresholds
+from varimp.kernels.nodes import PLACE, Summary, summarise
 from varimp.kernels.predict import new_paths, sum_leaves
 from varimp.tables.table import Table
 from varimp.trees.ensemble import Ensemble
@@ -38,6 +39,19 @@ class Walk:
     @property
     def n_trees(self) -> int:
         return len(self.layout.roots)
+
+    @cached_property
+    def summary(self) -> Summary:
+        layout = self.layout
+        found = Summary(
+            np.zeros(len(layout.nodes), PLACE), np.zeros((len(layout.nodes), layout.value.shape[1]))
+        )
+        summarise(layout, self.ensemble.cover, found)
+        return found
+
+    def first(self, n_trees: int) -> "Walk":
+        """A smaller forest, over the same rows."""
+        return replace(self, layout=self.layout._replace(roots=self.layout.roots[:n_trees]))
 
     def only(self, tree: int) -> "Walk":
         """One tree of a forest, over the same rows."""
@@ -136,7 +150,7 @@ def walk_over(ensemble: Ensemble, table: Table, workers: Workers) -> Walk:
     words_per_set = np.diff(first_step) // 64 + 2
     n_words = first_step[-1] // 64 + 1 + 2 * ensemble.categorical_counts[used] @ words_per_set
     layout = Layout(
-        np.empty(len(ensemble.feature), NODE),
+        np.empty(ensemble.n_trees + 2 * len(ensemble.splits), NODE),
         np.empty(len(ensemble.feature), REGION),
         np.zeros(n_words, np.uint64),
         np.empty(ensemble.n_trees, np.uint32),

@@ -31,7 +31,8 @@ class Imported:
     classes: tuple[Hashable, ...] | None = None  # None for numbers, or if the model doesn't store labels
     default_kind: str = "total_gain"
     impurity: Literal["per_tree", "pooled"] | None = None  # how gains become MDI, if they are impurities
-    own_figures: Mapping[str, Callable[[], Floats]] = field(default_factory=dict)  # without an ensemble
+    own_figures: Mapping[str, Callable[[], Floats]] = field(default_factory=dict)  # from the library
+    own_shap: Callable[[Any], Floats] | None = None  # (rows, [outputs,] features and then the base)
     spell: Callable[[Hashable], Hashable] = str  # how the library rewrites a column's name
     bind: Callable[[Ensemble, Table], Ensemble] | None = None  # settles what depends on the table
     needs_category_dtype: bool = False

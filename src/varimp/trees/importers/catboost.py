@@ -169,10 +169,20 @@ def _describe(
         classes=tuple(labels) if labels and loss in _CLASS_LINKS else None,
         default_kind="prediction_change",
         own_figures={
-            "prediction_change": lambda: model().get_feature_importance(type="PredictionValuesChange")
+            "prediction_change": lambda: model().get_feature_importance(type="PredictionValuesChange"),
+            "interaction": lambda: model().get_feature_importance(type="Interaction"),
         },
+        own_shap=partial(_own_shap, model),
         predict=lambda X: model().predict(X, prediction_type=prediction_type),
     )
+
+
+def _own_shap(model: Callable[[], Any], X: Any) -> Any:
+    kinds = {
+        "cat_features": model().get_cat_feature_indices(),
+        "text_features": model().get_text_feature_indices() or None,
+    }
+    return model().get_feature_importance(library("catboost", "SHAP").Pool(X, **kinds), type="ShapValues")
 
 
 def _symmetric_shape(trees: list[Any], width: int) -> tuple[list[Any], dict[str, Any]]:

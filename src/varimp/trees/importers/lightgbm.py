@@ -71,7 +71,7 @@ def read_text(text: str) -> Imported:
             ),
             first_output=np.arange(n_trees) % n_outputs,
             base=np.zeros(n_outputs),
-            scale=float(dict(setting.partition(":")[::2] for setting in settings).get("sigmoid", 1)),
+            steepness=float(dict(setting.partition(":")[::2] for setting in settings).get("sigmoid", 1)),
             average="average_output" in header,
             link="signed_square" if "sqrt" in settings else _LINKS.get(objective, "identity"),
             second_only=n_outputs == 2,

@@ -135,13 +135,13 @@ def _read_boosting(model: Any) -> Imported:
         if constant_start
         else np.zeros(n_outputs)
     )
-    factor = 2 if model.loss == "exponential" else 1
     ensemble = Ensemble(
         **_exact_trees(model, members),
         first_output=np.arange(len(members)) % n_outputs,
         value=np.concatenate([member.tree_.value[:, 0] for member in members]),
-        base=factor * base,
-        scale=factor * model.learning_rate,
+        base=base,
+        scale=model.learning_rate,
+        steepness=2 if model.loss == "exponential" else 1,
         link=_link(model, n_outputs),
     )
     return replace(

@@ -1,0 +1,122 @@
+"""Which pairs of columns a tree model uses together."""
+
+from itertools import combinations
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from varimp.arrays import Floats
+from varimp.errors import InputError, unknown, whole_number
+from varimp.kernels.shap import Pin
+from varimp.methods.shap import per_unit
+from varimp.models.fitted import Fitted
+from varimp.models.trees import required_trees
+from varimp.results.interactions import Interactions
+from varimp.stats.estimate import RunningMean
+from varimp.tables.groups import units_of
+from varimp.tables.table import as_table
+from varimp.trees.shapley import Shapley
+from varimp.work import Seed, Workers, seed_from
+
+Measure = Literal["shap", "catboost"]
+
+ALL_PAIRS_UP_TO = 200  # Beyond this many columns, only the pairs above 0 are listed.
+MAX_COLUMNS = 10_000
+
+
+def interactions(
+    model: Any,
+    X: Any = None,
+    *,
+    measure: Measure = "shap",
+    max_rows: int | None = 1000,
+    n_jobs: int | None = None,
+    random_state: Seed = None,
+    progress: bool = True,
+) -> Interactions:
+    """Rank pairs of columns by their mean absolute SHAP interaction value, on the raw score.
+
+    This is the Shapley interaction index, as Lundberg, Erion and Lee (2018) apply it to trees. A pair's
+    value is the whole of its effect: twice one off-diagonal entry of their matrix.
+
+    Parameters
+    ----------
+    measure : "shap" or "catboost"
+        The second is CatBoost's own Interaction figure, for its models. It needs no X.
+    max_rows : int or None
+        A longer table is sampled down to this.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> round(interactions(DecisionTreeRegressor().fit(X, [0, 1, 1, 0]), X)["x0", "x1"], 9)
+    0.5
+    """
+    if measure not in get_args(Measure):
+        raise unknown("measure", measure, get_args(Measure))
+    if X is None and measure == "shap":
+        raise InputError("SHAP interactions are a mean over rows, so they need X.")
+    fitted, workers = Fitted(model, None if X is None else as_table(X)), Workers(n_jobs, progress)
+    if not 2 <= len(fitted.names) <= MAX_COLUMNS:
+        raise InputError(f"Interactions need 2 to {MAX_COLUMNS:,} columns, not {len(fitted.names):,}.")
+    if measure == "catboost":
+        values = _catboost_figures(fitted)
+        first, second = _listed(values)
+        return Interactions.of("catboost_interaction", _names(fitted, first, second), values[first, second])
+    n_rows = len(fitted.inputs)
+    n_sampled = n_rows if max_rows is None else min(whole_number("max_rows", max_rows, 1), n_rows)
+    rows = np.sort(np.random.default_rng(seed_from(random_state)).choice(n_rows, n_sampled, replace=False))
+    values, variance = _shap_interactions(fitted, rows, workers)
+    first, second = _listed(values)
+    notes = (f"Measured on a sample of {n_sampled:,} of the {n_rows:,} rows.",) * (n_sampled < n_rows)
+    figures = (values[first, second], variance[first, second])
+    return Interactions.with_intervals(
+        "shap_interaction", _names(fitted, first, second), *figures, n_sampled, notes=notes
+    )
+
+
+def _shap_interactions(fitted: Fitted, rows: Any, workers: Workers) -> tuple[Floats, Floats]:
+    """A pair's value is how one column's SHAP value differs when the other is known and when it isn't."""
+    trees = required_trees(fitted, fitted.inputs.take(rows), workers, "interactions")
+    walk, ensemble, units = trees.walk, trees.walk.ensemble, units_of(fitted.names)
+    shapley, quiet = Shapley(walk), Workers(workers.n_jobs)
+    values, variance = np.zeros((2, len(units), len(units)))
+    rounding = 1e-12 * ensemble.scale * np.abs(ensemble.value).max(initial=0)
+    with workers.bar("Interactions", len(trees.columns_by_input)) as advance:
+        for source, columns in trees.columns_by_input.items():
+            difference = np.zeros((ensemble.n_outputs, len(walk.used), len(rows)))
+            for column in columns:
+                users = np.unique(
+                    ensemble.tree_of_split[ensemble.feature[ensemble.splits] == walk.used[column]]
+                )
+                difference += shapley.values(quiet, Pin(column, True), users) - shapley.values(
+                    quiet, Pin(column, False), users
+                )
+            sizes, mean = (
+                np.abs(per_unit(difference, trees.source, fitted, units)).mean(axis=0),
+                RunningMean(),
+            )
+            mean.add(sizes * (sizes > rounding), np.ones(len(rows)))
+            values[fitted.positions[source]], variance[fitted.positions[source]] = mean.value, mean.variance
+            advance()
+    return values, variance
+
+
+def _catboost_figures(fitted: Fitted) -> Floats:
+    if fitted.imported is None or "interaction" not in fitted.imported.own_figures or fitted.steps:
+        raise InputError("measure='catboost' is CatBoost's own figure, so it needs a bare CatBoost model.")
+    values = np.zeros((len(fitted.names),) * 2)
+    for first, second, strength in fitted.imported.own_figures["interaction"]():
+        values[fitted.positions[int(first)], fitted.positions[int(second)]] = strength
+    return values + values.T
+
+
+def _listed(values: Floats) -> tuple[Any, Any]:
+    if len(values) <= ALL_PAIRS_UP_TO or not np.triu(values, 1).any():
+        return tuple(np.array(list(combinations(range(min(len(values), ALL_PAIRS_UP_TO)), 2))).T)
+    return np.nonzero(np.triu(values, 1))  # type: ignore[return-value]
+
+
+def _names(fitted: Fitted, first: Any, second: Any) -> tuple[Any, ...]:
+    return tuple((fitted.names[one], fitted.names[other]) for one, other in zip(first, second, strict=True))

@@ -1,0 +1,102 @@
+"""The built-in kinds that need rows: out-of-bag impurity, and the change in loss."""
+
+from typing import Any
+
+import numpy as np
+
+from varimp.arrays import Flags, frozen
+from varimp.errors import InputError
+from varimp.kernels.nodes import credit_paths
+from varimp.methods.contrast import Contrast
+from varimp.methods.refits import Predictions
+from varimp.methods.shap import per_unit, row_chunks
+from varimp.models.bagging import is_bagged, left_out
+from varimp.models.fitted import Fitted
+from varimp.models.trees import Trees, required_trees
+from varimp.results.importance import Importance
+from varimp.stats.estimate import sample_of
+from varimp.stats.inference import PERMUTATION_OVERLAP, infer
+from varimp.stats.metrics import LOG_LOSS, RMSE
+from varimp.stats.scorers import read_metrics
+from varimp.tables.groups import Units
+from varimp.tables.target import Target
+from varimp.trees.links import LINKS
+from varimp.work import Workers
+
+ROW_KINDS = ("oob_impurity", "loss_change")
+
+
+def row_kind(
+    kind: str, fitted: Fitted, target: Target, units: Units, metric: Any, workers: Workers
+) -> Importance:
+    if kind == "loss_change":
+        return _loss_change(fitted, target, units, metric, workers)
+    trees = required_trees(fitted, fitted.inputs, workers, kind)
+    voters = left_out(fitted, trees.table, target) if is_bagged(fitted) else None
+    if voters is None:
+        raise InputError(
+            "oob_impurity needs a bagged model and the rows that it was trained on, in the same order."
+        )
+    return oob_impurity(fitted, trees, voters, target, units, workers)
+
+
+def oob_impurity(
+    fitted: Fitted, trees: Trees, voters: Flags, target: Target, units: Units, workers: Workers
+) -> Importance:
+    """MDI-oob: each tree's mean over its out-of-bag rows, averaged over trees. `voters` is (rows, trees)."""
+    walk, weight = trees.walk, target.weight
+    centred = np.ascontiguousarray(target.ideal - np.average(target.ideal, axis=0, weights=weight))
+    held_out = np.array([weight[marked].sum() for marked in voters.T])
+    tree_weight = np.divide(
+        1 / max(np.count_nonzero(held_out), 1), held_out, out=np.zeros(len(held_out)), where=held_out > 0
+    )
+    credit, exposure, means = (
+        np.zeros((len(target), len(walk.used))),
+        np.zeros(len(target)),
+        walk.summary.means,
+    )
+
+    def one_block(rows: slice) -> None:
+        credit_paths(
+            walk.layout,
+            means,
+            walk.slots[rows],
+            frozen(voters[rows]),
+            tree_weight,
+            centred[rows],
+            credit[rows],
+        )
+        exposure[rows] = voters[rows] @ tree_weight
+
+    workers.run(one_block, walk.row_blocks(len(target)), "Out-of-bag impurity")
+    parts = per_unit(credit.T[None], trees.source, fitted, units)[0] * weight
+    values = parts.sum(axis=1)
+    variance = np.square(parts - values[:, None] * exposure * weight).sum(axis=1)
+    inference = infer(values, variance, np.count_nonzero(exposure * weight), overlap=PERMUTATION_OVERLAP)
+    return Importance.of("oob_impurity", tuple(units), values, **inference._asdict())
+
+
+def _loss_change(fitted: Fitted, target: Target, units: Units, metric: Any, workers: Workers) -> Importance:
+    """The metric with each column's SHAP value taken out of the raw score, less the metric as it is."""
+    metrics = read_metrics(metric, target, fitted.inputs, RMSE if target.classes is None else LOG_LOSS)
+    with_all = {**units, object(): list(fitted.positions)}
+    chunks = list(row_chunks(fitted, fitted.inputs, with_all, workers))
+    values = np.concatenate([chunk for chunk, _ in chunks], axis=2).transpose(1, 2, 0)
+    raw, ensemble = values[-1] + chunks[0][1], fitted.imported and fitted.imported.ensemble
+    own_link = "softmax" if fitted.n_classes > 2 else "sigmoid" if fitted.n_classes else "identity"
+    link = ensemble.from_raw if ensemble else LINKS[own_link]
+    full = link(raw)
+    if full.shape != target.ideal.shape:
+        raise InputError(
+            f"The model gives {full.shape[1]} values per row, but y calls for {target.ideal.shape[1]}."
+        )
+    without = np.array([link(raw - one) for one in values[:-1]])[:, None]
+    responses = [one.response for one in metrics]
+    fold = Predictions(
+        sample_of(target, np.arange(len(target))),
+        dict.fromkeys(responses, full),
+        dict.fromkeys(responses, without),
+    )
+    return Contrast("loss_change", tuple(units), metrics, "difference", target, 0).importance(
+        [(np.arange(len(units)), [fold])], []
+    )

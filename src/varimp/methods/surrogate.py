@@ -1,0 +1,194 @@
+"""CART's importance, which also credits the columns that a slightly better one masks."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from varimp.arrays import Flags, Floats
+from varimp.errors import InputError, unknown, whole_number
+from varimp.models.bagging import draws_of, is_bagged, left_out
+from varimp.models.fitted import Fitted
+from varimp.models.refitting import fit, fresh, target_for
+from varimp.models.trees import Trees, origins_of, required_trees
+from varimp.models.wrappers import is_fitted
+from varimp.results.surrogates import Mask, Split, Surrogates
+from varimp.tables.table import as_table
+from varimp.tables.target import Target
+from varimp.trees.surrogates import SurrogateFinder, TreeSurrogates
+from varimp.work import Seed, Workers, seed_from
+
+Rule = Literal["cart", "rpart"]
+
+RPART_SURROGATES = 5
+LISTED_PER_NODE, LISTED_NODES, MASKS_PER_COLUMN = 5, 2000, 3
+
+
+def surrogate(
+    model: Any,
+    X: Any,
+    y: Any,
+    rule: Rule = "cart",
+    *,
+    max_surrogates: int | None = None,
+    sample_weight: Any = None,
+    tree: int = 0,
+    n_jobs: int | None = None,
+    random_state: Seed = None,
+    progress: bool = True,
+) -> Surrogates:
+    """Credit each column at every node, through its split that best agrees with the node's own.
+
+    The top column has 100. The result also has the tables `splits` and `masks`.
+
+    Parameters
+    ----------
+    model
+        A single tree or a forest. If it isn't fitted, a copy is fitted to X and y.
+    X, y
+        Its training rows.
+    rule : "cart" or "rpart"
+        CART credits a surrogate with its own improvement. rpart credits it with the node's improvement
+        times its adjusted agreement.
+    max_surrogates : int, optional
+        Credit only this many per node, by agreement. By default all for "cart" and 5 for "rpart".
+    tree : int
+        Which of a forest's trees `splits` lists.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> X = np.column_stack([range(8), [0, 1, 2, 4, 3, 5, 6, 7]])
+    >>> surrogate(DecisionTreeClassifier(), X, X[:, 0] > 3).values.round()
+    array([100.,  60.])
+    """
+    if rule not in get_args(Rule):
+        raise unknown("rule", rule, get_args(Rule))
+    table, workers = as_table(X), Workers(n_jobs, progress)
+    if not is_fitted(model):
+        model = fit(
+            fresh(model, seed_from(random_state), one_thread=False),
+            table,
+            target_for(model, y, len(table), sample_weight),
+            "to X",
+        )
+    fitted = Fitted(model, table)
+    target = fitted.read_target(y, sample_weight, False)[0]
+    trees = required_trees(fitted, fitted.inputs, workers, "surrogate")
+    if not (fitted.imported and fitted.imported.impurity == "per_tree"):
+        raise InputError(
+            "surrogate takes a single tree or a forest. A booster's trees each fit the errors left by the "
+            "earlier ones, so a split's improvement on y says nothing about them."
+        )
+    if whole_number("tree", tree, 0) >= trees.walk.n_trees:
+        raise InputError(f"tree must be below {trees.walk.n_trees}, the number of trees, not {tree}.")
+    in_bag = is_bagged(fitted) and left_out(fitted, trees.table, target) is not None
+    most = max_surrogates if max_surrogates is None else whole_number("max_surrogates", max_surrogates, 0)
+    return surrogate_importance(fitted, trees, target, in_bag, rule, most, tree, workers)
+
+
+def surrogate_importance(
+    fitted: Fitted,
+    trees: Trees,
+    target: Target,
+    in_bag: bool,
+    rule: Rule,
+    most: int | None,
+    listed: int | None,
+    workers: Workers,
+) -> Surrogates:
+    """With `in_bag`, each tree sees its own bootstrap sample of the rows."""
+    walk, is_rpart = trees.walk, rule == "rpart"
+    most = RPART_SURROGATES if most is None and is_rpart else most
+    owner = np.array([fitted.positions[min(origin.inputs)] for origin in origins_of(fitted)])
+    single = walk.n_trees == 1  # Then the threads share the columns instead of the trees.
+    gini = (
+        2**0.5 if len(target.classes or ()) == 2 else 1
+    )  # Two classes have one output, and half the impurity.
+    finder = SurrogateFinder(
+        walk, trees.table, gini * target.ideal, 2 if is_rpart else 1, workers if single else Workers(1)
+    )
+    weights: Callable[[int], Floats] = draws_of(fitted, target) if in_bag else lambda _: target.weight
+
+    def one_tree(tree: int) -> tuple[TreeSurrogates, Floats]:
+        found = finder.of_tree(tree, weights(tree))
+        credit = np.where(
+            _counted(found, is_rpart, most),
+            found.adjusted * found.gain if is_rpart else found.found["gain"],
+            0,
+        )
+        return found, credit
+
+    totals, masked = np.zeros(len(fitted.names)), Counter[tuple[int, int]]()
+    splits: list[Split] = []
+    for tree, (found, credit) in enumerate(workers.map(one_tree, range(walk.n_trees), "Surrogates")):
+        totals += np.bincount(owner, credit.sum(axis=1), len(totals)) + np.bincount(
+            owner[found.feature], found.gain, len(totals)
+        )
+        for winner in np.unique(found.feature):
+            behind = (credit * (found.adjusted > 0))[:, found.feature == winner].sum(axis=1)
+            for column in np.flatnonzero(behind):
+                masked[owner[column], owner[winner]] += behind[column]
+        if tree == listed:
+            splits = list(
+                _splits(finder, tree, found, credit, [fitted.names[position] for position in owner])
+            )
+    scale, seen, masks = 100 / (totals.max() or 1), Counter[int](), []
+    for (column, winner), credit_behind in masked.most_common():
+        seen[column] += 1
+        if column != winner and seen[column] <= MASKS_PER_COLUMN:
+            masks.append(Mask(fitted.names[column], fitted.names[winner], float(scale * credit_behind)))
+    notes = ("These aren't the forest's training rows, so every tree sees all of them.",) * (
+        is_bagged(fitted) and not in_bag
+    )
+    return Surrogates.of(
+        "surrogate",
+        fitted.names,
+        scale * totals,
+        route=rule,
+        notes=notes,
+        split_rows=tuple(splits),
+        mask_rows=tuple(masks),
+    )
+
+
+def _counted(found: TreeSurrogates, is_rpart: bool, most: int | None) -> Flags:
+    """(features, splits): the surrogates that earn credit. Ties go to the earlier column."""
+    counted = found.adjusted > 1e-10 if is_rpart else found.found["agreeing"] >= 0
+    counted[found.feature, np.arange(len(found.feature))] = False
+    if most is not None:
+        order = np.argsort(np.where(counted, -found.found["agreeing"], np.inf), axis=0, kind="stable")
+        np.put_along_axis(counted, order[most:], False, axis=0)
+    return counted
+
+
+def _splits(
+    finder: SurrogateFinder, tree: int, found: TreeSurrogates, credit: Floats, names: list[Any]
+) -> Iterator[Split]:
+    """The splits nearest the root, each followed by its best surrogates."""
+    depths = finder.walk.summary.places["depth"][finder.walk.layout.roots[tree] + found.nodes]
+    for place in np.argsort(depths, kind="stable")[:LISTED_NODES].tolist():
+        own, weight, column = found.feature[place], found.weight[place] or 1, found.found[:, place]
+        shared = (int(found.nodes[place]), int(depths[place]), float(found.weight[place]))
+        rule = finder.describe(own, column[own]) if column[own]["agreeing"] >= 0 else "missing or not"
+        yield Split(*shared, names[own], "split", rule, 1.0, 1.0, float(found.gain[place] / weight))
+        best = [
+            other
+            for other in np.argsort(-column["agreeing"], kind="stable").tolist()
+            if credit[other, place] > 0
+        ]
+        for other in best[:LISTED_PER_NODE]:
+            agreement, adjusted = (
+                float(column[other]["agreeing"] / weight),
+                float(found.adjusted[other, place]),
+            )
+            yield Split(
+                *shared,
+                names[other],
+                "surrogate",
+                finder.describe(other, column[other]),
+                agreement,
+                adjusted,
+                float(column[other]["gain"] / weight),
+            )
