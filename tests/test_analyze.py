@@ -141,11 +141,11 @@ def test_keep_overrides_screening():
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        (frame().rename(columns={"y": "Y"}), "Did you mean 'Y'"),
+        (frame().rename(columns={"y": "yy"}), "Did you mean 'yy'"),
         (frame().assign(y="yes"), "only one class"),
         (frame()[:10], "Too few rows"),
         (frame().assign(y=[np.inf, 1, 2.5] * 100), "infinite in 100"),
-        (frame().assign(y=["unknown", *map(str, range(299))]), "correct 'unknown'"),
+        (frame().assign(y=["unknown", *map(str, range(299))]), "but also 'unknown'"),
         (frame()[["y"]].assign(row=range(300)), "No column is left"),
         (frame().set_axis(list("aaby"), axis=1), "More than one column is named 'a'"),
         (frame().assign(a=[[1]] * 300), "neither numbers nor labels"),

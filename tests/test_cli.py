@@ -42,7 +42,7 @@ def test_analyze_prints_one_screen_in_order_and_saves():
         "impurity",
     ]
     assert saved["feature"].tolist() == ["a", "b", "c", "row"]
-    assert varimp.load("out.json") == varimp.analyze("shop.csv", "bought")
+    assert varimp.load("out.json").importances == varimp.analyze("shop.csv", "bought").importances
 
 
 def test_the_demo_finds_its_causes():

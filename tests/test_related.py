@@ -145,7 +145,7 @@ def test_time_order_is_noticed_from_dates_or_from_errors():
     for table in (wandering, dated):
         assert "folds" in varimp.analyze(table, "y", max_trees=40).model
         assert "out of bag" in varimp.analyze(table, "y", max_trees=40, time=False).model
-    assert varimp.analyze(dated, "y", max_trees=40).verdicts["day"] == "set aside"
+    assert varimp.analyze(dated, "y", max_trees=40).verdicts["day"] == "no evidence"
     for sorted_by in ("y", "a"):
         assert "out of bag" in varimp.analyze(X.assign(y=y).sort_values(sorted_by), "y", max_trees=40).model
 

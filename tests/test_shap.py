@@ -197,3 +197,9 @@ def test_other_models_are_refused(model, reason):
     X, y = plain_table()
     with pytest.raises(InputError, match=reason):
         varimp.shap(model.fit(X, y), X)
+
+
+def test_rows_that_share_a_symmetric_trees_leaf_get_catboosts_values():
+    model, (X, _) = fitted("catboost, one-hot")[0], table_for("catboost, one-hot", 1, 1000)
+    expected = own_contributions("catboost", model, X)
+    np.testing.assert_allclose(varimp.shap(model, X, per_row=True).row_values, expected, atol=1e-9)

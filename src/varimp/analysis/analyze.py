@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,9 +18,11 @@ from varimp.methods.compare import compare
 from varimp.models.dependence import Dependence, group_name
 from varimp.results.analysis import REFERENCE, Analysis, ColumnReport, GroupReport, Verdict
 from varimp.stats.inference import LEVEL, adjust
+from varimp.tables.groups import Groups, units_of
 from varimp.work import Seed, Workers, seed_from
 
 MAX_TREES = 8000
+MAPPED_COLUMNS = 40
 
 
 def analyze(
@@ -31,6 +33,7 @@ def analyze(
     task: Task | None = None,
     keep: Iterable[Hashable] = (),
     ignore: Iterable[Hashable] = (),
+    groups: Groups | Literal["auto"] | None = None,
     metric: Any = None,
     sample_weight: Any = None,
     cv: Any = None,
@@ -41,6 +44,7 @@ def analyze(
     n_jobs: int | None = None,
     random_state: Seed = None,
     progress: bool = True,
+    **reading: Any,
 ) -> Analysis:
     """Rank a table's columns by what a refit loses without each, and check the quick methods against that.
 
@@ -58,6 +62,10 @@ def analyze(
         Columns to analyse although they look like identifiers, constants or free text; and to leave out.
     time : column name, array or False, optional
         What orders the rows. By default a plain time order is noticed and used; False turns that off.
+    groups : mapping, optional
+        Named sets of columns to drop together as well, beside the clusters that are found.
+    **reading
+        sheet, encoding, separator, header, decimal, dates, missing and categorical.
     max_trees : int
         Trees are added until the ranking is stable, but not past this.
 
@@ -73,14 +81,22 @@ def analyze(
         seed_from(random_state),
         Workers(n_jobs, progress),
     )
-    problem = pose(table, target, model, task, keep, ignore, sample_weight, cv, cv_groups, time, gap, workers)
+    rows = {"sample_weight": sample_weight, "cv": cv, "cv_groups": cv_groups, "time": time}
+    problem = pose(
+        table, target, model, workers, task=task, keep=keep, ignore=ignore, gap=gap, **rows, **reading
+    )
     names, design = problem.table.names, problem.design
     learner = choose_learner(model, problem.offered, problem.table, problem.target, seed)
     out_of_bag = isinstance(learner.model, Forest) and cv is None and design.independent
     splits = None if out_of_bag else design.splits(cv, problem.table, problem.target, seed)
 
+    asked = {
+        name: members
+        for name, members in units_of(names, None if groups == "auto" else groups).items()
+        if len(members) > 1
+    }
     dependence = Dependence.sampled(problem.table, workers)
-    relatives = find_relatives(dependence)
+    relatives = find_relatives(dependence, list(asked.values()))
     evidence = gather(learner, relatives.sets, splits, design, metric, max_trees, seed, workers)
     importances = {
         method: result.renamed(names, problem.target.classes)
@@ -103,8 +119,12 @@ def analyze(
         warnings.append(
             f"Probable leak: {culprits} the target away. If that isn't known in advance, ignore it and run again."
         )
+    grouped = [
+        position for members in sorted(dependence.clusters, key=len, reverse=True) for position in members
+    ]
+    mapped = list(dict.fromkeys([*grouped, *reference.order.tolist()]))[:MAPPED_COLUMNS]
     return Analysis(
-        target=target,
+        target=problem.target_name,
         model=evidence.description,
         n_rows=len(problem.table),
         n_rows_without_target=problem.n_rows_without_target,
@@ -117,11 +137,42 @@ def analyze(
         no_information_accuracy=skill.no_information_accuracy,
         classes=skill.classes,
         columns=_column_reports(problem, verdicts, dependence),
-        groups=_group_reports(evidence, relatives, names),
+        groups=_group_reports(
+            evidence, relatives, names, {tuple(members): str(name) for name, members in asked.items()}
+        ),
         importances=importances,
         comparison=compare(importances, REFERENCE),
+        mapped=tuple(names[position] for position in mapped),
+        dependence=dependence.pairwise[np.ix_(mapped, mapped)].round(3),
+        command=_as_call(
+            target,
+            model=model,
+            task=task,
+            keep=keep,
+            ignore=ignore,
+            groups=groups,
+            metric=metric,
+            gap=gap,
+            random_state=seed,
+            max_trees=max_trees,
+            **rows,
+            **reading,
+        ),
         notes=(*warnings, *problem.notes, *evidence.notes),
     )
+
+
+def _as_call(target: Hashable, **options: Any) -> str:
+    """The call in Python. Arrays and models stand as their option's name, so that no data gets in."""
+    plain = (str, int, float, dict)
+    shown = {
+        name: repr(value)
+        if isinstance(value, plain) or name in ("keep", "ignore", "missing", "categorical")
+        else name
+        for name, value in options.items()
+        if value is not None
+    }
+    return f"varimp.analyze(table, {target!r}, {', '.join(f'{name}={text}' for name, text in shown.items() if text != '()')})"
 
 
 def _column_reports(
@@ -140,7 +191,7 @@ def _column_reports(
 
 
 def _group_reports(
-    evidence: Evidence, relatives: Relatives, names: Sequence[Hashable]
+    evidence: Evidence, relatives: Relatives, names: Sequence[Hashable], titles: dict[tuple[int, ...], str]
 ) -> tuple[GroupReport, ...]:
     """What a refit loses without each whole cluster of related columns, the largest loss first."""
     clusters = [tuple(names[position] for position in relatives.sets[place]) for place in relatives.clusters]
@@ -149,10 +200,10 @@ def _group_reports(
     units = len(names) + np.array(relatives.clusters)
     batches = ((np.array([place]), evidence.refitted.folds(units[[place]])) for place in range(len(units)))
     drops = replace(evidence.contrast, names=tuple(range(len(units)))).importance(batches, [])
-    needed = adjust(np.append(drops.p_values, np.ones(len(names) - len(units))), "holm") < LEVEL
+    needed = adjust(np.append(drops.p_values, np.ones(max(len(names) - len(units), 0))), "holm") < LEVEL
     return tuple(
         GroupReport(
-            group_name(clusters[place]),
+            titles.get(tuple(relatives.sets[relatives.clusters[place]])) or group_name(clusters[place]),
             clusters[place],
             float(drops.values[place]),
             float(drops.low[place]),

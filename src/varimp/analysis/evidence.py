@@ -25,7 +25,7 @@ from varimp.models.folds import Design, Split
 from varimp.results.analysis import REFERENCE
 from varimp.results.importance import Importance
 from varimp.stats.scorers import Scorer, read_metrics
-from varimp.tables.groups import units_of
+from varimp.tables.groups import Units
 from varimp.trees.importances import kinds_of
 from varimp.work import Workers, seed_from
 
@@ -54,14 +54,18 @@ def gather(
 ) -> Evidence:
     """Refit without each column and then each of `sets`. Only the embedded forest can do without `splits`."""
     model, table, target = learner.model, learner.table, learner.target
-    units = [*([position] for position in range(len(table.names))), *sets]
+    named = {table.names[part[0]]: part for part in learner.parts}
+    units = [
+        *learner.parts,
+        *([part for column in members for part in learner.parts[column]] for members in sets),
+    ]
 
     def contrast_for(metrics: Any, overlap: float) -> Contrast:
         if isinstance(metrics[0], Scorer):
             raise InputError(
                 f"Verdicts need intervals, and {metrics[0].name} has none. Put another metric first."
             )
-        return Contrast(REFERENCE, table.names, metrics, "difference", target, overlap, design.clusters)
+        return Contrast(REFERENCE, tuple(named), metrics, "difference", target, overlap, design.clusters)
 
     if not isinstance(model, Forest):
         assert splits is not None
@@ -71,7 +75,7 @@ def gather(
         setup = on_folds(refits.models, splits, table, target, metric, workers)
         found = {
             REFERENCE: refit_importance(refits, contrast),
-            **_quick_methods(setup, design, seed, workers),
+            **_quick_methods(setup, named, design, seed, workers),
         }
         return Evidence(
             refits, contrast, found, f"{learner.description}, scored on {len(splits)} folds", None, []
@@ -96,21 +100,26 @@ def gather(
             for train, _ in splits
         ]
         setup = on_folds(models, splits, table, target, metric, workers)
-    found = {REFERENCE: reference, **_quick_methods(setup, design, seed, workers)}
+    found = {REFERENCE: reference, **_quick_methods(setup, named, design, seed, workers)}
     description = f"{learner.description} of {forests.n_trees:,} trees, scored {forests.scoring}"
     return Evidence(forests, contrast, found, description, forests.n_trees, notes)
 
 
-def _quick_methods(setup: Setup, design: Design, seed: int, workers: Workers) -> dict[str, Importance]:
-    names, imported = setup.fitted.names, setup.fitted.imported
-    found = {"permutation": permute(setup, units_of(names), seed, "difference", design, workers)}
+def _quick_methods(
+    setup: Setup, units: Units, design: Design, seed: int, workers: Workers
+) -> dict[str, Importance]:
+    names, imported = tuple(units), setup.fitted.imported
+    groups = {
+        name: [setup.fitted.names[part] for part in parts] for name, parts in units.items() if len(parts) > 1
+    }
+    found = {"permutation": permute(setup, units, seed, "difference", design, workers)}
     for kind in dict.fromkeys(("split_count", imported.default_kind)) if imported else ():
         if imported and kind in kinds_of(imported):
-            per_fold = [read_builtin(trial.fitted, None, kind, None, None) for trial in setup.trials]
+            per_fold = [read_builtin(trial.fitted, None, kind, groups, None) for trial in setup.trials]
             if all(result.features == names for result in per_fold):
                 found[kind] = _mean(per_fold)
     if all(trial.trees for trial in setup.trials):
-        per_trial = [_tree_methods(trial, setup, workers) for trial in setup.trials]
+        per_trial = [_tree_methods(trial, setup, units, workers) for trial in setup.trials]
         found |= {method: _mean([each[method] for each in per_trial]) for method in per_trial[0]}
     return found
 
@@ -119,9 +128,9 @@ def _mean(per_fold: Sequence[Importance]) -> Importance:
     return across_folds(per_fold) if len(per_fold) > 1 else per_fold[0]
 
 
-def _tree_methods(trial: Trial, setup: Setup, workers: Workers) -> dict[str, Importance]:
+def _tree_methods(trial: Trial, setup: Setup, units: Units, workers: Workers) -> dict[str, Importance]:
     """The slower ones read only part of a forest, and SHAP only a sample of the rows."""
-    fitted, trees, target, units = trial.fitted, trial.trees, setup.target, units_of(setup.fitted.names)
+    fitted, trees, target = trial.fitted, trial.trees, setup.target
     assert trees is not None
     found, is_forest = {}, trees.walk.ensemble.average
     few = (
@@ -143,7 +152,8 @@ def _tree_methods(trial: Trial, setup: Setup, workers: Workers) -> dict[str, Imp
             if in_bag
             else replace(target, weight=target.weight * ~np.isin(np.arange(len(target)), trial.rows))
         )
-        found["surrogate"] = surrogate_importance(
-            fitted, few, training, in_bag, "cart", None, None, workers
-        ).plain()
+        per_part = surrogate_importance(fitted, few, training, in_bag, "cart", None, None, workers).values
+        found["surrogate"] = Importance.of(
+            "surrogate", tuple(units), np.array([per_part[parts].max() for parts in units.values()])
+        )
     return found

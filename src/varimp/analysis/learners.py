@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
+from varimp.arrays import Floats
 from varimp.errors import unknown
 from varimp.forest.binning import LevelBins, learn_bins
 from varimp.forest.estimators import Forest, ForestClassifier, ForestRegressor
 from varimp.kernels.split import MISSING_BIN
 from varimp.models.narrowing import narrow
 from varimp.models.refitting import fresh
-from varimp.tables.coding import as_numbers
+from varimp.tables.coding import as_numbers, is_date
+from varimp.tables.dates import date_parts
 from varimp.tables.table import Table, as_table, default_names
 from varimp.tables.target import Target
 from varimp.trees.importers.base import library
@@ -41,26 +43,46 @@ class Learner:
     table: Table
     target: Target
     description: str
+    parts: list[list[int]]  # each of the user's columns' positions in `table`; a date has several
 
 
-def choose_learner(model: Any, offered: Table, table: Table, target: Target, seed: int) -> Learner:
+def choose_learner(
+    model: Any, offered: Table, table: Table, target: Target, seed: int, split_dates: bool = True
+) -> Learner:
     """`offered` has the columns that a user's own model may refer to, and `table` those that are left."""
     classify, leaf = target.classes is not None, min(max(len(table) // 50, 1), 5)
+    wide, parts = _with_date_parts(table, split_dates)
     if model is None or isinstance(model, Forest) or (isinstance(model, str) and model == "forest"):
-        settings = {"max_features": math.ceil(CANDIDATE_SHARE * len(table.names)), "min_samples_leaf": leaf}
+        settings = {"max_features": math.ceil(CANDIDATE_SHARE * len(wide.names)), "min_samples_leaf": leaf}
         forest = (ForestClassifier if classify else ForestRegressor)(
             **(model.get_params() if isinstance(model, Forest) else settings)
         )
-        return Learner(forest, table, target, "a forest")
+        return Learner(forest, wide, target, "a forest", parts)
     learner = _named(model, classify, 4 * leaf) if isinstance(model, str) else fresh(model, seed)
     description, kept = type(learner).__name__, set(table.names)
     if gone := {position for position, name in enumerate(offered.names) if name not in kept}:
         narrow(learner, offered.names, gone)
     if not type(learner).__module__.startswith(_TREE_LIBRARIES) or _names_columns(learner):
-        return Learner(learner, table, target, description)
+        return Learner(
+            learner, table, target, description, [[position] for position in range(len(table.names))]
+        )
     if classify:
         target = replace(target, given=target.codes, classes=tuple(range(len(target.classes or ()))))
-    return Learner(learner, _for_trees(learner, table), target, description)
+    return Learner(learner, _for_trees(learner, wide), target, description, parts)
+
+
+def _with_date_parts(table: Table, wanted: bool) -> tuple[Table, list[list[int]]]:
+    """The table with each date's cycles as more columns at its end."""
+    parts, extra = [[position] for position in range(len(table.names))], list[Floats]()
+    for position, name in enumerate(table.names):
+        if wanted and table.is_frame and is_date(column := table.column(position)):
+            cycles = date_parts(column, name)[1:]
+            parts[position] += range(len(parts) + len(extra), len(parts) + len(extra) + len(cycles))
+            extra += cycles
+    if not extra:
+        return table, parts
+    frame = pd.concat([table.data.reset_index(drop=True), pd.DataFrame(np.column_stack(extra))], axis=1)
+    return as_table(frame.set_axis(list(default_names(frame.shape[1])), axis=1)), parts
 
 
 def _named(name: str, classify: bool, min_leaf: int) -> Any:

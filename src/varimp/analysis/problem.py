@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
-from os import PathLike
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -13,11 +12,11 @@ from varimp.arrays import Ints
 from varimp.errors import InputError, listing, unknown
 from varimp.models.folds import Design, read_design
 from varimp.models.refitting import classifies
-from varimp.tables.coding import as_numbers, factorize, is_categorical
-from varimp.tables.meaning import with_meaning
-from varimp.tables.reading import read_frame
+from varimp.tables.coding import as_numbers, factorize, is_categorical, is_date
+from varimp.tables.reading import read_source
 from varimp.tables.screening import Profile, profile
-from varimp.tables.table import Table, as_table
+from varimp.tables.settings import Reading
+from varimp.tables.table import Table
 from varimp.tables.target import Target, as_target
 from varimp.work import Workers
 
@@ -32,6 +31,7 @@ MAX_NUMBERED_CLASSES = 10
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    target_name: Hashable
     offered: Table  # every column but the target
     table: Table  # those that weren't set aside
     target: Target
@@ -45,21 +45,24 @@ def pose(
     source: Any,
     target: Hashable,
     model: Any,
-    task: Task | None,
-    keep: Iterable[Hashable],
-    ignore: Iterable[Hashable],
-    sample_weight: Any,
-    cv: Any,
-    cv_groups: Any,
-    time: Any,
-    gap: int,
     workers: Workers,
+    *,
+    task: Task | None = None,
+    keep: Iterable[Hashable] = (),
+    ignore: Iterable[Hashable] = (),
+    sample_weight: Any = None,
+    cv: Any = None,
+    cv_groups: Any = None,
+    time: Any = None,
+    gap: int = 0,
+    **reading: Any,
 ) -> Problem:
     if task is not None and task not in get_args(Task):
         raise unknown("task", task, get_args(Task))
     if task is None and hasattr(model, "fit"):
         task = "classification" if classifies(model) else "regression"
-    whole = read_source(source)
+    whole, reading_notes = read_source(source, Reading.of(**reading))
+    target = target_name(whole, target)
     kept = {whole.names[position] for position in whole.positions(keep)}
     roles = {whole.names[position]: "ignored" for position in whole.positions(ignore)}
     labelled, left_out = labelled_rows(whole, target, MIN_ROWS)
@@ -77,7 +80,7 @@ def pose(
         (cv_groups, "groups the rows"),
         (time, "orders the rows"),
     ):
-        if option is not None and np.ndim(option) == 0:
+        if option is not None and np.ndim(option) == 0 and not is_date(table.column(table.position(option))):
             roles[table.names[table.position(option)]] = role
     if sample_weight is not None and np.ndim(sample_weight) == 0:
         sample_weight = as_numbers(table.column(table.position(sample_weight)), sample_weight)
@@ -107,20 +110,21 @@ def pose(
         time = np.arange(len(table))
         notes.append(f"Neighbouring rows are alike, as in a time series, {FORWARD}")
     return Problem(
+        target,
         offered,
         offered.select(features),
         outcome,
         read_design(table, time, gap, cv_groups)[0],
         profiles,
         len(whole) - len(labelled),
-        (*notes, *task_notes, *left_out),
+        (*reading_notes, *notes, *task_notes, *left_out),
     )
 
 
-def read_source(source: Any) -> Table:
-    return (
-        as_table(read_frame(source)) if isinstance(source, str | PathLike) else with_meaning(as_table(source))
-    )
+def target_name(table: Table, wanted: Hashable) -> Hashable:
+    """The column's own name. Another letter case will do, if only one column fits."""
+    alike = [name for name in table.names if str(name).casefold() == str(wanted).strip().casefold()]
+    return alike[0] if len(alike) == 1 else table.names[table.position(wanted)]
 
 
 def labelled_rows(table: Table, target: Hashable, fewest: int) -> tuple[Ints, list[str]]:

@@ -190,9 +190,7 @@ class _Search:
             for removed in [*halvings, *([name] for name in weakest[1:SINGLES_TRIED])]:
                 loss = self._loss([name for name in kept if name not in removed])
                 # What removing noise has gained isn't spent on removing columns that help.
-                behind = (loss - best).clustered(self.design.clusters)
-                error = np.nan_to_num(np.sqrt(behind.variance))
-                accepted = bool(loss.value <= full.value + allowance and behind.value <= allowance + error)
+                accepted = bool(loss.value <= best.value + tolerance * abs(best.value))
                 steps.append(Step(len(kept) - len(removed), float(loss.value), tuple(removed), accepted))
                 if accepted:
                     kept, best = (

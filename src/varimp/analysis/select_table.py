@@ -1,11 +1,11 @@
 """Selection on a whole table, read and screened as analyze does it."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
 from varimp.analysis.learners import choose_learner
-from varimp.analysis.problem import Task, pose
+from varimp.analysis.problem import pose
 from varimp.analysis.select import select_columns
 from varimp.results.selection import Selection
 from varimp.work import Seed, Workers, seed_from
@@ -18,24 +18,15 @@ def select_from_table(
     tolerance: float,
     method: Any,
     *,
-    task: Task | None = None,
-    keep: Iterable[Hashable] = (),
-    ignore: Iterable[Hashable] = (),
     metric: Any = None,
-    sample_weight: Any = None,
-    cv: Any = None,
-    cv_groups: Any = None,
-    time: Any = None,
-    gap: int = 0,
     n_jobs: int | None = None,
     random_state: Seed = None,
+    **options: Any,
 ) -> Selection:
-    """Columns that were set aside are among those to drop."""
-    seed, workers = seed_from(random_state), Workers(n_jobs, progress=True)
-    problem = pose(
-        source, target, model, task, keep, ignore, sample_weight, cv, cv_groups, time, gap, workers
-    )
-    learner = choose_learner(model, problem.offered, problem.table, problem.target, seed)
+    """`options` are those of `analyze`. Columns that were set aside are among those to drop."""
+    seed, workers, cv = seed_from(random_state), Workers(n_jobs, progress=True), options.get("cv")
+    problem = pose(source, target, model, workers, **options)
+    learner = choose_learner(model, problem.offered, problem.table, problem.target, seed, split_dates=False)
     if model == "forest":  # Shares follow the number of columns as it falls.
         learner.model.set_params(n_estimators=300, max_features=0.5)
     names = problem.table.names

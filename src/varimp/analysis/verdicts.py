@@ -31,7 +31,7 @@ class Relatives:
     is_copy: list[bool]
 
 
-def find_relatives(dependence: Dependence) -> Relatives:
+def find_relatives(dependence: Dependence, asked: Sequence[Sequence[int]] = ()) -> Relatives:
     """A column goes with its stand-ins, and with the rest of its cluster, who would stand in for them."""
     places: dict[tuple[int, ...], int] = {
         tuple(members): place for place, members in enumerate(dependence.clusters)
@@ -43,8 +43,9 @@ def find_relatives(dependence: Dependence) -> Relatives:
         else None
         for column, found in enumerate(dependence.stand_ins)
     ]
+    reported = [places.setdefault(tuple(members), len(places)) for members in (*asked, *dependence.clusters)]
     copies = [found.is_copy for found in dependence.stand_ins]
-    return Relatives(list(map(list, places)), set_of, list(range(len(dependence.clusters))), copies)
+    return Relatives(list(map(list, places)), set_of, list(dict.fromkeys(reported)), copies)
 
 
 def joint_excess(

@@ -1,10 +1,13 @@
 """The varimp command. Each command imports what it needs, so that --help starts at once."""
 
+import csv
 import logging
 import os
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,24 +15,17 @@ import typer
 from rich.console import Console
 
 from varimp.cli.options import (
-    Clusters,
+    PROBLEM,
+    READING,
+    SCORING,
     File,
-    Folds,
-    Gap,
-    Ignore,
-    Jobs,
-    Keep,
     Method,
-    Metric,
     Model,
     ModelName,
-    NoTime,
     Outputs,
-    Seed,
     Target,
-    TaskName,
-    Time,
-    Weights,
+    given,
+    taking,
 )
 from varimp.errors import InputError
 from varimp.views.text import printable, show
@@ -49,38 +45,35 @@ app = typer.Typer(
 
 
 @app.command()
+@taking(SCORING, PROBLEM, READING)
 def analyze(
     file: File,
     target: Target,
     model: ModelName = Model.forest,
-    task: TaskName = None,
-    keep: Keep = None,
-    ignore: Ignore = None,
-    metric: Metric = None,
-    weights: Weights = None,
-    cv: Folds = None,
-    cv_groups: Clusters = None,
-    time: Time = None,
-    no_time: NoTime = False,
-    gap: Gap = 0,
+    group: Annotated[
+        list[str] | None, typer.Option(help="Also drop these together: NAME=COLUMN,COLUMN. Repeatable.")
+    ] = None,
     max_trees: Annotated[
         int, typer.Option(help="Trees are added until the ranking is stable, up to this.")
     ] = 8000,
     output: Outputs = None,
-    jobs: Jobs = None,
-    seed: Seed = 0,
+    **options: Any,
 ) -> None:
     """Rank a table's columns by what a refit loses without each, and check the quick methods."""
     with _running(output, [file]):
         from varimp.analysis.analyze import analyze
 
-        options = _options(
-            task, keep, ignore, metric, weights, cv, cv_groups, False if no_time else time, gap, jobs, seed
-        )
-        _deliver(analyze(file, target, model.value, max_trees=max_trees, **options), output)
+        groups = {
+            name: next(csv.reader([members]), [])
+            for name, _, members in (one.partition("=") for one in group or ())
+        }
+        result = analyze(file, target, model.value, groups=groups, max_trees=max_trees, **given(options))
+        typed = [Path(word).name if Path(word) in (file, *(output or ())) else word for word in sys.argv[1:]]
+        _deliver(replace(result, command=shlex.join(["varimp", *typed])), output)
 
 
 @app.command()
+@taking(SCORING, PROBLEM, READING)
 def select(
     file: File,
     target: Target,
@@ -89,49 +82,20 @@ def select(
     ] = 0.01,
     method: Annotated[Method, typer.Option(help="What ranks the columns.")] = Method.drop_column,
     model: ModelName = Model.forest,
-    task: TaskName = None,
-    keep: Keep = None,
-    ignore: Ignore = None,
-    metric: Metric = None,
-    weights: Weights = None,
-    cv: Folds = None,
-    cv_groups: Clusters = None,
-    time: Time = None,
-    no_time: NoTime = False,
-    gap: Gap = 0,
     output: Outputs = None,
-    jobs: Jobs = None,
-    seed: Seed = 0,
+    **options: Any,
 ) -> None:
     """Find the columns that can go together, and what that costs."""
     with _running(output, [file]):
         from varimp.analysis.select_table import select_from_table
 
-        options = _options(
-            task, keep, ignore, metric, weights, cv, cv_groups, False if no_time else time, gap, jobs, seed
+        _deliver(
+            select_from_table(file, target, model.value, tolerance, method.value, **given(options)), output
         )
-        _deliver(select_from_table(file, target, model.value, tolerance, method.value, **options), output)
-
-
-def _options(*values: Any) -> dict[str, Any]:
-    """The options that analyze and select share, under their Python names."""
-    names = (
-        "task",
-        "keep",
-        "ignore",
-        "metric",
-        "sample_weight",
-        "cv",
-        "cv_groups",
-        "time",
-        "gap",
-        "n_jobs",
-        "random_state",
-    )
-    return {name: value for name, value in zip(names, values, strict=True) if value is not None}
 
 
 @app.command()
+@taking(SCORING, READING)
 def explain(
     model: Annotated[
         Path, typer.Argument(help="A saved LightGBM, XGBoost or CatBoost model.", readable=False)
@@ -140,16 +104,26 @@ def explain(
         Path | None, typer.Argument(help="Rows that it wasn't trained on.", readable=False)
     ] = None,
     target: Annotated[str | None, typer.Option("--target", "-t", help="The file's target column.")] = None,
-    metric: Metric = None,
     output: Outputs = None,
-    jobs: Jobs = None,
-    seed: Seed = 0,
+    **options: Any,
 ) -> None:
-    """Show a saved model's built-in importances side by side and, given rows, permutation too."""
+    """Show a saved model's built-in importances side by side and, given rows, permutation and SHAP."""
     with _running(output, [model, *([file] if file else [])]):
         from varimp.analysis.explain import explain
 
-        _deliver(explain(model, file, target, metric=metric, n_jobs=jobs, random_state=seed), output)
+        _deliver(explain(model, file, target, **given(options)), output)
+
+
+@app.command()
+def report(
+    saved: Annotated[Path, typer.Argument(help="A result saved as .json.", readable=False)],
+    output: Outputs = None,
+) -> None:
+    """Show a saved result again, or turn it into another format. It needs neither model nor data."""
+    with _running(output, [saved]):
+        from varimp.results.loading import load
+
+        _deliver(load(saved), output)
 
 
 @app.command()

@@ -1,61 +1,97 @@
-"""The options that several commands share."""
+"""The options that several commands share, under their Python names."""
 
+import inspect
+from collections.abc import Callable, Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
+Command = TypeVar("Command", bound=Callable[..., None])
 
-class Task(StrEnum):
-    classification = "classification"
-    regression = "regression"
+Task = StrEnum("Task", ["classification", "regression"])
+Model = StrEnum("Model", ["forest", "lightgbm", "xgboost", "catboost", "hgb"])
+Method = StrEnum("Method", ["drop_column", "permutation"])
 
-
-class Model(StrEnum):
-    forest = "forest"
-    lightgbm = "lightgbm"
-    xgboost = "xgboost"
-    catboost = "catboost"
-    hgb = "hgb"
-
-
-class Method(StrEnum):
-    drop_column = "drop_column"
-    permutation = "permutation"
-
-
-_COLUMNS, _ROWS = "Columns", "Folds"
-
-File = Annotated[Path, Argument(help="A table with a header row.", readable=False)]
+File = Annotated[
+    Path, Argument(help="CSV or other delimited text, perhaps compressed; Excel; or Parquet.", readable=False)
+]
 Target = Annotated[str, Option("--target", "-t", help="The column to explain.")]
 ModelName = Annotated[
     Model, Option(help="The learner. Any but the forest is fitted once per column and fold.")
 ]
-TaskName = Annotated[Task | None, Option(help="By default, told from the target's values.")]
-Metric = Annotated[str | None, Option(help="By default brier for classes and mse for numbers.")]
-Outputs = Annotated[list[Path] | None, Option("--output", "-o", help="Also save to this file. Repeatable.")]
-Jobs = Annotated[int | None, Option("--jobs", "-j", help="Threads. By default, all cores.")]
-Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+Outputs = Annotated[
+    list[Path] | None, Option("--output", "-o", help="Also save as .html, .md, .csv or .json. Repeatable.")
+]
 
-Keep = Annotated[
-    list[str] | None,
-    Option(help="Use a column that would be set aside. Repeatable.", rich_help_panel=_COLUMNS),
-]
-Ignore = Annotated[list[str] | None, Option(help="Leave a column out. Repeatable.", rich_help_panel=_COLUMNS)]
-Weights = Annotated[str | None, Option(help="The column of row weights.", rich_help_panel=_COLUMNS)]
 
-Folds = Annotated[
-    int | None,
-    Option(help="The number of folds. By default 5, or none for the forest.", rich_help_panel=_ROWS),
-]
-Clusters = Annotated[
-    str | None, Option(help="Keep rows with the same value of this column together.", rich_help_panel=_ROWS)
-]
-Time = Annotated[
-    str | None, Option(help="The column that orders the rows. Folds then go forward.", rich_help_panel=_ROWS)
-]
-NoTime = Annotated[
-    bool, Option("--no-time", help="Shuffle even rows that look ordered in time.", rich_help_panel=_ROWS)
-]
-Gap = Annotated[int, Option(help="Rows to leave out between training and test.", rich_help_panel=_ROWS)]
+def _panel(title: str, **options: tuple[Any, ...]) -> dict[str, Any]:
+    """Each option is its type, its help, and its flags if they aren't its name."""
+    return {
+        name: Annotated[kind | None, Option(*flags, help=text, rich_help_panel=title, show_default=False)]
+        for name, (kind, text, *flags) in options.items()
+    }
+
+
+SCORING = _panel(
+    "Options",
+    metric=(str, "By default brier for classes and mse for numbers."),
+    n_jobs=(int, "Threads. By default, all cores.", "--jobs", "-j"),
+    random_state=(int, "The same seed gives the same result.", "--seed"),
+)
+PROBLEM = _panel(
+    "Columns",
+    task=(Task, "By default, told from the target's values."),
+    keep=(list[str], "Use a column that would be set aside. Repeatable."),
+    ignore=(list[str], "Leave a column out. Repeatable."),
+    sample_weight=(str, "The column of row weights.", "--weights"),
+) | _panel(
+    "Folds",
+    cv=(int, "The number of folds. By default 5, or none for the forest."),
+    cv_groups=(str, "Keep rows with the same value of this column together."),
+    time=(str, "The column that orders the rows. Folds then go forward."),
+    no_time=(bool, "Shuffle even rows that look ordered in time.", "--no-time"),
+    gap=(int, "Rows to leave out between training and test."),
+)
+READING = _panel(
+    "Reading the file",
+    sheet=(str, "A workbook's sheet. By default the first with any cells."),
+    encoding=(str, "For text that is neither UTF-8 nor marked UTF-16."),
+    separator=(str, "One character, or tab."),
+    header=(bool, "Whether the first row holds names.", "--header/--no-header"),
+    decimal=(str, "The decimal mark: . or ,"),
+    dates=(str, "The order of day and month: dmy or mdy."),
+    missing=(list[str], "A value that means missing. Repeatable."),
+    categorical=(list[str], "Read a column as labels. Repeatable."),
+)
+
+
+def taking(*panels: Mapping[str, Any]) -> Callable[[Command], Command]:
+    """Show Typer these options in place of a command's **options."""
+
+    def extend(command: Command) -> Command:
+        signature, shared = (
+            inspect.signature(command),
+            {name: kind for panel in panels for name, kind in panel.items()},
+        )
+        own = [one for one in signature.parameters.values() if one.kind is not one.VAR_KEYWORD]
+        extra = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+            for name, kind in shared.items()
+        ]
+        command.__signature__ = signature.replace(parameters=own + extra)  # type: ignore[attr-defined]
+        command.__annotations__ |= shared
+        return command
+
+    return extend
+
+
+def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that were set, as keywords for the library."""
+    found = {
+        name: str(value) if isinstance(value, StrEnum) else value
+        for name, value in options.items()
+        if value is not None
+    }
+    return found | {"time": False} if found.pop("no_time", False) else found

@@ -117,7 +117,7 @@ class Forest(BaseEstimator):
 
     def draws(self, tree: int) -> Ints:
         """How often a tree's bootstrap sample holds each training row."""
-        return bootstrap_draws(self._seeds[tree : tree + 1], self._drawable.astype(np.float64))[0]
+        return bootstrap_draws(self._seeds[tree : tree + 1], self._drawable.astype(np.float64)).ravel()
 
     def _predict(self, X: Any) -> Floats:
         check_is_fitted(self)

@@ -48,7 +48,7 @@ def oob_impurity(
     centred = np.ascontiguousarray(target.ideal - np.average(target.ideal, axis=0, weights=weight))
     held_out = np.array([weight[marked].sum() for marked in voters.T])
     tree_weight = np.divide(
-        1 / max(np.count_nonzero(held_out), 1), held_out, out=np.zeros(len(held_out)), where=held_out > 0
+        1 / max(int(np.count_nonzero(held_out)), 1), held_out, out=np.zeros(len(held_out)), where=held_out > 0
     )
     credit, exposure, means = (
         np.zeros((len(target), len(walk.used))),
@@ -72,7 +72,7 @@ def oob_impurity(
     parts = per_unit(credit.T[None], trees.source, fitted, units)[0] * weight
     values = parts.sum(axis=1)
     variance = np.square(parts - values[:, None] * exposure * weight).sum(axis=1)
-    inference = infer(values, variance, np.count_nonzero(exposure * weight), overlap=PERMUTATION_OVERLAP)
+    inference = infer(values, variance, int(np.count_nonzero(exposure * weight)), overlap=PERMUTATION_OVERLAP)
     return Importance.of("oob_impurity", tuple(units), values, **inference._asdict())
 
 

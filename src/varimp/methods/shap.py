@@ -77,7 +77,7 @@ def mean_magnitude(
 
     def result(values: Floats, variance: Floats, **known: Any) -> Importance:
         return Importance.with_intervals(
-            "shap", tuple(units), values, variance, np.count_nonzero(weight), **known
+            "shap", tuple(units), values, variance, int(np.count_nonzero(weight)), **known
         )
 
     labels = fitted.classes or range(fitted.n_classes)

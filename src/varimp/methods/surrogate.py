@@ -126,9 +126,9 @@ def surrogate_importance(
         totals += np.bincount(owner, credit.sum(axis=1), len(totals)) + np.bincount(
             owner[found.feature], found.gain, len(totals)
         )
-        for winner in np.unique(found.feature):
+        for winner in np.unique(found.feature).tolist():
             behind = (credit * (found.adjusted > 0))[:, found.feature == winner].sum(axis=1)
-            for column in np.flatnonzero(behind):
+            for column in np.flatnonzero(behind).tolist():
                 masked[owner[column], owner[winner]] += behind[column]
         if tree == listed:
             splits = list(

@@ -1,33 +1,27 @@
 """The outcome of the main job."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 import pandas as pd
 
-from varimp.errors import InputError
+from varimp.arrays import Floats
+from varimp.errors import InputError, unknown
 from varimp.results.base import Result, feature_index, hashable
 from varimp.results.comparison import Comparison
 from varimp.results.importance import Importance
-from varimp.views.document import Block, Heading, Paragraph, counted, figure, figures, first_few
+from varimp.results.report import report, screen
+from varimp.views.document import Block
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 REFERENCE = "drop_column"
-MOST_RELATED = 6
 
 Verdict = Literal["set aside", "replaceable", "needed", "harmful", "used", "no evidence"]
-
-MEANINGS: dict[Verdict, str] = {
-    "replaceable": "other columns stand in for it, but they can't all go",
-    "needed": "a refit without it is worse",
-    "harmful": "a refit without it is better",
-    "used": "the model relies on it, but a refit may not miss it",
-    "no evidence": "these rows can't show that it matters",
-}
 
 
 @dataclass(frozen=True)
@@ -82,6 +76,10 @@ class Analysis(Result):
         Every input column but the target.
     importances : mapping of str to Importance
         By method name, over the columns that weren't set aside.
+    groups : tuple of GroupReport
+        Clusters of related columns, and any groups that were asked for.
+    dependence : ndarray
+        [j, k] is how well column `mapped[k]` predicts column `mapped[j]`: up to 40, grouped ones first.
     """
 
     target: Any
@@ -101,6 +99,9 @@ class Analysis(Result):
     importances: Mapping[str, Importance]
     comparison: Comparison
     notes: tuple[str, ...]
+    mapped: tuple[Any, ...] = ()
+    dependence: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    command: str = ""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -113,6 +114,11 @@ class Analysis(Result):
             )
 
     @property
+    def reference(self) -> Importance:
+        """The drop-column result."""
+        return self.importances[REFERENCE]
+
+    @property
     def verdicts(self) -> Mapping[Hashable, Verdict]:
         return MappingProxyType({column.name: column.verdict for column in self.columns})
 
@@ -123,7 +129,7 @@ class Analysis(Result):
 
     def to_frame(self) -> pd.DataFrame:
         """One row per input column, the most important first: its verdict, and each method's value."""
-        reference = self.importances[REFERENCE]
+        reference = self.reference
         names = [reference.features[position] for position in reference.order]
         names += [column.name for column in self.columns if column.verdict == "set aside"]
         by_method = {
@@ -136,54 +142,24 @@ class Analysis(Result):
         }
         return pd.DataFrame(cells, index=feature_index(names))
 
-    def plot(self, ax: "Axes | None" = None, *, top: int = 30) -> "Axes":
-        """Draw the drop-column ranking with its intervals."""
-        return self.importances[REFERENCE].plot(ax, top=top)
+    def plot(self, ax: "Axes | None" = None, *, kind: str = "ranking", top: int = 30) -> "Axes":
+        """Draw the "ranking" with its intervals, the "methods" side by side, or the "dependence" map."""
+        from varimp.views.plots import dependence_map
 
-    def document(self) -> list[Block]:
-        reference, verdicts = self.importances[REFERENCE], self.verdicts
-        task = counted(len(self.classes), "class") if self.classes else "a number"
-        given = set(verdicts.values())
-        return [
-            Heading(f"{self.target} ({task}) from {counted(len(reference), 'column')}, {self.n_rows:,} rows"),
-            *map(Paragraph, self.notes),
-            *map(Paragraph, self._quality()),
-            Heading(f"What a refit loses without each column ({self.metric})"),
-            *reference.ranking(verdict=tuple(verdicts[name] for name in reference.features)),
-            *(
-                Paragraph(f"  {verdict}: {meaning}")
-                for verdict, meaning in MEANINGS.items()
-                if verdict in given
-            ),
-            *map(Paragraph, self._set_aside()),
-            *self._related(),
-            *self.comparison.summary_blocks(),
+        if kind == "ranking":
+            return self.reference.plot(ax, top=top)
+        if kind == "methods":
+            return self.comparison.plot(ax, top=top)
+        if kind != "dependence":
+            raise unknown("kind of plot", kind, ("ranking", "methods", "dependence"))
+        names = self.mapped[:top]
+        places = ([names.index(name) for name in group.members if name in names] for group in self.groups)
+        frames = [
+            range(min(found), max(found) + 1)
+            for found in places
+            if len(found) > 1 and max(found) - min(found) < len(found)
         ]
+        return dependence_map(list(map(str, names)), self.dependence[:top, :top], frames, ax)
 
-    def _quality(self) -> list[str]:
-        lines = [
-            f"Model: {self.model}.",
-            f"{self.metric} {figure(self.score)}, against {figure(self.no_information_score)} for guessing.",
-        ]
-        if self.accuracy is not None:
-            lines[-1] += f" Accuracy {self.accuracy:.1%}, against {self.no_information_accuracy or 0:.1%}."
-            shares = [f"{one.label}: {one.accuracy:.1%}" for one in self.classes if one.accuracy is not None]
-            lines.append(f"Accuracy by class: {first_few(shares)}.")
-        return lines
-
-    def _related(self) -> list[Block]:
-        replaceable = [f"{one.name}: {one.reason}" for one in self.columns if one.verdict == "replaceable"]
-        lines = []
-        for group in self.groups[:MOST_RELATED]:
-            value, low, high = figures([group.value, group.low, group.high])
-            lines.append(f"Without {group.name}: {value} ({low} to {high}), {group.verdict}")
-        lines += replaceable[:MOST_RELATED] + [f"... and {len(replaceable) - MOST_RELATED} more"] * (
-            len(replaceable) > MOST_RELATED
-        )
-        return [Heading("Columns that stand in for each other"), *map(Paragraph, lines)] if lines else []
-
-    def _set_aside(self) -> list[str]:
-        reasons = [
-            f"{column.name} ({column.reason})" for column in self.columns if column.verdict == "set aside"
-        ]
-        return [f"Set aside: {first_few(reasons)}."] if reasons else []
+    def document(self, full: bool = False) -> list[Block]:
+        return report(self) if full else screen(self)

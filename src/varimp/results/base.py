@@ -14,6 +14,7 @@ import pandas as pd
 from varimp.arrays import frozen
 from varimp.results.files import check_output, csv_bytes, json_bytes, write_whole
 from varimp.views.document import Block
+from varimp.views.markup import as_fragment, as_markdown, as_page
 from varimp.views.text import as_text
 
 
@@ -32,6 +33,9 @@ class Result(ABC):
     def __repr__(self) -> str:
         return as_text(self.document())
 
+    def _repr_html_(self) -> str:
+        return as_fragment(self.document())
+
     def __getstate__(self) -> dict[str, Any]:
         return {
             name: dict(value) if isinstance(value, Mapping) else value
@@ -45,18 +49,24 @@ class Result(ABC):
         return {field.name: getattr(self, field.name) for field in dataclass_fields(self)}  # type: ignore[arg-type]
 
     @abstractmethod
-    def document(self) -> list[Block]:
-        """What the result shows."""
+    def document(self, full: bool = False) -> list[Block]:
+        """What the result shows: on a screen, or in `full` for a file."""
 
     @abstractmethod
     def to_frame(self) -> pd.DataFrame:
         """The result as a new pandas frame."""
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write `.csv` or `.json`, by the path's ending. An earlier file is replaced only by a whole one."""
+        """Write `.html`, `.md`, `.csv` or `.json`. An earlier file is replaced only by a whole one."""
         path = Path(path).expanduser()
         check_output(path)
-        write_whole(path, json_bytes(self) if path.suffix.lower() == ".json" else csv_bytes(self.to_frame()))
+        writers = {
+            ".html": lambda: as_page(self.document(full=True)).encode(),
+            ".md": lambda: as_markdown(self.document(full=True)).encode(),
+            ".csv": lambda: csv_bytes(self.to_frame()),
+            ".json": lambda: json_bytes(self),
+        }
+        write_whole(path, writers[path.suffix.lower()]())
 
 
 def feature_index(names: Iterable[Hashable]) -> pd.Index:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ from varimp.errors import InputError, unknown
 from varimp.results.base import Result, feature_index
 from varimp.stats import agreement
 from varimp.views.document import MOST_ROWS_SHOWN, Block, Column, Grid, Heading, Paragraph, figures, rest_note
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -92,9 +95,28 @@ class Comparison(Result):
         frame = pd.DataFrame(dict(self.values), index=feature_index(self.features))
         return frame.iloc[np.argsort(-self.values[self.reference], kind="stable")]
 
-    def document(self) -> list[Block]:
+    def plot(self, ax: "Axes | None" = None, *, shifts: str | None = None, top: int = 30) -> "Axes":
+        """Draw the methods side by side or, with `shifts` naming one, how it moves each column's rank."""
+        from varimp.views import plots
+
         frame = self.to_frame()
-        shown = frame[:MOST_ROWS_SHOWN]
+        names = list(map(str, frame.index[:top]))
+        if shifts is None:
+            methods = dict.fromkeys([self.reference, *self.values])
+            return plots.side_by_side(
+                names, {m: frame[m].to_numpy()[:top] / (frame[m].abs().max() or 1) for m in methods}, ax
+            )
+        table, label = (
+            self.table(shifts).iloc[:top],
+            f"rank by {self.reference} (circle) and by {shifts} (diamond)",
+        )
+        return plots.rank_shifts(
+            names, table["reference_rank"].to_numpy(), table["rank"].to_numpy(), label, ax
+        )
+
+    def document(self, full: bool = False) -> list[Block]:
+        frame = self.to_frame()
+        shown = frame.iloc[: None if full else MOST_ROWS_SHOWN]
         columns = [Column("column", list(map(str, shown.index)))]
         columns += [
             Column(method.replace("_", " "), figures(shown[method].tolist()), numeric=True)

@@ -42,10 +42,12 @@ class Explanation(Result):
         """Draw the reference's ranking."""
         return self.reference.plot(ax, top=top)
 
-    def document(self) -> list[Block]:
+    def document(self, full: bool = False) -> list[Block]:
         if self.comparison is None:
-            return self.reference.document()
+            return self.reference.document(full)
         first = (
-            self.reference.document() if self.reference.metric else list(map(Paragraph, self.reference.notes))
+            self.reference.document(full)
+            if self.reference.metric
+            else list(map(Paragraph, self.reference.notes))
         )
-        return [*first, Heading("Every method, side by side"), *self.comparison.document()]
+        return [*first, Heading("Every method, side by side"), *self.comparison.document(full)]

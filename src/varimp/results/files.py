@@ -13,7 +13,7 @@ import pandas as pd
 from varimp.errors import InputError, listing
 
 FORMAT_VERSION = 1
-ENDINGS = (".csv", ".json")
+ENDINGS = (".html", ".md", ".csv", ".json")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -58,7 +58,10 @@ def _plain(value: Any) -> Any:
 
 def csv_bytes(frame: pd.DataFrame) -> bytes:
     safe = frame.reset_index().map(_as_text).rename(columns=_as_text)
-    return safe.to_csv(index=False).encode()
+    text = safe.to_csv(index=False)
+    return text.encode(
+        "ascii" if text.isascii() else "utf-8-sig"
+    )  # Without the mark, Excel garbles other scripts.
 
 
 def _as_text(cell: Any) -> Any:

@@ -203,13 +203,17 @@ class Importance(Result):
             columns["direction"] = self.directions
         return pd.DataFrame(columns, index=feature_index(self.features)).iloc[self.order]
 
-    def plot(self, ax: "Axes | None" = None, *, top: int = 30) -> "Axes":
-        """Draw the `top` features as bars with their intervals."""
-        from varimp.views.plots import ranked_bars
+    def plot(self, ax: "Axes | None" = None, *, kind: str = "bars", top: int = 30) -> "Axes":
+        """Draw the `top` features: as "bars" with their intervals, or their "spread" over folds or repeats."""
+        from varimp.views import plots
 
         shown = self.order[:top]
         names = [self.label(position) for position in shown.tolist()]
-        return ranked_bars(
+        if kind == "spread":
+            return plots.spread(names, self.samples[shown], self.title, self.null, ax)
+        if kind != "bars":
+            raise unknown("kind of plot", kind, ("bars", "spread"))
+        return plots.ranked_bars(
             names, self.values[shown], self.low[shown], self.high[shown], self.title, self.null, ax
         )
 
@@ -217,13 +221,13 @@ class Importance(Result):
     def title(self) -> str:
         return f"{self.method} ({self.metric}, {self.form})" if self.metric else self.method
 
-    def document(self) -> list[Block]:
+    def document(self, full: bool = False) -> list[Block]:
         baseline = "" if self.baseline is None else f": baseline {figure(self.baseline)}"
-        return [Heading(self.title + baseline), *self.ranking(), *map(Paragraph, self.notes)]
+        return [Heading(self.title + baseline), *self.ranking(full), *map(Paragraph, self.notes)]
 
-    def ranking(self, **labels: tuple[str | None, ...]) -> list[Block]:
+    def ranking(self, full: bool, **labels: tuple[str | None, ...]) -> list[Block]:
         """The ranked table, with one more column for each of `labels`."""
-        shown = self.order[:MOST_ROWS_SHOWN]
+        shown = self.order[: None if full else MOST_ROWS_SHOWN]
         excess = self.values[shown] - self.null
         shares = excess / excess[0] if excess[0] > 0 else np.zeros(len(shown))
         values = self.values[shown].tolist()

@@ -102,22 +102,26 @@ class Selection(Result):
             points, self.steps[0].loss + self.tolerance * abs(self.steps[0].loss), self.metric, ax
         )
 
-    def document(self) -> list[Block]:
-        score, full, guess = figures([self.score, self.full_score, self.no_information_score])
+    def document(self, full: bool = False) -> list[Block]:
+        score, with_all, guess = figures([self.score, self.full_score, self.no_information_score])
         cost, *bounds = figures(
             [self.cost, *(bound for bound in (self.cost_low, self.cost_high) if bound is not None)]
         )
         interval = f" (95% interval {bounds[0]} to {bounds[1]})" if len(bounds) == 2 else ""
-        shown = slice(MOST_ROWS_SHOWN)
+        shown = slice(None if full else MOST_ROWS_SHOWN)
         grid = Grid([Column("column", list(map(str, self.drop[shown]))), Column("reason", self.why[shown])])
         return [
             Heading(f"Keep {len(self.keep):,} of {counted(len(self.keep) + len(self.drop), 'column')}"),
             *map(Paragraph, self.notes),
-            Paragraph(first_few(list(map(str, self.keep)), MOST_ROWS_SHOWN)),
+            Paragraph(first_few(list(map(str, self.keep)), len(self.keep) if full else MOST_ROWS_SHOWN)),
             Heading(f"Cost, on {self.n_rows_checking:,} rows that took no part in choosing"),
             Paragraph(
-                f"{self.metric} {score} with these columns, {full} with all, and {guess} for guessing."
+                f"{self.metric} {score} with these columns, {with_all} with all, and {guess} for guessing."
             ),
             Paragraph(f"The removal costs {cost}{interval}."),
-            *([Heading("Drop"), grid, *rest_note(len(self.drop[MOST_ROWS_SHOWN:]))] if self.drop else []),
+            *(
+                [Heading("Drop"), grid, *rest_note(len(self.drop) - len(self.drop[shown]))]
+                if self.drop
+                else []
+            ),
         ]

@@ -6,7 +6,7 @@ from typing import Any
 
 from varimp.errors import InputError, unknown
 
-Groups = Mapping[Hashable, Any]
+Groups = Mapping[Any, Any]
 Units = dict[Hashable, list[int]]
 
 

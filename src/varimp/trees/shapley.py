@@ -4,11 +4,12 @@ import numpy as np
 
 from varimp.arrays import Floats, Ints
 from varimp.kernels.layout import NONE
+from varimp.kernels.nodes import find_leaves
 from varimp.kernels.shap import Lanes, Pin, Quadrature, add_shap
 from varimp.trees.walk import Walk
 from varimp.work import Workers, blocks
 
-LANES = 128
+LANES, SHARED_ROWS = 128, 8192
 NODES_PER_CALL = 2**18  # Keeps a call short enough for Ctrl-C.
 
 
@@ -40,17 +41,42 @@ class Shapley:
         """(outputs, the walk's columns, rows), from all trees or the given ones."""
         walk = self.walk
         trees = np.arange(walk.n_trees) if trees is None else trees.astype(np.int64)
-        values = np.empty((walk.ensemble.n_outputs, len(walk.used), len(walk.slots)))
-        trees_per_call = NODES_PER_CALL * walk.ensemble.n_trees // max(len(walk.layout.nodes), 1)
+        values = np.zeros((walk.ensemble.n_outputs, len(walk.used), len(walk.slots)))
 
-        def one_block(rows: slice) -> None:
-            slots = np.ascontiguousarray(walk.slots[rows].T)
-            shape = (self._n_depths, self._rule.points.shape[1], slots.shape[1])
-            lanes = Lanes(np.empty(shape[0], np.int64), np.ones(shape[::2]), np.ones(shape), np.zeros(shape))
-            found = np.zeros((*values.shape[:2], slots.shape[1]))
-            for part in blocks(len(trees), trees_per_call):
-                add_shap(walk.layout, walk.summary.places, trees[part], self._rule, pin, slots, lanes, found)
-            values[:, :, rows] = self._scale * found
+        def all_rows(rows: slice) -> None:
+            values[:, :, rows] = self._block(walk.slots[rows], trees, pin)
 
-        workers.run(one_block, blocks(len(walk.slots), LANES), "SHAP")
-        return values
+        def one_row_per_leaf(rows: slice) -> None:
+            """A symmetric tree asks every row the same questions, so rows in one leaf have the same values."""
+            slots, leaves = walk.slots[rows], np.empty(rows.stop - rows.start, np.int32)
+            for tree in trees.tolist():
+                find_leaves(walk.layout, tree, slots, leaves)
+                places = leaves - leaves.min()
+                example = np.zeros(places.max() + 1, np.intp)
+                example[places] = np.arange(len(places))
+                found = self._block(slots[example], np.array([tree]), pin)
+                for output, column in zip(*np.nonzero(found.any(axis=2)), strict=True):
+                    values[output, column, rows] += found[output, column].take(places)
+
+        shared = walk.ensemble.symmetric and len(walk.slots) > 8 * np.diff(walk.ensemble.starts).max(
+            initial=0
+        )
+        workers.run(
+            one_row_per_leaf if shared else all_rows,
+            blocks(len(walk.slots), SHARED_ROWS if shared else LANES),
+            "SHAP",
+        )
+        return np.asarray(self._scale * values)
+
+    def _block(self, slots: Ints, trees: Ints, pin: Pin) -> Floats:
+        walk, shape = self.walk, (self._n_depths, self._rule.points.shape[1], len(slots))
+        lanes = Lanes(np.empty(shape[0], np.int64), np.ones(shape[::2]), np.ones(shape), np.zeros(shape))
+        found, by_slot = (
+            np.zeros((walk.ensemble.n_outputs, len(walk.used), len(slots))),
+            np.ascontiguousarray(slots.T),
+        )
+        for part in blocks(
+            len(trees), NODES_PER_CALL * walk.ensemble.n_trees // max(len(walk.layout.nodes), 1)
+        ):
+            add_shap(walk.layout, walk.summary.places, trees[part], self._rule, pin, by_slot, lanes, found)
+        return found

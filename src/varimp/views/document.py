@@ -16,6 +16,11 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
 class Bar:
     share: float  # of the longest bar; nothing is drawn for 0 or less
 
@@ -32,7 +37,7 @@ class Grid:
     columns: Sequence[Column]
 
 
-Block = Heading | Paragraph | Grid
+Block = Heading | Paragraph | Code | Grid
 
 MOST_ROWS_SHOWN = 30
 

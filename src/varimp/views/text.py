@@ -51,11 +51,16 @@ def _table(grid: Grid, ascii_only: bool) -> Table:
         )
     for row in zip(*(column.cells for column in grid.columns), strict=True):
         table.add_row(
-            *(_bar(cell, ascii_only) if isinstance(cell, Bar) else Text(printable(cell)) for cell in row)
+            *(
+                Text(bar_text(cell, ascii_only), style="cyan")
+                if isinstance(cell, Bar)
+                else Text(printable(cell))
+                for cell in row
+            )
         )
     return table
 
 
-def _bar(bar: Bar, ascii_only: bool) -> Text:
-    whole, eighths = divmod(round(8 * BAR_WIDTH * bar.share) if bar.share > 0 else 0, 8)
-    return Text("#" * whole if ascii_only else "█" * whole + _EIGHTHS[eighths].strip(), style="cyan")
+def bar_text(bar: Bar, ascii_only: bool = False) -> str:
+    whole, eighths = divmod(round(8 * BAR_WIDTH * min(bar.share, 1)) if bar.share > 0 else 0, 8)
+    return "#" * whole if ascii_only else "█" * whole + _EIGHTHS[eighths].strip()

@@ -1,0 +1,190 @@
+"""An analysis in words and tables: one screen for a terminal, and a whole report to send."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from varimp.views.document import (
+    Block,
+    Code,
+    Column,
+    Grid,
+    Heading,
+    Paragraph,
+    counted,
+    figure,
+    figures,
+    first_few,
+)
+
+if TYPE_CHECKING:
+    from varimp.results.analysis import Analysis
+
+MOST_RELATED = 5
+MEANINGS = {
+    "replaceable": "others stand in for it, but they can't all go",
+    "needed": "a refit without it is worse",
+    "harmful": "a refit without it is better",
+    "used": "the model relies on it, but a refit may not miss it",
+    "no evidence": "these rows can't show that it matters",
+}
+
+
+def screen(analysis: "Analysis") -> list[Block]:
+    aside = [
+        f"{column.name} ({column.reason})" for column in analysis.columns if column.verdict == "set aside"
+    ]
+    stand_ins = [
+        f"{column.name}: {column.reason}" for column in analysis.columns if column.verdict == "replaceable"
+    ]
+    related = []
+    for group in analysis.groups[:MOST_RELATED]:
+        value, low, high = figures([group.value, group.low, group.high])
+        related.append(f"Without {group.name}: {value} ({low} to {high}), {group.verdict}")
+    related += stand_ins[:MOST_RELATED] + [f"... and {len(stand_ins) - MOST_RELATED} more"] * (
+        len(stand_ins) > MOST_RELATED
+    )
+    return [
+        _title(analysis),
+        *map(Paragraph, [*analysis.notes, *_quality(analysis)]),
+        *_ranking(analysis, full=False),
+        *[Paragraph(f"Set aside: {first_few(aside)}.")] * bool(aside),
+        *[Heading("Related columns")] * bool(related),
+        *map(Paragraph, related),
+        *analysis.comparison.summary_blocks(),
+    ]
+
+
+def report(analysis: "Analysis") -> list[Block]:
+    columns = analysis.columns
+    read = [
+        Column("column", [str(one.name) for one in columns]),
+        Column("read as", [one.read_as for one in columns]),
+        Column("distinct", [f"{one.n_distinct:,}" for one in columns], numeric=True),
+        Column("missing", [f"{one.n_missing:,}" for one in columns], numeric=True),
+        Column(
+            "note", [("set aside: " if one.verdict == "set aside" else "") + one.reason for one in columns]
+        ),
+    ]
+    return [
+        _title(analysis),
+        *map(Paragraph, [*analysis.notes, *_answer(analysis)]),
+        Heading("How far to trust it"),
+        *map(Paragraph, _trust(analysis)),
+        *_ranking(analysis, full=True),
+        *_groups(analysis),
+        *analysis.comparison.summary_blocks(),
+        Paragraph(
+            "The quick methods cost far less than refits. 1 is full agreement, and the ceiling is the most to expect."
+        ),
+        Heading("How the data was read"),
+        Grid(read),
+        Heading("How to repeat this"),
+        Code(analysis.command),
+    ]
+
+
+def _title(analysis: "Analysis") -> Heading:
+    task = counted(len(analysis.classes), "class") if analysis.classes else "a number"
+    return Heading(
+        f"{analysis.target} ({task}) from {counted(len(analysis.reference), 'column')}, {analysis.n_rows:,} rows"
+    )
+
+
+def _named(analysis: "Analysis", *verdicts: str) -> list[str]:
+    """The most important first."""
+    reference, given = analysis.reference, analysis.verdicts
+    return [
+        reference.label(position)
+        for position in reference.order.tolist()
+        if given[reference.features[position]] in verdicts
+    ]
+
+
+def _answer(analysis: "Analysis") -> list[str]:
+    needed, used, spare = (
+        _named(analysis, "needed"),
+        _named(analysis, "used"),
+        _named(analysis, "harmful", "no evidence"),
+    )
+    groups = [group.name for group in analysis.groups if group.verdict == "needed"]
+    stand_ins = [
+        f"{one.name} (by {first_few(list(map(str, one.stand_ins)), 3)})"
+        for one in analysis.columns
+        if one.verdict == "replaceable"
+    ]
+    sentences: Sequence[tuple[list[str], str]] = (
+        (
+            needed,
+            f"What matters: predictions of {analysis.target} get worse without {{}}, whatever else is kept.",
+        ),
+        (groups, "These matter as a group: {}."),
+        (stand_ins, "Others can stand in for these, so each can go only if its stand-ins stay: {}."),
+        (used, "The model also relies on {}, but these rows can't show that it would miss them."),
+        (
+            spare,
+            "What may go: nothing shows that {} helps. Check with varimp select before dropping several at once.",
+        ),
+    )
+    nothing = ["No single column can be shown to be needed on these rows."] * (not needed)
+    return nothing + [first_few(names).join(text.rsplit("{}", 1)) for names, text in sentences if names]
+
+
+def _trust(analysis: "Analysis") -> list[str]:
+    reliability = analysis.comparison.reliability
+    return [
+        *_quality(analysis),
+        "Intervals show how much a value could differ on other rows from the same source. Where two overlap, their order is open.",
+        *[
+            f"Another random seed would give a ranking that agrees with this one at about {reliability or 0:.2f}, where 1 is the same."
+        ]
+        * (reliability is not None),
+        "This is about prediction. It doesn't show that changing a column would change the outcome.",
+    ]
+
+
+def _quality(analysis: "Analysis") -> list[str]:
+    lines = [
+        f"Model: {analysis.model}.",
+        f"{analysis.metric} {figure(analysis.score)}, against {figure(analysis.no_information_score)} for guessing.",
+    ]
+    if analysis.accuracy is not None:
+        lines[-1] += (
+            f" Accuracy {analysis.accuracy:.1%}, against {analysis.no_information_accuracy or 0:.1%}."
+        )
+        shares = [f"{one.label}: {one.accuracy:.1%}" for one in analysis.classes if one.accuracy is not None]
+        lines.append(f"Accuracy by class: {first_few(shares)}.")
+    return lines
+
+
+def _ranking(analysis: "Analysis", full: bool) -> list[Block]:
+    reference, given = analysis.reference, analysis.verdicts
+    labels = {"verdict": tuple(given[name] for name in reference.features)}
+    reliance = analysis.importances.get("permutation")
+    directions = {"direction": reliance.directions} if full and reliance and any(reliance.directions) else {}
+    outcome = f"the chance of {analysis.classes[1].label}" if len(analysis.classes) == 2 else "the prediction"
+    meanings = [
+        f"  {verdict}: {meaning}" for verdict, meaning in MEANINGS.items() if verdict in given.values()
+    ]
+    meanings += [f"  direction: what a higher value, or the later of two labels, does to {outcome}"] * bool(
+        directions
+    )
+    heading = Heading(f"What a refit loses without each column ({analysis.metric})")
+    return [heading, *reference.ranking(full, **labels, **directions), *map(Paragraph, meanings)]
+
+
+def _groups(analysis: "Analysis") -> list[Block]:
+    groups = analysis.groups
+    values = [group.value for group in groups]
+    low, high = (
+        figures([group.low for group in groups], values),
+        figures([group.high for group in groups], values),
+    )
+    columns = [
+        Column("columns", [", ".join(map(str, group.members)) for group in groups]),
+        Column("value", figures(values), numeric=True),
+        Column(
+            "95% interval", [f"{start} to {end}" for start, end in zip(low, high, strict=True)], numeric=True
+        ),
+        Column("verdict", [group.verdict for group in groups]),
+    ]
+    return [Heading("What a refit loses without a whole group"), Grid(columns)] if groups else []
