@@ -189,8 +189,12 @@ class _Search:
             halvings = [weakest[: count >> shift] for shift in range(count.bit_length())]
             for removed in [*halvings, *([name] for name in weakest[1:SINGLES_TRIED])]:
                 loss = self._loss([name for name in kept if name not in removed])
-                # What removing noise has gained isn't spent on removing columns that help.
-                accepted = bool(loss.value <= best.value + tolerance * abs(best.value))
+                # What removing noise has gained isn't spent on columns that help. Those that show no sign
+                # of helping get the benefit of the doubt, or one lucky refit would end the search.
+                limit = best.value + tolerance * abs(best.value)
+                if all(values[kept.index(name)] <= 0 for name in removed):
+                    limit += np.nan_to_num(np.sqrt((loss - best).clustered(self.design.clusters).variance))
+                accepted = bool(loss.value <= min(limit, full.value + allowance))
                 steps.append(Step(len(kept) - len(removed), float(loss.value), tuple(removed), accepted))
                 if accepted:
                     kept, best = (

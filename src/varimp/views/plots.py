@@ -93,7 +93,9 @@ def dependence_map(names: Sequence[str], shares: Floats, groups: Sequence[range]
     ax = _rows(
         ax or plt.subplots(figsize=(side + 1.5, side), layout="constrained")[1], names, "predicted from", None
     )
-    image = ax.imshow(np.ma.masked_array(shares, np.eye(len(names), dtype=bool)), cmap="Blues", vmin=0, vmax=1)
+    image = ax.imshow(
+        np.ma.masked_array(shares, np.eye(len(names), dtype=bool)), cmap="Blues", vmin=0, vmax=1
+    )
     ax.set_xticks(range(len(names)), map(_shortened, names), rotation=90, **_plain_text())
     ax.figure.colorbar(image, ax=ax, label="share of variance explained", shrink=0.6)
     for group in groups:
