@@ -57,7 +57,7 @@ def test_each_verdict_in_order():
 
     alone = Relatives([], [None] * 5, [], [False] * 5)
     verdicts = give_verdicts(
-        result([0.1, -0.1, -0.009, 0.002, 0]), result([0.1, 0.1, 0, 0.1, 0]), alone, [], []
+        result([0.1, -0.1, -0.009, 0.002, 0]), 1.0, result([0.1, 0.1, 0, 0.1, 0]), alone, [], []
     )
     assert verdicts == ["needed", "harmful", "no evidence", "used", "no evidence"]
 
@@ -154,3 +154,12 @@ def test_keep_overrides_screening():
 def test_refusals(table, message):
     with pytest.raises(InputError, match=message):
         quick(table)
+
+
+def test_a_few_wild_targets_do_not_decide_the_ranking():
+    table = frame(n_rows=3000)
+    table.loc[:1, "y"] = 1e5
+    assert (quick(table).verdicts["b"], quick(table, metric="mse").verdicts["b"] == "needed") == (
+        "needed",
+        False,
+    )

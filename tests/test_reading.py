@@ -59,6 +59,9 @@ VARIANTS = {
     "thousands": CLEAN.assign(price=CLEAN["price"].map("${:,.2f}".format, na_action="ignore"))
     .to_csv(index=False)
     .encode(),
+    "units": TEXT.replace("\n", "\nCHF,items,,,,\n", 1).encode(),
+    "total": (TEXT + "Total,85,,,,\n").encode(),
+    "decomposed": TEXT.replace("ü", "u\u0308", 1).encode(),
     "trailing separators": TEXT.replace("\n", ",\n").encode(),
 }
 

@@ -83,7 +83,17 @@ def analyze(
     )
     rows = {"sample_weight": sample_weight, "cv": cv, "cv_groups": cv_groups, "time": time}
     problem = pose(
-        table, target, model, workers, task=task, keep=keep, ignore=ignore, gap=gap, **rows, **reading
+        table,
+        target,
+        model,
+        workers,
+        task=task,
+        keep=keep,
+        ignore=ignore,
+        gap=gap,
+        metric=metric,
+        **rows,
+        **reading,
     )
     names, design = problem.table.names, problem.design
     learner = choose_learner(model, problem.offered, problem.table, problem.target, seed)
@@ -106,7 +116,14 @@ def analyze(
     joint, excess_p = joint_excess(
         evidence.refitted, evidence.contrast, relatives.sets, reference.n_independent or 0
     )
-    verdicts = give_verdicts(reference, importances["permutation"], relatives, joint, excess_p)
+    verdicts = give_verdicts(
+        reference,
+        first_metric.shortfall(reference.baseline or 0),
+        importances["permutation"],
+        relatives,
+        joint,
+        excess_p,
+    )
     skill = measure_skill(
         list(evidence.refitted.folds(np.arange(0))), splits, problem.target, first_metric, design
     )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from varimp.analysis.ordering import errors_run_in_order, sorted_date
-from varimp.arrays import Ints
+from varimp.arrays import Floats, Ints
 from varimp.errors import InputError, listing, unknown
 from varimp.models.folds import Design, read_design
 from varimp.models.refitting import classifies
@@ -25,6 +25,7 @@ Task = Literal["classification", "regression"]
 FORWARD = "so folds go forward in time. Turn time off to shuffle them instead."
 
 MIN_ROWS = 20
+WILD_SHARE = 0.001
 MAX_CLASSES = 100
 MAX_NUMBERED_CLASSES = 10
 
@@ -55,6 +56,7 @@ def pose(
     cv_groups: Any = None,
     time: Any = None,
     gap: int = 0,
+    metric: Any = None,
     **reading: Any,
 ) -> Problem:
     if task is not None and task not in get_args(Task):
@@ -87,6 +89,8 @@ def pose(
 
     y = table.column(table.position(target))
     classify, task_notes = _settle_task(y, target, task)
+    if not classify and metric is None:
+        y = _tamed(as_numbers(y, target), task_notes)
     offered = table.select([position for position, name in enumerate(table.names) if name != target])
     profiles = {name: profile(name, offered.column(position)) for position, name in enumerate(offered.names)}
     profiles |= {
@@ -137,6 +141,19 @@ def labelled_rows(table: Table, target: Hashable, fewest: int) -> tuple[Ints, li
     return rows, [f"Rows left out for having no target: {len(table) - len(rows):,}."] * (
         len(rows) < len(table)
     )
+
+
+def _tamed(y: Floats, notes: list[str]) -> Floats:
+    """Pull in a few wild values, such as typing errors, if they would decide every squared error."""
+    low, high = np.quantile(y, [WILD_SHARE, 1 - WILD_SHARE], method="nearest")
+    tamed = y.clip(low, high)
+    if not 0 < tamed.var() < y.var() / 2:
+        return y
+    notes.append(
+        f"{np.count_nonzero(tamed != y):,} extreme targets held most of the variance, so they count as "
+        f"{low:,.6g} or {high:,.6g}. Name a metric to leave them as they are."
+    )
+    return tamed
 
 
 def _settle_task(y: Any, name: Hashable, task: Task | None) -> tuple[bool, list[str]]:

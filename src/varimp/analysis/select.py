@@ -254,10 +254,7 @@ class _Search:
 
 
 def _as_loss(metric: Metric, score: Estimate) -> Estimate:
-    """How far a score is from perfect: 0 for a loss, and otherwise 1."""
-    if not metric.higher_is_better:
-        return score
-    return score.mapped((not metric.is_loss) - score.value, -1)
+    return score.mapped(metric.shortfall(score.value), -1 if metric.higher_is_better else 1)
 
 
 def _reasons(

@@ -25,7 +25,7 @@ def select_from_table(
 ) -> Selection:
     """`options` are those of `analyze`. Columns that were set aside are among those to drop."""
     seed, workers, cv = seed_from(random_state), Workers(n_jobs, progress=True), options.get("cv")
-    problem = pose(source, target, model, workers, **options)
+    problem = pose(source, target, model, workers, metric=metric, **options)
     learner = choose_learner(model, problem.offered, problem.table, problem.target, seed, split_dates=False)
     if model == "forest":  # Shares follow the number of columns as it falls.
         learner.model.set_params(n_estimators=300, max_features=0.5)

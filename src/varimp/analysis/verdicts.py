@@ -17,8 +17,8 @@ from varimp.stats.inference import LEVEL, adjust, infer, p_above
 # Any noise column costs a forest a little, so harm must exceed this share of the loss.
 HARM_MARGIN = 0.01
 
-# A replaceable column's own drop is at most this share of its joint drop with its stand-ins.
-SMALL_PART = 0.1
+# A replaceable column's own drop is at most these shares of its joint drop and of the model's loss.
+SMALL_PART, BEARABLE = 0.1, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +32,12 @@ class Relatives:
 
 
 def find_relatives(dependence: Dependence, asked: Sequence[Sequence[int]] = ()) -> Relatives:
-    """A column goes with its stand-ins, and with the rest of its cluster, who would stand in for them."""
+    """Each column is dropped with its stand-ins. `asked` and the clusters are dropped whole."""
     places: dict[tuple[int, ...], int] = {
         tuple(members): place for place, members in enumerate(dependence.clusters)
     }
-    cluster_of = {column: members for members in dependence.clusters for column in members}
     set_of = [
-        places.setdefault(tuple(sorted({column, *found.columns, *cluster_of.get(column, ())})), len(places))
-        if found.columns
-        else None
+        places.setdefault(tuple(sorted({column, *found.columns})), len(places)) if found.columns else None
         for column, found in enumerate(dependence.stand_ins)
     ]
     reported = [places.setdefault(tuple(members), len(places)) for members in (*asked, *dependence.clusters)]
@@ -70,7 +67,12 @@ def joint_excess(
 
 
 def give_verdicts(
-    refits: Importance, reliance: Importance, relatives: Relatives, joint: Floats, excess_p: Floats
+    refits: Importance,
+    loss: float,
+    reliance: Importance,
+    relatives: Relatives,
+    joint: Floats,
+    excess_p: Floats,
 ) -> list[Verdict]:
     """For each column, the first verdict whose Holm-adjusted test passes."""
     place = np.array([-1 if one is None else one for one in relatives.set_of])
@@ -79,12 +81,12 @@ def give_verdicts(
         np.append(excess_p, 1)[place],
         np.array(relatives.is_copy),
     )
-    harm = -refits.values - HARM_MARGIN * abs(refits.baseline or 0)
+    harm = -refits.values - HARM_MARGIN * loss
     tests: dict[Verdict, Sequence[bool]] = {
         "replaceable": list(
             (adjust(excess_p, "holm") < LEVEL)
             & (joint > 0)
-            & (is_copy | (refits.values <= SMALL_PART * joint))
+            & (is_copy | (refits.values <= np.minimum(SMALL_PART * joint, BEARABLE * loss)))
         ),
         "needed": list((refits.adjusted() < LEVEL) & ~is_copy),
         "harmful": list(adjust(p_above(harm, refits.errors, refits.n_independent or 0), "holm") < LEVEL),

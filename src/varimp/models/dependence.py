@@ -20,7 +20,7 @@ from varimp.tables.target import as_target
 from varimp.work import Workers
 
 # Shares of a column's variance that others explain.
-HINT, RELATED, TIGHT, COPY = 0.03, 0.5, 0.8, 0.98
+HINT, RELATED, TIGHT, COPY = 0.03, 0.5, 0.9, 0.98
 
 SAMPLED_ROWS = 2000
 FEW_COLUMNS = 25  # Up to this many, all are tried together, even if none hints at the column alone.

@@ -33,16 +33,12 @@ def screen(analysis: "Analysis") -> list[Block]:
     aside = [
         f"{column.name} ({column.reason})" for column in analysis.columns if column.verdict == "set aside"
     ]
-    stand_ins = [
-        f"{column.name}: {column.reason}" for column in analysis.columns if column.verdict == "replaceable"
-    ]
+    stand_ins = _stand_ins(analysis)
     related = []
     for group in analysis.groups[:MOST_RELATED]:
         value, low, high = figures([group.value, group.low, group.high])
         related.append(f"Without {group.name}: {value} ({low} to {high}), {group.verdict}")
-    related += stand_ins[:MOST_RELATED] + [f"... and {len(stand_ins) - MOST_RELATED} more"] * (
-        len(stand_ins) > MOST_RELATED
-    )
+    related += [f"Replaceable: {first_few(stand_ins, MOST_RELATED)}."] * bool(stand_ins)
     return [
         _title(analysis),
         *map(Paragraph, [*analysis.notes, *_quality(analysis)]),
@@ -100,18 +96,23 @@ def _named(analysis: "Analysis", *verdicts: str) -> list[str]:
     ]
 
 
+def _stand_ins(analysis: "Analysis") -> list[str]:
+    replaceable = (one for one in analysis.columns if one.verdict == "replaceable")
+    return [f"{one.name} (by {first_few(list(map(str, one.stand_ins)), 3)})" for one in replaceable]
+
+
 def _answer(analysis: "Analysis") -> list[str]:
     needed, used, spare = (
         _named(analysis, "needed"),
         _named(analysis, "used"),
         _named(analysis, "harmful", "no evidence"),
     )
-    groups = [group.name for group in analysis.groups if group.verdict == "needed"]
-    stand_ins = [
-        f"{one.name} (by {first_few(list(map(str, one.stand_ins)), 3)})"
-        for one in analysis.columns
-        if one.verdict == "replaceable"
+    groups = [
+        " + ".join(map(str, group.members)) if len(group.members) < 9 else group.name
+        for group in analysis.groups
+        if group.verdict == "needed"
     ]
+    stand_ins = _stand_ins(analysis)
     sentences: Sequence[tuple[list[str], str]] = (
         (
             needed,

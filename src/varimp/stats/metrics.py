@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -24,6 +24,10 @@ class Metric(ABC):
     response: Response
     higher_is_better: bool
     is_loss: bool  # whether 0 is perfect, so that a ratio means something
+
+    def shortfall(self, score: Any) -> Any:
+        """How far a score is from perfect: from 0 for a loss, and otherwise from 1."""
+        return (not self.is_loss) - score if self.higher_is_better else score
 
     @abstractmethod
     def measure(self, prediction: Floats, sample: Sample) -> Estimate:

@@ -1,4 +1,4 @@
-"""Tell a header from a first row of data."""
+"""Tell the rows of data from a header, a row of units and a row of totals."""
 
 import re
 from itertools import pairwise
@@ -8,6 +8,34 @@ from varimp.errors import InputError
 from varimp.tables.meaning import MISSING_NUMBERS
 
 _FIGURE = re.compile(r"[-+$€£]*[\d.,][\d.,/: T-]*(e[-+]?\d+)?%?", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|итого|合計|합계):?", re.IGNORECASE)
+
+
+def without_summaries(cells: Any, notes: list[str]) -> Any:
+    """Drop a first row that has only words over columns of figures, and a last row that says it is a total."""
+    if len(cells) < 10:
+        return cells
+    tops = [(column[0].as_py(), column[1:50].drop_null().to_pylist()) for column in cells.columns]
+    over_figures = [
+        first
+        for first, below in tops
+        if first and first.lower() not in MISSING_NUMBERS and _mostly_figures(below)
+    ]
+    if len(over_figures) > 1 and not any(map(_FIGURE.fullmatch, over_figures)):
+        cells = cells.slice(1)
+        notes.append("Skipped the row below the header, which holds words above numbers, like units.")
+    label, column = next(
+        ((column[-1].as_py(), column) for column in cells.columns if column[-1].is_valid), ("", None)
+    )
+    if _TOTAL.fullmatch(label) and column is not None and column.index(label).as_py() == len(cells) - 1:
+        cells = cells.slice(0, len(cells) - 1)
+        notes.append(f"Skipped the last row, {label!r}.")
+    return cells
+
+
+def _mostly_figures(cells: list[str]) -> bool:
+    real = [cell for cell in cells[:50] if cell.lower() not in MISSING_NUMBERS]
+    return sum(bool(_FIGURE.fullmatch(cell)) for cell in real) > 0.9 * len(real)
 
 
 def has_header(cells: Any, source: str) -> bool:
@@ -18,7 +46,7 @@ def has_header(cells: Any, source: str) -> bool:
         below = [cell for cell in rest if cell and cell.lower() not in MISSING_NUMBERS]
         if not first or not below or first.lower() in MISSING_NUMBERS:
             continue
-        if sum(bool(_FIGURE.fullmatch(cell)) for cell in below[:50]) > 0.9 * len(below[:50]):
+        if _mostly_figures(below):
             figures += [first] * bool(_FIGURE.fullmatch(first))
             words_over_figures += not _FIGURE.fullmatch(first)
         else:

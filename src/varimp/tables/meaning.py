@@ -1,6 +1,7 @@
 """Decide what a column of text holds: numbers, dates, yes or no, or labels."""
 
 import re
+import unicodedata
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -156,14 +157,14 @@ def _as_flags(cells: list[str], name: Hashable, settings: Reading) -> Any:
 
 
 def _as_labels(distinct: list[str], codes: Any) -> pd.Series:
-    """Words that differ only in letter case are one level, under their most common spelling."""
+    """Words that differ only in case, spacing or Unicode form are one level, spelt as most rows do."""
     spelling: dict[str, int] = {}
     merged, counts = (
         np.empty(len(distinct) + 1, np.int64),
         np.bincount(codes[codes >= 0], minlength=len(distinct)),
     )
     for code in np.argsort(-counts, kind="stable").tolist():
-        word = distinct[code]
+        word = " ".join(unicodedata.normalize("NFKC", distinct[code]).split())
         merged[code] = spelling.setdefault(
             word.casefold() if len(word) > 2 or word.lower() == "no" else word, code
         )

@@ -22,7 +22,7 @@ import pyarrow.csv
 import webencodings
 
 from varimp.errors import InputError, failing, listing, reading, unknown
-from varimp.tables.headers import has_header
+from varimp.tables.headers import has_header, without_summaries
 from varimp.tables.meaning import clean, decimal_mark, typed, with_meaning
 from varimp.tables.settings import Reading
 from varimp.tables.table import Table, as_table
@@ -116,11 +116,14 @@ def _parse(text: str, settings: Reading, source: str, notes: list[str]) -> pd.Da
     lines = [line for line in islice(head, 10 * HEAD_ROWS) if line.strip()]
     if not lines:
         raise InputError(f"{source} is empty.")
-    if "\0" in lines[0]:
-        raise InputError(f"{source} isn't UTF-8 text. If it is UTF-16, say so with --encoding utf-16.")
+    if any("\0" in line for line in lines):
+        raise InputError(
+            f"{source} holds NUL bytes, so it isn't text. If it is UTF-16, say --encoding utf-16."
+        )
     separator = "\t" if settings.separator in ("\\t", "tab") else settings.separator or ""
     if not separator:
-        dialect = clevercsv.Sniffer().sniff("".join(lines[:HEAD_ROWS])[:30_000], delimiters=",;\t|")
+        with failing(f"Can't read {source} as a table"):
+            dialect = clevercsv.Sniffer().sniff("".join(lines[:HEAD_ROWS])[:30_000], delimiters=",;\t|")
         separator = str(dialect.delimiter) if dialect else ""
     if len(separator) != 1:
         raise InputError(
@@ -136,11 +139,10 @@ def _parse(text: str, settings: Reading, source: str, notes: list[str]) -> pd.Da
 
     with_header = has_header(cells.slice(0, 1000), source) if settings.header is None else settings.header
     titles = [column[0].as_py() if with_header else None for column in cells.columns]
+    cells = without_summaries(cells.slice(int(with_header)), notes)
     if settings.header is None and not with_header:
         notes.append("The file has no header, so its columns are called column_1, column_2, ...")
-    columns = [
-        (title, column[int(with_header) :]) for title, column in zip(titles, cells.columns, strict=True)
-    ]
+    columns = [(title, column) for title, column in zip(titles, cells.columns, strict=True)]
     columns = [(title, column) for title, column in columns if title or column.null_count < len(column)]
     names = [title or f"column_{number}" for number, (title, _) in enumerate(columns, 1)]
     for name in settings.categorical:
