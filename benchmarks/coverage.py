@@ -76,7 +76,7 @@ def cross_validated(X, y, classes, rng, fresh):
 
 
 def refit_loss(fit, X, y, fresh):
-    """What fits without each cause lose on the fresh rows. `fit(X, y, column)` gives a prediction function."""
+    """The loss on fresh rows without each cause. `fit(X, y, column)` gives a prediction function."""
     losses = [
         np.mean((fit(X, y, column)(fresh[0]) - fresh[1]) ** 2) for column in (None, *np.flatnonzero(CAUSES))
     ]

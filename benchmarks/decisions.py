@@ -60,7 +60,7 @@ def boosters():
 
 
 def selection(n_columns=100, step=0.1):
-    """RFECV removes a tenth of the columns at a time here. Its default, one at a time, takes ten times as long."""
+    """RFECV removes ten columns at a time here. Its default, one, takes about ten times as many fits."""
     X, y = benchmark_table(30_000, n_columns, classes=2)
     train, test = slice(10_000), slice(10_000, None)
     peer = RFECV(RandomForestClassifier(random_state=0, n_jobs=2), step=step, scoring="neg_brier_score")

@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import stats
+from sklearn.tree import DecisionTreeClassifier
 
 import varimp
 from benchmarks.tables import REAL_FOLDER
@@ -163,3 +164,11 @@ def test_a_few_wild_targets_do_not_decide_the_ranking():
         "needed",
         False,
     )
+
+
+def test_a_users_model_keeps_its_labels_and_their_splits_keep_their_rows():
+    table = frame(2).assign(y=lambda rows: (rows["y"] + 1).mask(rows.index < 10))
+    model, X = DecisionTreeClassifier(max_depth=1, class_weight={1: 50}), table[list("abc")]
+    result = varimp.analyze(table, "y", model, cv=[(np.arange(100), np.arange(100, 150))])
+    chance = model.fit(X[10:100], table["y"][10:100]).predict_proba(X[100:150])[:, 1]
+    assert result.score == pytest.approx(np.mean((chance - (table["y"][100:150] == 2)) ** 2))

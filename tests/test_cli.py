@@ -117,3 +117,10 @@ def test_select_and_the_options_for_rows():
     assert (
         "row (groups the rows)" in run("analyze shop.csv -t bought --cv-groups row --model hgb --cv 2").stdout
     )
+
+
+def test_report_renders_a_saved_result_without_the_data(folder):
+    printed = run("analyze shop.csv -t bought --max-trees 40 -o saved.json -o first.html").stdout
+    (folder / "shop.csv").unlink()
+    assert run("report saved.json -o again.html").stdout == printed
+    assert (folder / "again.html").read_bytes() == (folder / "first.html").read_bytes()

@@ -62,6 +62,8 @@ VARIANTS = {
     "units": TEXT.replace("\n", "\nCHF,items,,,,\n", 1).encode(),
     "total": (TEXT + "Total,85,,,,\n").encode(),
     "decomposed": TEXT.replace("ü", "u\u0308", 1).encode(),
+    "wide title": ("Sales,2020,Q1,draft,v2\n" + TEXT).encode(),
+    "longer rows": TEXT.replace("\n", ",\n").replace(",\n", "\n", 1).encode(),
     "trailing separators": TEXT.replace("\n", ",\n").encode(),
 }
 
@@ -107,6 +109,7 @@ def test_a_file_without_a_header_is_recognised(tmp_path):
             {"missing": "unknown"},
             0.5,
         ),
+        (b"a;b\n1.234;1\n12;2\n", "--decimal", {"decimal": ","}, 1234),
         (b"2020,kind\n" + b"7,x\n8,y\n" * 20, "--header", {"header": True}, 7),
     ],
 )
@@ -184,3 +187,8 @@ def test_the_traps_in_the_real_tables():
     assert telco["TotalCharges"].isna().sum() == 11
     assert bike["dteday"].is_monotonic_increasing
     assert read(REAL_FOLDER / "bank_additional.csv")["cons.price.idx"][0] == 92.893
+
+
+def test_a_sparse_first_row_and_numeric_markers(tmp_path):
+    (tmp_path / "table.csv").write_text("1,,,,0\n2,3,4,5,-999.0\n3,3,4,5,1.5\n")
+    assert read(tmp_path / "table.csv", missing="-999")["column_5"].fillna(9).tolist() == [0, 9, 1.5]

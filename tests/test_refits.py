@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import RandomForestRegressor, VotingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
@@ -196,3 +196,28 @@ def test_resumed_refits_side_by_side_equal_those_in_turn(make):
         varimp.drop_column(make(n_estimators=40), X, y, cv=2, n_jobs=n_jobs) for n_jobs in (1, 4)
     )
     assert in_turn == side_by_side
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        cat_r(iterations=30, ignored_features=[1]),
+        light_r(n_estimators=30, interaction_constraints=[[0], [2]]),
+        xg_r(interaction_constraints=[["a"], ["c"]], monotone_constraints="(0,0,1)"),
+        make_pipeline(StandardScaler(), make_column_transformer(("passthrough", [0, 2])), Ridge()),
+        VotingRegressor([("one", make_pipeline(make_column_transformer(("passthrough", ["a"])), Ridge()))]),
+    ],
+)
+def test_settings_that_count_columns_keep_their_meaning(model):
+    X, y = plain_table()
+    result = varimp.drop_column(model, X[["c", "b", "a"]], y, cv=FOLDS)
+    assert abs(result["c"]) < 0.05 * result["a"]
+
+
+def test_xgboost_with_labels_as_its_objective():
+    X, y = plain_table(n_classes=3)
+    softmax, softprob = (
+        varimp.drop_column(xg_c(objective=f"multi:{name}"), X, y, cv=FOLDS)
+        for name in ("softmax", "softprob")
+    )
+    np.testing.assert_allclose(softmax.values, softprob.values, atol=1e-6)

@@ -41,7 +41,7 @@ def own_contributions(name, model, X):
     return found.reshape(len(X), -1, X.shape[1] + 1)[:, :, :-1].transpose(0, 2, 1)
 
 
-# The shap package reads none of these, or not with categories, and XGBoost has no contributions for vector leaves.
+# Neither the shap package nor the library has contributions for these.
 NO_PEER = (
     "bagging",
     "boosting, exp",
@@ -164,22 +164,22 @@ def test_pipelines_are_credited_per_input_and_classes_apart():
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("catboost", {}), ("catboost, missing is high", {}), ("catboost, one-hot", {"one_hot_max_size": 2})],
+    [
+        ("catboost", {}),
+        ("catboost", {"loss_function": "MAE"}),
+        ("catboost, missing is high", {"class_weights": [1, 5]}),
+        ("catboost, missing is high", {}),
+        ("catboost, one-hot", {"one_hot_max_size": 2}),
+    ],
 )
 def test_loss_change_is_catboosts_loss_function_change(name, options):
     X, y = table_for(name, 0)
     model = ZOO[name][0](**options).fit(X, y)
     pool = catboost.Pool(X, y, cat_features=model.get_cat_feature_indices())
     ours = varimp.builtin(model, X, y, kind="loss_change").values
-    if options:  # CatBoost shares out its combined splits differently here than in its own SHAP values.
-        np.testing.assert_allclose(
-            varimp.shap(model, X, per_row=True).row_values, own_contributions(name, model, X)
-        )
-        assert ours.argmax() == model.get_feature_importance(pool, type="LossFunctionChange").argmax()
-    else:
-        np.testing.assert_allclose(
-            ours, model.get_feature_importance(pool, type="LossFunctionChange"), atol=1e-7
-        )
+    np.testing.assert_allclose(ours, model.get_feature_importance(pool, type="LossFunctionChange"), atol=1e-7)
+    per_row = varimp.shap(model, X, per_row=True).row_values.reshape(*X.shape, -1)
+    np.testing.assert_allclose(per_row, own_contributions(name, model, X), atol=1e-9)
 
 
 def test_loss_change_for_other_libraries_and_per_fold():

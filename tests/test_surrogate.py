@@ -170,3 +170,10 @@ def test_with_no_signal_only_oob_impurity_ignores_the_number_of_levels():
     assert (
         np.abs(np.mean(runs["oob_impurity"], axis=0)) < 3 * np.std(runs["oob_impurity"], axis=0) / np.sqrt(60)
     ).all()
+
+
+def test_a_trees_class_weights_count():
+    X, y = plain_table(n_classes=2)
+    tree = DecisionTreeClassifier(max_depth=4, class_weight={0: 1, 1: 9}).fit(X, y)
+    expected = 100 * tree.feature_importances_ / tree.feature_importances_.max()
+    np.testing.assert_allclose(varimp.surrogate(tree, X, y, max_surrogates=0).values, expected, atol=1e-9)

@@ -98,13 +98,9 @@ def analyze(
     names, design = problem.table.names, problem.design
     learner = choose_learner(model, problem.offered, problem.table, problem.target, seed)
     out_of_bag = isinstance(learner.model, Forest) and cv is None and design.independent
-    splits = None if out_of_bag else design.splits(cv, problem.table, problem.target, seed)
+    splits = None if out_of_bag else design.splits(problem.cv, problem.table, problem.target, seed)
 
-    asked = {
-        name: members
-        for name, members in units_of(names, None if groups == "auto" else groups).items()
-        if len(members) > 1
-    }
+    asked = _asked_groups(problem, None if isinstance(groups, str) and groups == "auto" else groups)
     dependence = Dependence.sampled(problem.table, workers)
     relatives = find_relatives(dependence, list(asked.values()))
     evidence = gather(learner, relatives.sets, splits, design, metric, max_trees, seed, workers)
@@ -133,9 +129,7 @@ def analyze(
         culprits = listing(names[position] for position in leak) + (
             " together all but give" if len(leak) > 1 else " all but gives"
         )
-        warnings.append(
-            f"Probable leak: {culprits} the target away. If that isn't known in advance, ignore it and run again."
-        )
+        warnings.append(f"Probable leak: {culprits} the target away. Ignore what isn't known in advance.")
     grouped = [
         position for members in sorted(dependence.clusters, key=len, reverse=True) for position in members
     ]
@@ -179,6 +173,17 @@ def analyze(
     )
 
 
+def _asked_groups(problem: Problem, groups: Any) -> dict[Hashable, list[int]]:
+    """The user's groups as positions among the analysed columns. Those set aside drop out."""
+    offered, names = problem.offered.names, problem.table.names
+    units = {name: members for name, members in units_of(offered, groups).items() if name in (groups or ())}
+    kept = {
+        name: [names.index(offered[one]) for one in members if offered[one] in names]
+        for name, members in units.items()
+    }
+    return {name: members for name, members in kept.items() if members}
+
+
 def _as_call(target: Hashable, **options: Any) -> str:
     """The call in Python. Arrays and models stand as their option's name, so that no data gets in."""
     plain = (str, int, float, dict)
@@ -189,7 +194,8 @@ def _as_call(target: Hashable, **options: Any) -> str:
         for name, value in options.items()
         if value is not None
     }
-    return f"varimp.analyze(table, {target!r}, {', '.join(f'{name}={text}' for name, text in shown.items() if text != '()')})"
+    arguments = ", ".join(f"{name}={text}" for name, text in shown.items() if text != "()")
+    return f"varimp.analyze(table, {target!r}, {arguments})"
 
 
 def _column_reports(

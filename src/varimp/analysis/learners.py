@@ -9,15 +9,14 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 from varimp.arrays import Floats
-from varimp.errors import unknown
+from varimp.errors import InputError, listing, unknown
 from varimp.forest.binning import LevelBins, learn_bins
 from varimp.forest.estimators import Forest, ForestClassifier, ForestRegressor
 from varimp.kernels.split import MISSING_BIN
-from varimp.models.narrowing import narrow
-from varimp.models.refitting import fresh
+from varimp.models.narrowing import narrowed
 from varimp.tables.coding import as_numbers, is_date
 from varimp.tables.dates import date_parts
-from varimp.tables.table import Table, as_table, default_names
+from varimp.tables.table import Table, as_table
 from varimp.tables.target import Target
 from varimp.trees.importers.base import library
 
@@ -37,7 +36,7 @@ _TREE_LIBRARIES = (
 
 @dataclass(frozen=True, eq=False)
 class Learner:
-    """The table's columns may have other names than the user's, and y other labels."""
+    """The table may have more columns than the user's, and y other labels."""
 
     model: Any
     table: Table
@@ -51,22 +50,27 @@ def choose_learner(
 ) -> Learner:
     """`offered` has the columns that a user's own model may refer to, and `table` those that are left."""
     classify, leaf = target.classes is not None, min(max(len(table) // 50, 1), 5)
-    wide, parts = _with_date_parts(table, split_dates)
+    wide, parts = _with_date_parts(table, split_dates and isinstance(model, str | Forest | None))
     if model is None or isinstance(model, Forest) or (isinstance(model, str) and model == "forest"):
         settings = {"max_features": math.ceil(CANDIDATE_SHARE * len(wide.names)), "min_samples_leaf": leaf}
         forest = (ForestClassifier if classify else ForestRegressor)(
             **(model.get_params() if isinstance(model, Forest) else settings)
         )
         return Learner(forest, wide, target, "a forest", parts)
-    learner = _named(model, classify, 4 * leaf) if isinstance(model, str) else fresh(model, seed)
-    description, kept = type(learner).__name__, set(table.names)
-    if gone := {position for position, name in enumerate(offered.names) if name not in kept}:
-        narrow(learner, offered.names, gone)
+    gone = {position for position, name in enumerate(offered.names) if name not in table.names}
+    if isinstance(model, str):
+        learner = _named(model, classify, 4 * leaf)
+    else:
+        learner, left = narrowed(model, offered, gone, seed)
+        if len(left.names) > len(table.names):
+            aside = listing(offered.names[position] for position in sorted(gone))
+            raise InputError(f"The model's settings count columns, so {aside} can't be set aside. Use keep.")
+    description = type(learner).__name__
     if not type(learner).__module__.startswith(_TREE_LIBRARIES) or _names_columns(learner):
         return Learner(
             learner, table, target, description, [[position] for position in range(len(table.names))]
         )
-    if classify:
+    if classify and type(learner).__module__.startswith("xgboost."):  # It takes no other labels.
         target = replace(target, given=target.codes, classes=tuple(range(len(target.classes or ()))))
     return Learner(learner, _for_trees(learner, wide), target, description, parts)
 
@@ -82,7 +86,9 @@ def _with_date_parts(table: Table, wanted: bool) -> tuple[Table, list[list[int]]
     if not extra:
         return table, parts
     frame = pd.concat([table.data.reset_index(drop=True), pd.DataFrame(np.column_stack(extra))], axis=1)
-    return as_table(frame.set_axis(list(default_names(frame.shape[1])), axis=1)), parts
+    return as_table(
+        frame.set_axis([*table.names, *(f"date part {place}" for place in range(len(extra)))], axis=1)
+    ), parts
 
 
 def _named(name: str, classify: bool, min_leaf: int) -> Any:
@@ -111,19 +117,19 @@ def _names_columns(learner: Any) -> bool:
 
 
 def _for_trees(learner: Any, table: Table) -> Table:
-    """Finite numbers and coded categories under plain names, which every tree library takes."""
+    """Finite numbers and coded categories, which every tree library takes."""
     columns: dict[Any, Any] = {}
     is_catboost, categories = type(learner).__module__.startswith("catboost."), []
-    for position, label in enumerate(default_names(len(table.names))):
-        name, column = table.names[position], table.column(position)
+    for position, name in enumerate(table.names):
+        column = table.column(position)
         if isinstance(bins := learn_bins(name, column), LevelBins):
             codes = np.minimum(bins.apply(column), len(bins.levels)).astype(
                 np.int64
             )  # Missing joins the rarest.
-            columns[label] = codes if is_catboost else pd.Categorical(codes)
-            categories.append(label)
+            columns[name] = codes if is_catboost else pd.Categorical(codes)
+            categories.append(position)
         else:
-            columns[label] = as_numbers(column, name).clip(-1e37, 1e37)
+            columns[name] = as_numbers(column, name).clip(-1e37, 1e37)
     if categories and is_catboost:
         learner.set_params(cat_features=categories)
     if "enable_categorical" in learner.get_params():

@@ -10,8 +10,8 @@ import pandas as pd
 from varimp.analysis.ordering import errors_run_in_order, sorted_date
 from varimp.arrays import Floats, Ints
 from varimp.errors import InputError, listing, unknown
-from varimp.models.folds import Design, read_design
-from varimp.models.refitting import classifies
+from varimp.models.folds import Design, among, read_design
+from varimp.models.refitting import check_learner, classifies
 from varimp.tables.coding import as_numbers, factorize, is_categorical, is_date
 from varimp.tables.reading import read_source
 from varimp.tables.screening import Profile, profile
@@ -37,6 +37,7 @@ class Problem:
     table: Table  # those that weren't set aside
     target: Target
     design: Design
+    cv: Any
     profiles: dict[Hashable, Profile]  # of the offered columns
     n_rows_without_target: int
     notes: tuple[str, ...]
@@ -61,7 +62,10 @@ def pose(
 ) -> Problem:
     if task is not None and task not in get_args(Task):
         raise unknown("task", task, get_args(Task))
-    if task is None and hasattr(model, "fit"):
+    is_own = model is not None and not isinstance(model, str)
+    if is_own:
+        check_learner(model)
+    if task is None and is_own:
         task = "classification" if classifies(model) else "regression"
     whole, reading_notes = read_source(source, Reading.of(**reading))
     target = target_name(whole, target)
@@ -82,7 +86,8 @@ def pose(
         (cv_groups, "groups the rows"),
         (time, "orders the rows"),
     ):
-        if option is not None and np.ndim(option) == 0 and not is_date(table.column(table.position(option))):
+        is_named = option is not None and np.ndim(option) == 0
+        if is_named and (is_own or not is_date(table.column(table.position(option)))):  # Dates have cycles.
             roles[table.names[table.position(option)]] = role
     if sample_weight is not None and np.ndim(sample_weight) == 0:
         sample_weight = as_numbers(table.column(table.position(sample_weight)), sample_weight)
@@ -119,6 +124,7 @@ def pose(
         offered.select(features),
         outcome,
         read_design(table, time, gap, cv_groups)[0],
+        among(cv, labelled, len(whole)),
         profiles,
         len(whole) - len(labelled),
         (*reading_notes, *notes, *task_notes, *left_out),

@@ -17,8 +17,8 @@ from varimp.methods.refits import refit_importance
 from varimp.methods.refits.forest import ForestRefits
 from varimp.methods.refits.learner import LearnerRefits, Recipe
 from varimp.models.dependence import RELATED, Dependence, settle_groups
-from varimp.models.folds import Design, Split, read_design
-from varimp.models.narrowing import narrow
+from varimp.models.folds import Design, Split, among, read_design
+from varimp.models.narrowing import narrowed
 from varimp.models.refitting import fresh, target_for
 from varimp.results.selection import Selection, Step
 from varimp.stats.estimate import Estimate, FoldMean
@@ -104,13 +104,7 @@ def select_columns(
     if not isinstance(tolerance, int | float | np.number) or not 0 <= tolerance < np.inf:
         raise InputError(f"tolerance must be a share of the loss, 0 or more, not {tolerance!r}.")
     choosing, checking = design.splits(CHECK_FOLDS - (design.time is not None), table, target, seed)[-1]
-    if (
-        cv is not None and not isinstance(cv, int | np.integer) and not hasattr(cv, "split")
-    ):  # fixed pairs of rows
-        cv = [
-            tuple(np.flatnonzero(np.isin(choosing, np.arange(len(table))[rows])) for rows in pair)
-            for pair in cv
-        ]
+    cv = among(cv, choosing, len(table))
     rows, inner = table.take(choosing), design.take(choosing)
     units = units_of(names, settle_groups(groups, rows, names, workers))
     out_of_bag = isinstance(model, Forest) and cv is None and design.independent
@@ -210,9 +204,8 @@ class _Search:
         return sorted({position for name in kept for position in self.units[name]})
 
     def _narrowed(self, kept: Sequence[Hashable]) -> tuple[Any, Table]:
-        columns, model = self.columns(kept), fresh(self.model, self.seed, one_thread=False)
-        narrow(model, self.table.names, set(range(len(self.table.names))) - set(columns))
-        return model, self.table.select(columns)
+        gone = set(range(len(self.table.names))) - set(self.columns(kept))
+        return narrowed(self.model, self.table, gone, self.seed, one_thread=False)
 
     def _loss(self, kept: Sequence[Hashable]) -> Estimate:
         model, table = self._narrowed(kept)

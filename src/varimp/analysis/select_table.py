@@ -24,7 +24,7 @@ def select_from_table(
     **options: Any,
 ) -> Selection:
     """`options` are those of `analyze`. Columns that were set aside are among those to drop."""
-    seed, workers, cv = seed_from(random_state), Workers(n_jobs, progress=True), options.get("cv")
+    seed, workers = seed_from(random_state), Workers(n_jobs, progress=True)
     problem = pose(source, target, model, workers, metric=metric, **options)
     learner = choose_learner(model, problem.offered, problem.table, problem.target, seed, split_dates=False)
     if model == "forest":  # Shares follow the number of columns as it falls.
@@ -40,7 +40,7 @@ def select_from_table(
         method,
         metric,
         None,
-        cv,
+        problem.cv,
         seed,
         workers,
     )

@@ -51,8 +51,8 @@ def builtin(
         X supplies the user's own column names, and rows on which the trees are checked against the
         model's predictions. Both are needed for `cv`.
     kind : str, optional
-        "split_count", "total_gain", "mean_gain", "total_cover", "mean_cover", "impurity", "prediction_change",
-        or with X and y "oob_impurity" or "loss_change" (by `metric`: rmse or log_loss unless given).
+        "split_count", "total_gain", "mean_gain", "total_cover", "mean_cover", "impurity",
+        "prediction_change" or, with X and y, "oob_impurity" or "loss_change".
         By default impurity for scikit-learn's exact trees and the embedded forest,
         prediction_change for CatBoost, and otherwise total_gain.
 

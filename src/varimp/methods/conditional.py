@@ -127,7 +127,7 @@ class SimilarRows:
     def pool(self, changes: Estimate, units: Sequence[Sequence[int]]) -> Estimate:
         """Rows depend on each other only within a circle, so its first row stands for it.
 
-        Circles cut across groups and time, so then each row keeps its own part, and counts it again as a donor.
+        Circles cut across groups and time, so then each row keeps its part, counted again as a donor.
         """
         per_row, influence = changes.influence.mean(axis=1), np.zeros(changes.influence.shape[::2])
         for place, unit in enumerate(units):

@@ -62,7 +62,7 @@ def drop_column(
     out_of_bag = is_forest and oob is not False and cv is None and design.independent
     if oob and not (oob is True and out_of_bag):
         raise InputError(
-            "drop_column scores out of bag only the embedded forest, pooled, and without cv, time or cv_groups."
+            "oob here needs the embedded forest, is pooled, and can't go with cv, time or cv_groups."
         )
     splits = None if out_of_bag else design.splits(cv, table, target, seed)
 

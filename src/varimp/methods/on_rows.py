@@ -78,6 +78,13 @@ def oob_impurity(
 
 def _loss_change(fitted: Fitted, target: Target, units: Units, metric: Any, workers: Workers) -> Importance:
     """The metric with each column's SHAP value taken out of the raw score, less the metric as it is."""
+    own = fitted.imported.own_loss_change if fitted.imported and metric is None and not fitted.steps else None
+    if own:
+        figures = own(fitted.present(fitted.inputs), target.given, target.weight if target.weighted else None)
+        totals = per_unit(figures[None, :, None], np.arange(len(figures)), fitted, units).ravel()
+        return Importance.of(
+            "loss_change", tuple(units), totals, notes=("CatBoost's own figure, in its own loss.",)
+        )
     metrics = read_metrics(metric, target, fitted.inputs, RMSE if target.classes is None else LOG_LOSS)
     with_all = {**units, object(): list(fitted.positions)}
     chunks = list(row_chunks(fitted, fitted.inputs, with_all, workers))

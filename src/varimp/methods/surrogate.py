@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, Literal, get_args
 
 import numpy as np
+from sklearn.utils.class_weight import compute_sample_weight
 
 from varimp.arrays import Flags, Floats
 from varimp.errors import InputError, unknown, whole_number
@@ -67,14 +69,14 @@ def surrogate(
         raise unknown("rule", rule, get_args(Rule))
     table, workers = as_table(X), Workers(n_jobs, progress)
     if not is_fitted(model):
-        model = fit(
-            fresh(model, seed_from(random_state), one_thread=False),
-            table,
-            target_for(model, y, len(table), sample_weight),
-            "to X",
-        )
+        labels = target_for(model, y, len(table), sample_weight)
+        model = fit(fresh(model, seed_from(random_state), one_thread=False), table, labels, "to X")
     fitted = Fitted(model, table)
     target = fitted.read_target(y, sample_weight, False)[0]
+    if hasattr(fitted.final, "tree_") and getattr(fitted.final, "class_weight", None):
+        target = replace(
+            target, weight=target.weight * compute_sample_weight(fitted.final.class_weight, target.given)
+        )
     trees = required_trees(fitted, fitted.inputs, workers, "surrogate")
     if not (fitted.imported and fitted.imported.impurity == "per_tree"):
         raise InputError(

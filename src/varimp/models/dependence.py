@@ -207,7 +207,7 @@ def group_name(members: Sequence[Hashable]) -> str:
 def settle_groups(
     groups: Any, table: Table | None, names: Sequence[Hashable], workers: Workers
 ) -> Groups | None:
-    """The `groups` option, with "auto" turned into clusters of the table's columns, which have these names."""
+    """The `groups` option, with "auto" turned into clusters of the table's columns, by `names`."""
     if not (isinstance(groups, str) and groups == "auto" and table is not None):
         return groups  # type: ignore[no-any-return]
     found = [

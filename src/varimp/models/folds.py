@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 
 from varimp.arrays import Floats, Ints
-from varimp.errors import InputError, refusing, whole_number
+from varimp.errors import InputError, failing, refusing, whole_number
 from varimp.tables.coding import as_numbers, is_categorical, is_date
 from varimp.tables.table import Table
 from varimp.tables.target import Target
@@ -94,7 +94,7 @@ class Design:
 
 
 def read_design(table: Table, time: Any = None, gap: int = 0, cv_groups: Any = None) -> tuple[Design, Table]:
-    """The design, and the table without the columns that only describe it: groups, and times that aren't numbers."""
+    """The design, and the table without a named column of groups or of dates."""
     gap, withheld = whole_number("gap", gap, 0), set()
     if gap and time is None:
         raise InputError("gap counts rows in time order, so it needs time.")
@@ -114,6 +114,14 @@ def read_design(table: Table, time: Any = None, gap: int = 0, cv_groups: Any = N
         withheld |= {cv_groups} if _is_name(cv_groups) else set()
     kept = [position for position, name in enumerate(table.names) if name not in withheld]
     return Design(times, groups, gap), table.select(kept)
+
+
+def among(cv: Any, rows: Ints, n_rows: int) -> Any:
+    """`cv` for just these rows of a table: pairs of positions follow their rows."""
+    if cv is None or isinstance(cv, Integral | str) or hasattr(cv, "split") or len(rows) == n_rows:
+        return cv
+    with failing("cv must give pairs of row positions"):
+        return [[np.flatnonzero(np.isin(rows, np.arange(n_rows)[side])) for side in pair] for pair in cv]
 
 
 def _is_name(option: Any) -> bool:

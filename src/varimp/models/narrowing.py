@@ -1,4 +1,4 @@
-"""Adjust a learner's settings that point at columns, for a table that lacks some."""
+"""A learner for a table that lacks some columns. Its settings that point at columns must follow them."""
 
 from collections.abc import Collection, Hashable, Sequence
 from typing import Any
@@ -8,58 +8,103 @@ import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
+from varimp.models.refitting import fresh
+from varimp.tables.table import Table
+
 _SELECTIONS = (
     "cat_features",
     "text_features",
     "categorical_features",
     "categorical_feature",
-    "categorical_column",
+    "ignored_features",
 )
 _PER_COLUMN = ("monotonic_cst", "monotone_constraints", "feature_types", "feature_weights", "feature_contri")
 
+# Any other setting with one of these in its name, and a list, mapping or digits as its value, is taken
+# to hold positions.
+_ABOUT_COLUMNS = ("feature", "column", "constraint", "interaction", "monoton", "_cst", "forced")
 
-def narrow(learner: Any, names: Sequence[Hashable], dropped: Collection[int], first: bool = True) -> None:
-    """Change an unfitted learner in place. Positions are adjusted only in the parts that come `first`."""
+
+class _Stuck(Exception):
+    """A setting holds positions that can't be moved safely."""
+
+
+def narrowed(
+    model: Any, table: Table, dropped: Collection[int], seed: int, one_thread: bool = True
+) -> tuple[Any, Table]:
+    """A fresh learner, and the table without the columns.
+
+    If the learner's settings can't follow, the columns stay in place and are made constant instead.
+    """
+    learner = fresh(model, seed, one_thread)
+    if not dropped:
+        return learner, table
+    try:
+        _narrow(learner, table.names, dropped, first=True)
+    except _Stuck:
+        return fresh(model, seed, one_thread), table.flattened(sorted(dropped))
+    return learner, table.select(
+        [position for position in range(len(table.names)) if position not in dropped]
+    )
+
+
+def _narrow(learner: Any, names: Sequence[Hashable], dropped: Collection[int], first: bool) -> None:
+    """Change the learner in place. Only the parts that come `first` see the table's own positions."""
     if isinstance(learner, Pipeline):
         for place, (_, step) in enumerate(learner.steps):
-            narrow(step, names, dropped, first and not place)
+            _narrow(step, names, dropped, first and not place)
     elif isinstance(learner, FeatureUnion):
         for _, part in learner.transformer_list:
-            narrow(part, names, dropped, first)
+            _narrow(part, names, dropped, first)
     elif isinstance(learner, ColumnTransformer):
-        learner.transformers = [
+        entries = [
             (name, part, _selection(wanted, names, dropped, first))
             for name, part, wanted in learner.transformers
         ]
-        for _, part, _ in learner.transformers:
-            narrow(part, names, dropped, first=False)
+        if learner.remainder == "drop" and all(
+            isinstance(wanted, list) and not wanted for *_, wanted in entries
+        ):
+            raise _Stuck
+        learner.transformers = entries
+        for _, part, _ in entries:
+            _narrow(part, names, dropped, first=False)
     elif hasattr(learner, "get_params"):
-        gone = [names[position] for position in dropped]
         for key, value in learner.get_params(deep=False).items():
-            if key in ("estimator", "regressor"):
-                narrow(value, names, dropped, first)
-            elif key in _SELECTIONS and np.ndim(value) == 1:
-                learner.set_params(**{key: _selection(value, names, dropped, first)})
-                if key == "categorical_features" and not len(learner.categorical_features):
-                    learner.categorical_features = None
-            elif key in _PER_COLUMN and isinstance(value, dict):
-                learner.set_params(**{key: {name: rule for name, rule in value.items() if name not in gone}})
-            elif key in _PER_COLUMN and first and np.shape(value) == (len(names),):
-                kept = [rule for position, rule in enumerate(value) if position not in dropped]
-                learner.set_params(**{key: tuple(kept) if isinstance(value, tuple) else kept})
+            if key in ("estimator", "regressor", "estimators"):
+                for part in [part for _, part in value] if key == "estimators" else [value]:
+                    _narrow(part, names, dropped, first)
+            elif (changed := _setting(key, value, names, dropped, first)) is not value:
+                learner.set_params(**{key: changed})
+
+
+def _setting(key: str, value: Any, names: Sequence[Hashable], dropped: Collection[int], first: bool) -> Any:
+    is_list = isinstance(value, list | tuple | np.ndarray | pd.Index)
+    if key in _SELECTIONS and is_list:
+        return _selection(value, names, dropped, first) or (None if key == "categorical_features" else [])
+    if key in _PER_COLUMN and isinstance(value, dict) and all(isinstance(name, str) for name in value):
+        return {name: rule for name, rule in value.items() if name not in [names[place] for place in dropped]}
+    if key in _PER_COLUMN and first and is_list and len(value) == len(names):
+        kept = [rule for position, rule in enumerate(value) if position not in dropped]
+        return tuple(kept) if isinstance(value, tuple) else kept
+    holds_several = (
+        is_list or isinstance(value, dict | set) or (isinstance(value, str) and any(map(str.isdigit, value)))
+    )
+    if holds_several and key != "feature_range" and any(word in key for word in _ABOUT_COLUMNS):
+        raise _Stuck
+    return value
 
 
 def _selection(wanted: Any, names: Sequence[Hashable], dropped: Collection[int], first: bool) -> Any:
     """A choice of columns by name, position, slice or mask, without the dropped ones."""
     if callable(wanted):
         return wanted
-    if selects_by_name(wanted) and not (first and isinstance(wanted, slice)):
+    if selects_by_name(wanted) and not isinstance(wanted, slice):
         gone = [names[position] for position in dropped]
-        if isinstance(wanted, str | slice):
+        if isinstance(wanted, str):
             return [] if wanted in gone else wanted
         return [name for name in wanted if name not in gone]
     if not first:
-        return wanted
+        raise _Stuck
     chosen = selected_positions(wanted, pd.Index(list(names)), len(names))
     left = [
         position - sum(other < position for other in dropped)

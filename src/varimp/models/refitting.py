@@ -37,11 +37,15 @@ _RELEASES_THE_GIL = (
 )
 
 
-def target_for(model: Any, y: Any, n_rows: int, sample_weight: Any) -> Target:
-    """Check that the model can be fitted, and read y as it would."""
+def check_learner(model: Any) -> None:
     if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "get_params")):
         what = model.__name__ + " class" if isinstance(model, type) else type(model).__name__
         raise InputError(f"A {what} can't be fitted again. Pass an estimator with fit and get_params.")
+
+
+def target_for(model: Any, y: Any, n_rows: int, sample_weight: Any) -> Target:
+    """Check that the model can be fitted, and read y as it would."""
+    check_learner(model)
     target = as_target(y, n_rows, classify=classifies(model), sample_weight=sample_weight)
     if target.classes is not None:
         with refusing():
@@ -92,6 +96,9 @@ def _unfitted(part: Any) -> Any:
     """scikit-learn's clone refuses estimators that copy their arguments, as CatBoost's do."""
     if type(part) in (list, tuple):
         return type(part)(map(_unfitted, part))
+    if type(part).__module__.startswith("catboost.") and getattr(part, "is_fitted", bool)():
+        named_in_fit = {"cat_features": part.get_cat_feature_indices() or None}
+        return type(part)(**named_in_fit | part.get_params())
     try:
         return clone(part, safe=False)
     except RuntimeError:

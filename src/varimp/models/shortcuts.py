@@ -156,7 +156,6 @@ class Shortcuts:
         settings = model.get_xgb_params() | {"colsample_bytree": (allowed.sum() + 0.5) / len(allowed)}
         settings |= {"num_class": self._fitted.n_classes} if self._fitted.n_classes > 2 else {}
         booster = xgboost.train(settings, self._binned.rows, self._n_rounds - start)
-        output = booster.inplace_predict(
-            test, missing=model.missing, base_margin=before_test if start else None
-        )
-        return np.asarray(output, np.float64).reshape(len(output), -1)
+        margin = before_test if start else None
+        raw = booster.inplace_predict(test, missing=model.missing, base_margin=margin, predict_type="margin")
+        return self._ensemble.from_raw(np.asarray(raw, np.float64).reshape(len(raw), -1))

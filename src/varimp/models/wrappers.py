@@ -30,6 +30,8 @@ def opened(model: Any) -> Any:
 
 
 def is_fitted(model: Any) -> bool:
+    if isinstance(model, type):
+        return False
     if callable(getattr(model, "is_fitted", None)):
         return bool(model.is_fitted())
     if not hasattr(model, "__sklearn_tags__") or not hasattr(model, "fit"):

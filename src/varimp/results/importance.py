@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from varimp.arrays import Floats, Ints
-from varimp.errors import InputError, unknown
+from varimp.errors import InputError, unknown, whole_number
 from varimp.results.base import Result, feature_index
 from varimp.stats.inference import adjust, infer
 from varimp.views.document import (
@@ -204,10 +204,10 @@ class Importance(Result):
         return pd.DataFrame(columns, index=feature_index(self.features)).iloc[self.order]
 
     def plot(self, ax: "Axes | None" = None, *, kind: str = "bars", top: int = 30) -> "Axes":
-        """Draw the `top` features: as "bars" with their intervals, or their "spread" over folds or repeats."""
+        """Draw the `top` features: as "bars" with intervals, or their "spread" over the samples."""
         from varimp.views import plots
 
-        shown = self.order[:top]
+        shown = self.order[: whole_number("top", top, 1)]
         names = [self.label(position) for position in shown.tolist()]
         if kind == "spread":
             return plots.spread(names, self.samples[shown], self.title, self.null, ax)

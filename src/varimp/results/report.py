@@ -69,9 +69,7 @@ def report(analysis: "Analysis") -> list[Block]:
         *_ranking(analysis, full=True),
         *_groups(analysis),
         *analysis.comparison.summary_blocks(),
-        Paragraph(
-            "The quick methods cost far less than refits. 1 is full agreement, and the ceiling is the most to expect."
-        ),
+        Paragraph("1 is full agreement with the refits, and the ceiling is the most to expect."),
         Heading("How the data was read"),
         Grid(read),
         Heading("How to repeat this"),
@@ -81,9 +79,8 @@ def report(analysis: "Analysis") -> list[Block]:
 
 def _title(analysis: "Analysis") -> Heading:
     task = counted(len(analysis.classes), "class") if analysis.classes else "a number"
-    return Heading(
-        f"{analysis.target} ({task}) from {counted(len(analysis.reference), 'column')}, {analysis.n_rows:,} rows"
-    )
+    size = f"{counted(len(analysis.reference), 'column')}, {analysis.n_rows:,} rows"
+    return Heading(f"{analysis.target} ({task}) from {size}")
 
 
 def _named(analysis: "Analysis", *verdicts: str) -> list[str]:
@@ -123,7 +120,7 @@ def _answer(analysis: "Analysis") -> list[str]:
         (used, "The model also relies on {}, but these rows can't show that it would miss them."),
         (
             spare,
-            "What may go: nothing shows that {} helps. Check with varimp select before dropping several at once.",
+            "What may go: nothing shows that {} helps. To drop several, check with varimp select.",
         ),
     )
     nothing = ["No single column can be shown to be needed on these rows."] * (not needed)
@@ -134,19 +131,19 @@ def _trust(analysis: "Analysis") -> list[str]:
     reliability = analysis.comparison.reliability
     return [
         *_quality(analysis),
-        "Intervals show how much a value could differ on other rows from the same source. Where two overlap, their order is open.",
-        *[
-            f"Another random seed would give a ranking that agrees with this one at about {reliability or 0:.2f}, where 1 is the same."
-        ]
+        "Intervals show how much a value could differ on other rows from the same source. "
+        "Where two overlap, their order is open.",
+        *[f"With another random seed the ranking would agree at about {reliability or 0:.2f} out of 1."]
         * (reliability is not None),
         "This is about prediction. It doesn't show that changing a column would change the outcome.",
     ]
 
 
 def _quality(analysis: "Analysis") -> list[str]:
+    score, guessing = figure(analysis.score), figure(analysis.no_information_score)
     lines = [
         f"Model: {analysis.model}.",
-        f"{analysis.metric} {figure(analysis.score)}, against {figure(analysis.no_information_score)} for guessing.",
+        f"{analysis.metric} {score}, against {guessing} for guessing.",
     ]
     if analysis.accuracy is not None:
         lines[-1] += (

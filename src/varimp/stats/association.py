@@ -18,7 +18,7 @@ MOST_LEVELS = 255
 
 @dataclass(frozen=True, eq=False)
 class Coded:
-    """One column in the forms that dependence is measured in. Each matrix is centred, with total variance 1."""
+    """One column, ready for measuring dependence. Each matrix is centred, with total variance 1."""
 
     cells: Ints  # its level, or its range of values
     linear: Floats  # its numbers or its common levels' indicators, and whether it is missing

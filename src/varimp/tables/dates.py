@@ -13,10 +13,9 @@ from varimp.tables.coding import as_numbers
 _TIME = r"([ T,]+\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[-+]\d\d:?\d\d)?)?"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _YEAR_LAST = re.compile(rf"(\d{{1,2}})([-/.])(\d{{1,2}})\2(\d{{4}}|\d\d){_TIME}", re.IGNORECASE)
-_PLAIN = re.compile(
-    rf"(\d{{4}}([-/.])\d{{1,2}}\2\d{{1,2}}|([a-z]+, )?(\d{{1,2}}[-. ]+{_MONTH}|{_MONTH} \d{{1,2}}(st|nd|rd|th)?)[-, ]+(\d{{4}}|\d\d)){_TIME}",
-    re.IGNORECASE,
-)
+_YEAR_FIRST = r"\d{4}([-/.])\d{1,2}\2\d{1,2}"
+_NAMED = rf"([a-z]+, )?(\d{{1,2}}[-. ]+{_MONTH}|{_MONTH} \d{{1,2}}(st|nd|rd|th)?)[-, ]+(\d{{4}}|\d\d)"
+_PLAIN = re.compile(f"({_YEAR_FIRST}|{_NAMED}){_TIME}", re.IGNORECASE)
 
 
 def as_dates(cells: list[str], name: Hashable, order: str | None) -> Any:
@@ -31,14 +30,13 @@ def as_dates(cells: list[str], name: Hashable, order: str | None) -> Any:
     possible -= {"dmy"} if any(int(match[3]) > 12 for match in loose) else set()
     if len(possible) == 2 and (doubtful := [match[0] for match in loose if int(match[1]) != int(match[3])]):
         raise InputError(
-            f"In column {name!r}, {doubtful[0]} may have the day or the month first. Say --dates dmy or --dates mdy."
+            f"In column {name!r}, {doubtful[0]} may have the day or the month first. "
+            "Say --dates dmy or --dates mdy."
         )
     if not possible:
         if order is None and all(match[2] == "." for match in loose):
             return None  # version numbers, or the like
-        raise InputError(
-            f"The dates in column {name!r} don't all have {f'the order {order}' if order else 'one order of day and month'}."
-        )
+        raise InputError(f"The dates in column {name!r} don't all have the order {order or 'of the others'}.")
     # Putting the month first here keeps pandas from swapping it in the dates that start with the year.
     texts = pd.Series(cells)
     if possible == {"dmy"}:
@@ -49,7 +47,7 @@ def as_dates(cells: list[str], name: Hashable, order: str | None) -> Any:
 
 
 def date_parts(column: Any, name: Hashable) -> list[Floats]:
-    """The time itself, then the day of the year, of the month and of the week, and the hour, where they vary."""
+    """The time itself, then its day of the year, month and week, and its hour, where they vary."""
     dates = pd.Series(column)
     clock = (dates if dates.dtype.kind == "M" else pd.to_datetime(dates, utc=True)).dt
     cycles = (clock.dayofyear, clock.day, clock.dayofweek, clock.hour + clock.minute / 60)

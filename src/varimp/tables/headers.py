@@ -12,7 +12,7 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|итого|合計|합�
 
 
 def without_summaries(cells: Any, notes: list[str]) -> Any:
-    """Drop a first row that has only words over columns of figures, and a last row that says it is a total."""
+    """Drop a first row of words over figures, and a last row that says it is a total."""
     if len(cells) < 10:
         return cells
     tops = [(column[0].as_py(), column[1:50].drop_null().to_pylist()) for column in cells.columns]
@@ -31,6 +31,10 @@ def without_summaries(cells: Any, notes: list[str]) -> Any:
         cells = cells.slice(0, len(cells) - 1)
         notes.append(f"Skipped the last row, {label!r}.")
     return cells
+
+
+def looks_like_figure(cell: str) -> bool:
+    return bool(_FIGURE.fullmatch(cell.strip()))
 
 
 def _mostly_figures(cells: list[str]) -> bool:

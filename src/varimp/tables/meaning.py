@@ -83,7 +83,7 @@ def typed(cells: Any, name: Hashable, settings: Reading) -> pd.Series:
     if settings.missing:
         cells = pc.if_else(pc.is_in(cells, pa.array(settings.missing, cells.type)), None, cells)
     if name not in settings.categorical and (plain := _plain_numbers(cells, settings.decimal)) is not None:
-        return pd.Series(plain, copy=False)
+        return _without_markers(pd.Series(plain, copy=False), settings)
     encoded = pa.chunked_array(cells).combine_chunks().dictionary_encode()
     distinct, codes = encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy()
     if name not in settings.categorical:
@@ -95,8 +95,14 @@ def typed(cells: Any, name: Hashable, settings: Reading) -> pd.Series:
                 by_text = pd.Series(values, index=real).reindex(
                     [*distinct, None] if (codes < 0).any() else distinct
                 )
-                return pd.Series(by_text.array.take(codes))
+                return _without_markers(pd.Series(by_text.array.take(codes)), settings)
     return _as_labels(distinct, codes)
+
+
+def _without_markers(column: pd.Series, settings: Reading) -> pd.Series:
+    """-999 also marks -999.0."""
+    markers = pd.to_numeric(pd.Series(settings.missing, dtype=object), errors="coerce").dropna()
+    return column.mask(column.isin(markers)) if len(markers) and column.dtype.kind in "if" else column
 
 
 def _plain_numbers(cells: Any, decimal: str | None) -> Any:
@@ -106,7 +112,10 @@ def _plain_numbers(cells: Any, decimal: str | None) -> Any:
         numbers = pc.cast(cells, pa.float64()).to_numpy()
     except pa.ArrowInvalid:
         return None
-    if decimal == "," and pc.any(pc.match_substring(cells, ".")).as_py():
+    may_group = decimal == "," or (
+        decimal is None and _is_written(cells[:SAMPLED_ROWS].drop_null().to_pylist(), ",")
+    )
+    if may_group and pc.any(pc.match_substring(cells, ".")).as_py():
         return None
     if not (numbers[:100] % 1 > 0).any():
         if pc.any(
@@ -141,7 +150,8 @@ def _as_numbers(cells: list[str], name: Hashable, settings: Reading) -> Any:
     if len(readings) == 2 and not np.array_equal(*readings.values()):
         example = next(cell for cell in cells if re.search("[.,]", cell))
         raise InputError(
-            f"In column {name!r}, {example} may be a decimal or have a thousands mark. Say --decimal . or --decimal ,"
+            f"In column {name!r}, {example} may hold a decimal or a thousands mark. "
+            "Say --decimal . or --decimal ,"
         )
     return next(iter(readings.values()))
 

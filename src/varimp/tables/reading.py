@@ -22,7 +22,7 @@ import pyarrow.csv
 import webencodings
 
 from varimp.errors import InputError, failing, listing, reading, unknown
-from varimp.tables.headers import has_header, without_summaries
+from varimp.tables.headers import has_header, looks_like_figure, without_summaries
 from varimp.tables.meaning import clean, decimal_mark, typed, with_meaning
 from varimp.tables.settings import Reading
 from varimp.tables.table import Table, as_table
@@ -72,16 +72,15 @@ _OPENERS: dict[str, Callable[..., Any]] = {
 
 
 def _text_of(path: Path, encoding: str | None) -> str:
-    pieces: list[bytes] = []
     try:
         with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            while piece := file.read(2**26):
-                pieces.append(piece)
-                if len(pieces) > MAX_TEXT_BYTES // 2**26:
-                    raise InputError(
-                        f"{path} holds over {MAX_TEXT_BYTES // 2**30} GB of text. Sample it, or save it as Parquet."
-                    )
-        return str(webencodings.decode(b"".join(pieces), encoding or "utf-8", errors="strict")[0])
+            content = file.read(
+                min(path.stat().st_size + 1, MAX_TEXT_BYTES)
+            )  # all of it, unless it is packed
+            content += b"".join(islice(iter(lambda: file.read(2**26), b""), MAX_TEXT_BYTES // 2**26))
+        if len(content) >= MAX_TEXT_BYTES:
+            raise InputError(f"{path} holds over {MAX_TEXT_BYTES // 2**30} GB of text. Save it as Parquet.")
+        return str(webencodings.decode(content, encoding or "utf-8", errors="strict")[0])
     except (EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged or cut off: {error}.") from error
     except LookupError as error:
@@ -91,7 +90,8 @@ def _text_of(path: Path, encoding: str | None) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"{path} isn't {encoding or 'UTF-8'} text (line {line:,}). Name its encoding, as in --encoding windows-1252."
+            f"{path} isn't {encoding or 'UTF-8'} text (line {line:,}). "
+            "Name its encoding, as in --encoding windows-1252."
         ) from error
 
 
@@ -130,9 +130,9 @@ def _parse(text: str, settings: Reading, source: str, notes: list[str]) -> pd.Da
             f"Can't tell what separates the columns of {source}. Give one character with --separator."
         )
     with failing(f"Can't read {source} as a table"):
-        start, width = _first_row(text, separator)
-        cells = _cells(text[start:], separator, width, source, notes)
-    if text[:start].strip("\r\n \t" + separator):
+        title, text, width = _without_title(text, separator)
+        cells = _cells(text, separator, width, source, notes)
+    if title.strip("\r\n \t" + separator):
         notes.append("Skipped the title above the table.")
     if not len(cells):
         raise InputError(f"{source} is empty.")
@@ -157,8 +157,8 @@ def _parse(text: str, settings: Reading, source: str, notes: list[str]) -> pd.Da
     return pd.concat(list(found), axis=1).set_axis(names, axis=1)
 
 
-def _first_row(text: str, separator: str) -> tuple[int, int]:
-    """Where the table starts, below any title, and how many cells its rows have."""
+def _without_title(text: str, separator: str) -> tuple[str, str, int]:
+    """Any title, the table below it, and how many cells its rows have."""
     ends = [0]
 
     def lines() -> Iterator[str]:
@@ -175,8 +175,24 @@ def _first_row(text: str, separator: str) -> tuple[int, int]:
     width, fullest = widths.most_common(1)[0][0] if widths else 1, max(filled)
     if width > MAX_COLUMNS:
         raise InputError(f"The table has {width:,} columns, and varimp reads up to {MAX_COLUMNS:,}.")
-    first = next(place for place, count in enumerate(filled) if 2 * count > fullest)
-    return rows[first - 1][1] if first else 0, width
+    margin = min((place for row, _ in rows for place, cell in enumerate(row) if cell.strip()), default=0)
+    for place, ((row, end), count) in enumerate(zip(rows, filled, strict=True)):
+        start, below = (
+            rows[place - 1][1] if place else 0,
+            [cells for cells, _ in rows[place + 1 :] if len(cells) == width],
+        )
+        if count == len(row) == width - 1 > 1 and below and any(map(looks_like_figure, below[0])):
+            # The rows end in a separator, or start with a label as R writes them, and the header doesn't.
+            header = text[start:end].rstrip("\r\n")
+            header = separator + header if any(cells[-1].strip() for cells in below) else header + separator
+            return text[:start], f"{header}\n{text[end:]}", width
+        words = row[margin : margin + count]
+        is_title = (
+            2 * count <= fullest and all(map(str.strip, words)) and not any(map(looks_like_figure, words[:1]))
+        )
+        if len(row) == width and not is_title:
+            return text[:start], text[start:], width
+    return "", text, width
 
 
 def _cells(text: str, separator: str, width: int, source: str, notes: list[str]) -> Any:
@@ -213,7 +229,8 @@ def _cells(text: str, separator: str, width: int, source: str, notes: list[str])
         row = min(uneven, key=lambda row: text.find(row.text))
         line = text.count("\n", 0, text.find(row.text)) + 1
         raise InputError(
-            f"Line {line:,} of the table in {source} has {row.actual_columns} cells, and most have {width}: {row.text[:60]!r}."
+            f"Line {line:,} of the table in {source} has {row.actual_columns} cells, "
+            f"and most have {width}: {row.text[:60]!r}."
         )
     if remarks:
         notes.append(f"Lines skipped for having a single cell: {len(remarks):,}.")

@@ -70,6 +70,16 @@ class Table:
         )
         return replace(self, data=sparse.csc_matrix(cells) if self.kind == "sparse" else cells)
 
+    def flattened(self, positions: Sequence[int]) -> "Table":
+        """The same table with one value throughout each of these columns."""
+        if self.kind == "sparse":
+            data = sparse.csc_matrix(self.data.multiply(~np.isin(np.arange(len(self.names)), positions)))
+            data.eliminate_zeros()
+            return replace(self, data=data)
+        donors = np.repeat(np.arange(len(self))[:, None], len(self.names), axis=1)
+        donors[:, positions] = [np.argmin(pd.isna(self.column(position))) for position in positions]
+        return self.recombined(donors)
+
     def select(self, positions: Sequence[int]) -> "Table":
         positions = list(positions)
         if positions == list(range(len(self.names))):

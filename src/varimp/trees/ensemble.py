@@ -19,8 +19,9 @@ Splits
 Prediction
     A tree adds its leaf's row of ``value`` to the outputs from ``first_output[tree]`` on. If
     ``average``, the sums are divided by the number of trees per output. Then the prediction is
-    ``link(steepness * raw)``, where the raw score is ``base + scale * sums``. ``value`` has no meaning at inner nodes. Two classes have one
-    prediction, the second's probability; ``second_only`` marks a model that has an output for each.
+    ``link(steepness * raw)``, where the raw score is ``base + scale * sums``. ``value`` has no meaning
+    at inner nodes. Two classes have one prediction, the second's probability; ``second_only`` marks a
+    model that has an output for each.
 
 Statistics
     ``cover`` is the training weight that reached a node and ``gain`` is a split's improvement, both in

@@ -47,7 +47,7 @@ class Shapley:
             values[:, :, rows] = self._block(walk.slots[rows], trees, pin)
 
         def one_row_per_leaf(rows: slice) -> None:
-            """A symmetric tree asks every row the same questions, so rows in one leaf have the same values."""
+            """A symmetric tree asks all rows the same questions, so rows in a leaf share their values."""
             slots, leaves = walk.slots[rows], np.empty(rows.stop - rows.start, np.int32)
             for tree in trees.tolist():
                 find_leaves(walk.layout, tree, slots, leaves)

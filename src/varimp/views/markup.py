@@ -47,7 +47,8 @@ def as_fragment(blocks: Iterable[Block], page: bool = False) -> str:
             heading = "h4" if not page else "h2" if position else "h1"
             tag = heading if isinstance(block, Heading) else "pre" if isinstance(block, Code) else "p"
             parts.append(f"<{tag}>{_html(block.text)}</{tag}>")
-    return f'<div class="varimp"><style>{_asset("report.css")}</style>\n' + "\n".join(parts) + "</div>"
+    classes = "varimp tex2jax_ignore mathjax_ignore"  # A notebook would typeset text between dollar signs.
+    return f'<div class="{classes}"><style>{_asset("report.css")}</style>\n' + "\n".join(parts) + "</div>"
 
 
 def _html(text: str) -> str:
@@ -67,7 +68,8 @@ def _html_table(grid: Grid) -> str:
         for column in grid.columns
     ]
     body = "\n".join(f"<tr>{''.join(row)}</tr>" for row in zip(*cells, strict=True))
-    return f'<div class="scroll tex2jax_ignore mathjax_ignore"><table><thead><tr>{titles}</tr></thead><tbody>\n{body}</tbody></table></div>'
+    table = f"<table><thead><tr>{titles}</tr></thead><tbody>\n{body}</tbody></table>"
+    return f'<div class="scroll">{table}</div>'
 
 
 def _html_bar(bar: Bar) -> str:

@@ -17,7 +17,7 @@ from varimp.work import blocks
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """One fold's, by response: the full model's (rows, outputs) and the refits' (units, repeats, rows, outputs)."""
+    """One fold's, by response: `full` is (rows, outputs) and `refits` (units, repeats, rows, outputs)."""
 
     sample: Sample
     full: Mapping[Response, Floats]

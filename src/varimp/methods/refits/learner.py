@@ -11,7 +11,7 @@ from varimp.errors import InputError, listing
 from varimp.methods.refits import Predictions
 from varimp.models.fitted import Fitted
 from varimp.models.folds import Split, cross_fitted
-from varimp.models.narrowing import narrow
+from varimp.models.narrowing import narrowed
 from varimp.models.refitting import announce, fit, fit_folds, fresh, run_fits, uses_own_backend
 from varimp.models.shortcuts import Shortcuts
 from varimp.stats.estimate import sample_of
@@ -38,14 +38,11 @@ class Recipe:
 
     def without(self, fold: int, columns: Sequence[int]) -> ByResponse:
         train, test = self.splits[fold]
-        kept = np.setdiff1d(np.arange(len(self.table.names)), columns).tolist()
-        if not kept:  # All that is left to learn is the mean.
+        if len(columns) == len(self.table.names):  # All that is left to learn is the mean.
             mean = np.average(self.target.ideal[train], axis=0, weights=self.target.weight[train])
             return dict.fromkeys(self.responses, np.tile(mean, (len(test), 1)))
-        learner = fresh(self.model, self.seed)
-        if len(columns):
-            narrow(learner, self.table.names, set(columns))
-        return self._refit(learner, self.table.select(kept), fold, f"without {self._named(columns)}")
+        learner, table = narrowed(self.model, self.table, set(columns), self.seed)
+        return self._refit(learner, table, fold, f"without {self._named(columns)}")
 
     def shuffled(self, fold: int, columns: Sequence[int], donors: Ints) -> ByResponse:
         table = Swaps(self.table, np.arange(len(self.table))).copied(columns, donors)

@@ -33,6 +33,7 @@ class Imported:
     impurity: Literal["per_tree", "pooled"] | None = None  # how gains become MDI, if they are impurities
     own_figures: Mapping[str, Callable[[], Floats]] = field(default_factory=dict)  # from the library
     own_shap: Callable[[Any], Floats] | None = None  # (rows, [outputs,] features and then the base)
+    own_loss_change: Callable[[Any, Any, Any], Floats] | None = None  # where its loss isn't one of ours
     spell: Callable[[Hashable], Hashable] = str  # how the library rewrites a column's name
     bind: Callable[[Ensemble, Table], Ensemble] | None = None  # settles what depends on the table
     needs_category_dtype: bool = False

@@ -152,6 +152,9 @@ def _read(document: Any, model: Callable[[], Any]) -> Imported:
         second_only=loss in _CLASS_LINKS and len(base) == 2,
         symmetric=symmetric,
     )
+    weighs_classes = settings.get("params", {}).get("data_processing_options", {}).get("class_weights")
+    if loss in ("RMSE", "Logloss", "MultiClass") and not weighs_classes:
+        described = replace(described, own_loss_change=None)
     n_classes = max(len(base), 2) if loss in _CLASS_LINKS else 0
     return replace(described, ensemble=ensemble, n_classes=n_classes, bind=partial(_bind_levels, hashes))
 
@@ -172,17 +175,20 @@ def _describe(
             "prediction_change": lambda: model().get_feature_importance(type="PredictionValuesChange"),
             "interaction": lambda: model().get_feature_importance(type="Interaction"),
         },
-        own_shap=partial(_own_shap, model),
+        own_shap=partial(_on_pool, model, "ShapValues"),
+        own_loss_change=partial(_on_pool, model, "LossFunctionChange"),
         predict=lambda X: model().predict(X, prediction_type=prediction_type),
     )
 
 
-def _own_shap(model: Callable[[], Any], X: Any) -> Any:
+def _on_pool(model: Callable[[], Any], kind: str, X: Any, y: Any = None, weight: Any = None) -> Any:
     kinds = {
         "cat_features": model().get_cat_feature_indices(),
         "text_features": model().get_text_feature_indices() or None,
     }
-    return model().get_feature_importance(library("catboost", "SHAP").Pool(X, **kinds), type="ShapValues")
+    return model().get_feature_importance(
+        library("catboost", kind).Pool(X, y, weight=weight, **kinds), type=kind
+    )
 
 
 def _symmetric_shape(trees: list[Any], width: int) -> tuple[list[Any], dict[str, Any]]:
