@@ -46,7 +46,7 @@ class Fitted:
     """
 
     def __init__(self, model: Any, table: Table | None, just_fitted: bool = False) -> None:
-        self.model = opened(model)
+        self.model, self.threads = opened(model), 1
         self._just_fitted = just_fitted  # by us, on this kind of table, and wanted only for its predictions
         self.steps, self.final, self.altered = unwrap(self.model)
         self.imported = None if just_fitted else import_model(self.final)
@@ -186,8 +186,10 @@ class Fitted:
         if response == "number" and not self.n_classes and hasattr(self.model, "predict_proba"):
             chances = self.model.predict_proba(data)  # several yes-or-no outputs
             return np.column_stack([one[:, -1] for one in chances]) if isinstance(chances, list) else chances
+        is_catboost = type(self.model).__module__.startswith("catboost.")  # It takes threads per call.
+        options = {"thread_count": self.threads} if is_catboost else {}
         return next(getattr(self.model, name) for name in _METHODS[response] if hasattr(self.model, name))(
-            data
+            data, **options
         )
 
     def _first_rows(self) -> Table:

@@ -60,7 +60,7 @@ class ModelPredictor:
     def __init__(self, fitted: Fitted, rows: Ints, voters: Flags | None, workers: Workers) -> None:
         self.fitted, self.rows, self.voters, self.workers = fitted, rows, voters, workers
         self._own: dict[Response, Floats] = {}
-        table = fitted.inputs
+        table, fitted.threads = fitted.inputs, workers.threads
         width = table.data.nnz / len(table) + 1 if table.kind == "sparse" else len(table.names)
         self._rows_per_call = max(min(int(CELLS_PER_CALL / width), ROWS_PER_CALL), 1)
 

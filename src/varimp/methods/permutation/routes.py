@@ -1,6 +1,7 @@
 """Choose how to permute, and run every trial that way."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from varimp.methods.permutation.donors import AnyRow, Donors
 from varimp.methods.permutation.predictors import Predictor, TreePredictor
 from varimp.methods.permutation.shuffles import Shuffles
 from varimp.methods.permutation.trials import Setup
+from varimp.models.fitted import Fitted
 from varimp.models.folds import Design
 from varimp.models.trees import CHECKED_ROWS
 from varimp.results.importance import Form, Importance
@@ -23,6 +25,7 @@ from varimp.tables.groups import Units
 from varimp.work import Workers, blocks
 
 DEFAULT_REPEATS = 5
+MANY_ROWS = 1000
 
 
 def permute(
@@ -48,6 +51,11 @@ def permute(
     distinct = predictors[:1] if setup.sampled_by == "tree" else predictors  # Those share one layout.
     widths = [max(len(one.columns_of(unit)) for one in distinct) for unit in inputs]
     exact = only_trees and isinstance(donors, int) and len(means) == len(setup.metrics) and max(widths) <= 1
+    if only_trees and not exact and len(target) >= MANY_ROWS and _predicts_faster_itself(setup.fitted):
+        predictors, only_trees = (
+            [replace(trial, trees=None).predictor(workers) for trial in setup.trials],
+            False,
+        )
     shuffled = AnyRow(len(target), DEFAULT_REPEATS, donors) if isinstance(donors, int) else donors
     n_repeats = 0 if exact else shuffled.n_repeats
     moves = np.zeros((len(units), target.ideal.shape[1], 2))
@@ -80,6 +88,12 @@ def permute(
         sampled_by=setup.sampled_by or (None if exact else "repeat"),
     )
     return with_directions(result, moves)
+
+
+def _predicts_faster_itself(fitted: Fitted) -> bool:
+    """CatBoost evaluates its symmetric trees in vector lanes, which beats walking only part of them."""
+    ensemble = fitted.imported.ensemble if fitted.imported else None
+    return bool(ensemble and ensemble.symmetric and hasattr(fitted.model, "get_params"))
 
 
 def _disjoint_batches(units: Sequence[Sequence[int]], wanted: Ints, size: int) -> Iterator[Ints]:
