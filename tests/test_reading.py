@@ -168,7 +168,7 @@ def test_a_date_counts_through_its_weekday_under_its_own_name(model):
             "x": rng.normal(size=400),
             "day": days,
             "z": 1 * (days.year > 2010),
-            "y": (days.dayofweek > 4) + rng.normal(0, 0.3, 400),
+            "y": (days.day_of_week > 4) + rng.normal(0, 0.3, 400),
         }
     )
     result = varimp.analyze(table, "Y", model, max_trees=60, groups={"others": ["x", "z"]})

@@ -50,5 +50,5 @@ def date_parts(column: Any, name: Hashable) -> list[Floats]:
     """The time itself, then its day of the year, month and week, and its hour, where they vary."""
     dates = pd.Series(column)
     clock = (dates if dates.dtype.kind == "M" else pd.to_datetime(dates, utc=True)).dt
-    cycles = (clock.dayofyear, clock.day, clock.dayofweek, clock.hour + clock.minute / 60)
+    cycles = (clock.day_of_year, clock.day, clock.day_of_week, clock.hour + clock.minute / 60)
     return [as_numbers(column, name), *(as_numbers(cycle, name) for cycle in cycles if cycle.nunique() > 1)]

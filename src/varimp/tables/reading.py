@@ -102,7 +102,7 @@ def _sheet_as_text(path: Path, sheet: str | None, notes: list[str]) -> str:
         if sheet is not None and sheet not in names:
             raise unknown("sheet", sheet, names)
         sheets = (
-            (name, book.parse(name, header=None, dtype=object, keep_default_na=False))
+            (name, pd.read_excel(book, name, header=None, dtype=object, keep_default_na=False))
             for name in ([sheet] if sheet else names)
         )
         name, cells = next(((name, cells) for name, cells in sheets if len(cells)), (None, pd.DataFrame()))
