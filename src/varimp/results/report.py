@@ -25,7 +25,7 @@ MEANINGS = {
     "needed": "a refit without it is worse",
     "harmful": "a refit without it is better",
     "used": "the model relies on it, but a refit may not miss it",
-    "no evidence": "these rows can't show that it matters",
+    "no evidence": "these rows can't show that it matters, given how many columns were tested",
 }
 
 
