@@ -16,13 +16,15 @@ def find_leak(table: Table, target: Target, ranking: Sequence[int], workers: Wor
     """The smallest such set among the top of a ranking, or nothing."""
     rows, suspects = sampled_rows(len(table)), list(ranking[:N_SUSPECTS])
     dependence, ideal = Dependence(table.select(suspects).take(rows), workers), target.ideal[rows]
+    centred = ideal - ideal.mean(axis=0)
 
-    def gives_away(columns: Sequence[int]) -> bool:
-        return dependence.fit(ideal - ideal.mean(axis=0), list(columns)).share >= GIVEN_AWAY
+    def explained(columns: Sequence[int]) -> float:
+        return dependence.fit(centred, list(columns)).share
 
-    if dependence.fit(ideal - ideal.mean(axis=0), list(range(len(suspects)))).share < GIVEN_AWAY - 0.05:
+    if explained(range(len(suspects))) < GIVEN_AWAY - 0.05:
         return []
     subsets = (
         subset for size in range(1, MOST_TOGETHER + 1) for subset in combinations(range(len(suspects)), size)
     )
-    return [suspects[place] for place in next((subset for subset in subsets if gives_away(subset)), ())]
+    leak = next((subset for subset in subsets if explained(subset) >= GIVEN_AWAY), ())
+    return [suspects[place] for place in leak]

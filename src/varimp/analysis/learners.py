@@ -14,6 +14,7 @@ from varimp.forest.binning import LevelBins, learn_bins
 from varimp.forest.estimators import Forest, ForestClassifier, ForestRegressor
 from varimp.kernels.split import MISSING_BIN
 from varimp.models.narrowing import narrowed
+from varimp.models.refitting import TREE_LIBRARIES
 from varimp.tables.coding import as_numbers, is_date
 from varimp.tables.dates import date_parts
 from varimp.tables.table import Table, as_table
@@ -24,14 +25,6 @@ MODELS = ("forest", "lightgbm", "xgboost", "catboost", "hgb")
 
 # With few candidates per split, dropping one of two copies makes their signal rarer, and so it looks needed.
 CANDIDATE_SHARE = 0.7
-_TREE_LIBRARIES = (
-    "lightgbm.",
-    "xgboost.",
-    "catboost.",
-    "sklearn.tree.",
-    "sklearn.ensemble._forest",
-    "sklearn.ensemble._hist",
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +59,7 @@ def choose_learner(
             aside = listing(offered.names[position] for position in sorted(gone))
             raise InputError(f"The model's settings count columns, so {aside} can't be set aside. Use keep.")
     description = type(learner).__name__
-    if not type(learner).__module__.startswith(_TREE_LIBRARIES) or _names_columns(learner):
+    if not type(learner).__module__.startswith(TREE_LIBRARIES) or _names_columns(learner):
         return Learner(
             learner, table, target, description, [[position] for position in range(len(table.names))]
         )

@@ -109,19 +109,15 @@ def pose(
     if not features:
         reasons = "".join(f" {name!r}: {found.objection}." for name, found in list(profiles.items())[:5])
         raise InputError(f"No column is left to explain {target!r}.{reasons}")
+    analysed = offered.select(features)
     outcome = as_target(y, len(table), classify=classify, sample_weight=sample_weight)
-    if (
-        may_notice
-        and time is None
-        and cv_groups is None
-        and errors_run_in_order(offered.select(features), outcome, workers)
-    ):
+    if may_notice and time is None and cv_groups is None and errors_run_in_order(analysed, outcome, workers):
         time = np.arange(len(table))
         notes.append(f"Neighbouring rows are alike, as in a time series, {FORWARD}")
     return Problem(
         target,
         offered,
-        offered.select(features),
+        analysed,
         outcome,
         read_design(table, time, gap, cv_groups)[0],
         among(cv, labelled, len(whole)),

@@ -105,14 +105,14 @@ def select_columns(
         raise InputError(f"tolerance must be a share of the loss, 0 or more, not {tolerance!r}.")
     choosing, checking = design.splits(CHECK_FOLDS - (design.time is not None), table, target, seed)[-1]
     cv = among(cv, choosing, len(table))
-    rows, inner = table.take(choosing), design.take(choosing)
+    rows, outcome, inner = table.take(choosing), target.take(choosing), design.take(choosing)
     units = units_of(names, settle_groups(groups, rows, names, workers))
     out_of_bag = isinstance(model, Forest) and cv is None and design.independent
-    splits = None if out_of_bag else inner.splits(cv, rows, target.take(choosing), seed)
+    splits = None if out_of_bag else inner.splits(cv, rows, outcome, seed)
     search = _Search(
         fresh(model, seed, one_thread=False),
         rows,
-        target.take(choosing),
+        outcome,
         units,
         splits,
         inner,

@@ -76,9 +76,9 @@ def builtin(
     settled = settle_groups(groups, table, table.names if table else (), workers)
 
     def read(one: Any, fold: int = 0) -> Importance:
-        if kind not in ROW_KINDS or table is None:
-            return read_builtin(Fitted(one, table), table, kind, settled, features)
         fitted = Fitted(one, table)
+        if kind not in ROW_KINDS or table is None:
+            return read_builtin(fitted, table, kind, settled, features)
         target = fitted.read_target(y, sample_weight, False)[0]
         if splits:
             rows = splits[fold].train if kind == "oob_impurity" else splits[fold].test
@@ -153,12 +153,12 @@ def _per_unit(sums: Floats, counts: Floats | None, units: Units) -> Floats:
 
 def _notes(fitted: Fitted, table: Table | None) -> tuple[str, ...]:
     assert fitted.imported is not None
-    notes, obstacle = [], fitted.imported.obstacle
-    if mixed := [origin.name for origin in origins_of(fitted) if len(origin.inputs) > 1]:
+    notes, obstacle, origins = [], fitted.imported.obstacle, origins_of(fitted)
+    if mixed := [origin.name for origin in origins if len(origin.inputs) > 1]:
         notes.append(
             f"Outputs that mix inputs, or can't be traced to one, keep their own names: {listing(mixed, 4)}."
         )
-    elif not all(origin.certain for origin in origins_of(fitted)):
+    elif not all(origin.certain for origin in origins):
         notes.append(
             "A transformer may mix columns. Its outputs are credited to the inputs of the same name."
         )

@@ -11,11 +11,11 @@ from varimp.arrays import Floats, Ints
 from varimp.errors import whole_number
 from varimp.methods.permutation.routes import DEFAULT_REPEATS, permute
 from varimp.methods.permutation.trials import Oob, set_up
-from varimp.models.dependence import Dependence, settle_groups
+from varimp.models.dependence import Dependence, fitted_units
 from varimp.models.folds import read_design
 from varimp.results.importance import Form, Importance
 from varimp.stats.estimate import Estimate
-from varimp.tables.groups import Groups, units_of
+from varimp.tables.groups import Groups
 from varimp.tables.table import as_table
 from varimp.work import Seed, Workers, seed_from
 
@@ -63,12 +63,9 @@ def conditional(
     design, table = read_design(as_table(X), time, gap, cv_groups)
     seed, workers = seed_from(random_state), Workers(n_jobs, progress)
     setup = set_up(model, table, y, metric, sample_weight, cv, design, oob, seed, workers)
-    fitted = setup.fitted
-    units = units_of(
-        fitted.names, settle_groups(groups, fitted.inputs, fitted.input_names, workers), features
-    )
+    units = fitted_units(setup.fitted, groups, features, workers)
     n_repeats = DEFAULT_REPEATS if n_repeats is None else whole_number("n_repeats", n_repeats, 1)
-    donors = SimilarRows(Dependence(fitted.inputs, workers), n_repeats, seed, not design.independent)
+    donors = SimilarRows(Dependence(setup.fitted.inputs, workers), n_repeats, seed, not design.independent)
     return replace(
         permute(setup, units, donors, form, design, workers, "conditional"), directions=(None,) * len(units)
     )

@@ -9,6 +9,7 @@ from varimp.arrays import Floats
 from varimp.errors import InputError, unknown, whole_number
 from varimp.kernels.shap import Pin
 from varimp.methods.shap import per_unit
+from varimp.models.dependence import sampled_rows
 from varimp.models.fitted import Fitted
 from varimp.models.trees import required_trees
 from varimp.results.interactions import Interactions
@@ -66,7 +67,7 @@ def interactions(
         return Interactions.of("catboost_interaction", _names(fitted, first, second), values[first, second])
     n_rows = len(fitted.inputs)
     n_sampled = n_rows if max_rows is None else min(whole_number("max_rows", max_rows, 1), n_rows)
-    rows = np.sort(np.random.default_rng(seed_from(random_state)).choice(n_rows, n_sampled, replace=False))
+    rows = sampled_rows(n_rows, n_sampled, seed_from(random_state))
     values, variance = _shap_interactions(fitted, rows, workers)
     first, second = _listed(values)
     notes = (f"Measured on a sample of {n_sampled:,} of the {n_rows:,} rows.",) * (n_sampled < n_rows)

@@ -7,13 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from varimp.arrays import Floats, Ints
-from varimp.models.dependence import settle_groups
+from varimp.models.dependence import fitted_units
 from varimp.models.fitted import Fitted
 from varimp.models.trees import Trees, required_trees
 from varimp.results.importance import Importance
 from varimp.results.shap_values import ShapValues
 from varimp.stats.estimate import RunningMean
-from varimp.tables.groups import Groups, Units, units_of
+from varimp.tables.groups import Groups, Units
 from varimp.tables.table import Table, as_table
 from varimp.tables.target import as_weights
 from varimp.trees.shapley import Shapley
@@ -51,9 +51,7 @@ def shap(
     array([5., 1.])
     """
     fitted, workers = Fitted(model, as_table(X)), Workers(n_jobs, progress)
-    units = units_of(
-        fitted.names, settle_groups(groups, fitted.inputs, fitted.input_names, workers), features
-    )
+    units = fitted_units(fitted, groups, features, workers)
     weight = as_weights(sample_weight, len(fitted.inputs))
     chunks = row_chunks(fitted, fitted.inputs, units, workers)
     kept = list(chunks) if per_row else []

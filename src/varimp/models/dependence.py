@@ -1,6 +1,6 @@
 """Which columns predict which, alone or together."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,8 +13,9 @@ from varimp.arrays import Floats
 from varimp.errors import InputError
 from varimp.forest.growth import Training, grow_forest, prepare, tree_seeds
 from varimp.kernels.grow import LEAF, Rules
+from varimp.models.fitted import Fitted
 from varimp.stats.association import code, predictability
-from varimp.tables.groups import Groups
+from varimp.tables.groups import Groups, Units, units_of
 from varimp.tables.table import Table
 from varimp.tables.target import as_target
 from varimp.work import Workers
@@ -131,13 +132,12 @@ class Dependence:
 
     def _stand_ins(self, column: int) -> StandIns:
         alone, target = self.pairwise[column], self.coded[column].ranked
-        named = [other for other in self.candidates([column], len(alone)) if alone[other] >= RELATED]
+        closest = self.candidates([column], len(alone))
+        named = [other for other in closest if alone[other] >= RELATED]
         share = float(alone.max())
         chance = 6 * np.sqrt(2 * 40) / len(target)  # far in the tail of what 40 cells explain by luck
         tried = [
-            k
-            for k in self.candidates([column], FEW_COLUMNS)
-            if len(alone) <= FEW_COLUMNS or alone[k] > max(HINT, chance)
+            k for k in closest[:FEW_COLUMNS] if len(alone) <= FEW_COLUMNS or alone[k] > max(HINT, chance)
         ]
         if share < COPY and (first := self.fit(target, tried)).share >= 3 * HINT:
             main = _main_parts(tried, first)
@@ -195,8 +195,8 @@ def _leave_one_out(terms: Sequence[Floats], target: Floats) -> tuple[Floats, Flo
     return target - errors, np.array([np.square(t @ w).sum() for t, w in zip(terms, per_term, strict=True)])
 
 
-def sampled_rows(n_rows: int, most: int = SAMPLED_ROWS) -> Any:
-    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
+def sampled_rows(n_rows: int, most: int = SAMPLED_ROWS, seed: int = 0) -> Any:
+    return np.sort(np.random.default_rng(seed).choice(n_rows, min(n_rows, most), replace=False))
 
 
 def group_name(members: Sequence[Hashable]) -> str:
@@ -214,3 +214,8 @@ def settle_groups(
         [names[position] for position in members] for members in Dependence.sampled(table, workers).clusters
     ]
     return {group_name(members): members for members in found}
+
+
+def fitted_units(fitted: Fitted, groups: Any, features: Iterable[Hashable] | None, workers: Workers) -> Units:
+    """What to report for a fitted model. "auto" clusters only the columns that it reads."""
+    return units_of(fitted.names, settle_groups(groups, fitted.inputs, fitted.input_names, workers), features)

@@ -26,15 +26,15 @@ Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
 WORTH_PROCESSES = 6.0  # seconds of work; starting them takes a few
-_RELEASES_THE_GIL = (
+TREE_LIBRARIES = (
     "lightgbm.",
     "xgboost.",
     "catboost.",
-    "varimp.",
     "sklearn.tree.",
     "sklearn.ensemble._forest",
     "sklearn.ensemble._hist",
 )
+_RELEASES_THE_GIL = (*TREE_LIBRARIES, "varimp.")
 
 
 def check_learner(model: Any) -> None:

@@ -142,8 +142,8 @@ def _parse(text: str, settings: Reading, source: str, notes: list[str]) -> pd.Da
     cells = without_summaries(cells.slice(int(with_header)), notes)
     if settings.header is None and not with_header:
         notes.append("The file has no header, so its columns are called column_1, column_2, ...")
-    columns = [(title, column) for title, column in zip(titles, cells.columns, strict=True)]
-    columns = [(title, column) for title, column in columns if title or column.null_count < len(column)]
+    titled = zip(titles, cells.columns, strict=True)
+    columns = [(title, column) for title, column in titled if title or column.null_count < len(column)]
     names = [title or f"column_{number}" for number, (title, _) in enumerate(columns, 1)]
     for name in settings.categorical:
         if name not in names:

@@ -51,7 +51,8 @@ class SurrogateFinder:
 
     def of_tree(self, tree: int, weight: Floats) -> TreeSurrogates:
         layout, n_rows = self.walk.layout, len(weight)
-        root, size = int(layout.roots[tree]), int(np.diff(self.walk.ensemble.starts)[tree])
+        starts = self.walk.ensemble.starts
+        root, size = int(layout.roots[tree]), int(starts[tree + 1] - starts[tree])
         nodes, leaves = layout.nodes[root : root + size], np.empty(n_rows, np.int32)
         find_leaves(layout, tree, self.walk.slots, leaves)
         children = np.where(nodes["child"] < 0, -1, nodes["child"] - root).astype(np.int64)

@@ -10,7 +10,7 @@ from varimp.methods.permutation.routes import permute
 from varimp.methods.permutation.trials import Oob, set_up
 from varimp.methods.refits import refit_importance
 from varimp.methods.refits.learner import LearnerRefits, Recipe
-from varimp.models.dependence import settle_groups
+from varimp.models.dependence import fitted_units, settle_groups
 from varimp.models.folds import read_design
 from varimp.models.refitting import target_for
 from varimp.results.importance import Form, Importance
@@ -85,10 +85,7 @@ def permutation(
         refits.shuffle(list(units.values()), AnyRow(len(table), n_repeats or 1, seed).shuffles)
         return refit_importance(refits, contrast, route="refits")
     setup = set_up(model, table, y, metric, sample_weight, cv, design, oob, seed, workers)
-    fitted = setup.fitted
-    units = units_of(
-        fitted.names, settle_groups(groups, fitted.inputs, fitted.input_names, workers), features
-    )
+    units = fitted_units(setup.fitted, groups, features, workers)
     return permute(
         setup, units, AnyRow(len(table), n_repeats, seed) if n_repeats else seed, form, design, workers
     )
