@@ -13,7 +13,7 @@ import varimp
 from tests.support import awkward_table, class_counts, forest_for, plain_table, seeds, squared_losses
 from varimp import ForestClassifier, ForestRegressor, InputError
 from varimp.forest.growth import prepare
-from varimp.forest.refits import Refits
+from varimp.forest.worlds import Growth
 from varimp.tables.table import as_table
 from varimp.tables.target import as_target
 from varimp.work import Workers
@@ -45,7 +45,7 @@ def test_every_world_is_identical_to_a_refit_with_its_columns_made_constant(
     forest, table = forest_for(n_classes, 7, random_state=seed, **options), as_table(X)
     target = as_target(y, len(X), classify=n_classes > 0, sample_weight=weight)
     dropped = [*([column] for column in range(8)), [1, 2], [0, 1, 6], list(range(8))]
-    refits = Refits(prepare(table, target, Workers()), forest.rules(table), seed, dropped, Workers())
+    refits = Growth(prepare(table, target, Workers()), forest.rules(*X.shape), seed, dropped, Workers())
     refits.grow_to(4)
     refits.grow_to(7)
     for columns, shared in zip(dropped, refits.predictions(np.arange(len(dropped))), strict=True):

@@ -74,6 +74,6 @@ def test_an_interrupt_tells_running_trees_to_stop(monkeypatch):
     training = prepare(table, as_target(y, len(y), classify=False), Workers())
     monkeypatch.setattr("varimp.forest.growth.grow_trees", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        grow_forest(training, varimp.ForestRegressor().rules(table), tree_seeds(0, 5000), Workers(1))
+        grow_forest(training, varimp.ForestRegressor().rules(*X.shape), tree_seeds(0, 5000), Workers(1))
     assert flags[0][0]
     assert len(flags) <= 3

@@ -17,9 +17,9 @@ from benchmarks.tables import benchmark_table
 from tests.support import as_classes, awkward_table, outputs, plain_table, shuffles, squared_losses, swapped
 from tests.zoo import cat_c, cat_r, hist_r, light_c, light_r, table_for, xg_c, xg_r
 from varimp import ForestClassifier, InputError
-from varimp.models.fitted import Fitted
 from varimp.models.folds import read_design
-from varimp.models.shortcuts import Shortcuts
+from varimp.models.refitting import Recipe
+from varimp.models.shortcuts import can_resume
 from varimp.tables.table import as_table
 from varimp.tables.target import as_target
 
@@ -74,8 +74,8 @@ def test_equal_to_a_plain_loop_with_shortcuts_only_where_exact(model, n_classes,
     )
     seeded = clone(model).set_params(random_state=3)
     full = held_out_loss(seeded, X, y, weight)
-    shortcuts = Shortcuts(Fitted(clone(seeded).fit(X, y), as_table(X)))
-    assert (shortcuts.skips, shortcuts.resumes, "skipped" in result.notes[-1]) == (skips, resumes, skips)
+    assert can_resume(Recipe(model, as_table(X), None, (), 0)) == resumes
+    assert ("skipped" in result.notes[-1]) == skips
     for name, samples in zip(result.features, result.samples, strict=True):
         without = held_out_loss(clone(seeded), X.drop(columns=name.split(" and ")), y, weight)
         np.testing.assert_allclose(

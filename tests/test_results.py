@@ -105,12 +105,15 @@ def test_names_stay_text(odd, tmp_path):
     assert (label.get_text(), label.get_parse_math()) == ("$a$ 年齢", False)
 
 
-def test_a_failed_write_leaves_the_earlier_file(odd, tmp_path, monkeypatch):
-    def disk_full(*_):
-        raise OSError(28, "No space left on device")
-
+def test_a_failed_write_leaves_the_earlier_file(odd, tmp_path):
+    """A cap on file size fails a write partway, as a full disk does."""
+    resource = pytest.importorskip("resource")
     (tmp_path / "result.csv").write_text("earlier")
-    monkeypatch.setattr(Path, "write_bytes", disk_full)
-    with pytest.raises(InputError, match="No space left"):
-        odd.save(tmp_path / "result.csv")
+    soft, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20, hard))
+    try:
+        with pytest.raises(InputError, match="Can't write"):
+            odd.save(tmp_path / "result.csv")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (soft, hard))
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from varimp.methods.conditional import conditional as conditional
     from varimp.methods.drop_column import drop_column as drop_column
     from varimp.methods.interactions import interactions as interactions
-    from varimp.methods.permutation import permutation as permutation
+    from varimp.methods.permutation.method import permutation as permutation
     from varimp.methods.shap import shap as shap
     from varimp.methods.surrogate import surrogate as surrogate
     from varimp.results.analysis import Analysis as Analysis
@@ -33,7 +33,7 @@ _HOMES = {
     "builtin": "methods.builtin",
     "compare": "methods.compare",
     "drop_column": "methods.drop_column",
-    "permutation": "methods.permutation",
+    "permutation": "methods.permutation.method",
     "conditional": "methods.conditional",
     "select": "analysis.select",
     "Selector": "analysis.transformers",

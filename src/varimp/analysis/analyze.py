@@ -13,13 +13,13 @@ from varimp.analysis.problem import Problem, Task, pose
 from varimp.analysis.skill import NO_SKILL, measure_skill
 from varimp.analysis.verdicts import Relatives, find_relatives, give_verdicts, joint_excess
 from varimp.errors import listing, whole_number
-from varimp.forest.estimators import Forest
 from varimp.methods.compare import compare
 from varimp.models.dependence import Dependence, group_name
 from varimp.results.analysis import REFERENCE, Analysis, ColumnReport, GroupReport, Verdict
 from varimp.stats.inference import LEVEL, adjust
 from varimp.tables.groups import Groups, units_of
 from varimp.work import Seed, Workers, seed_from
+from varimp.work.cache import Cache, Folder
 
 MAX_TREES = 8000
 MAPPED_COLUMNS = 40
@@ -41,6 +41,7 @@ def analyze(
     time: Any = None,
     gap: int = 0,
     max_trees: int = MAX_TREES,
+    cache: Folder = None,
     n_jobs: int | None = None,
     random_state: Seed = None,
     progress: bool = True,
@@ -79,7 +80,7 @@ def analyze(
     max_trees, seed, workers = (
         whole_number("max_trees", max_trees, 20),
         seed_from(random_state),
-        Workers(n_jobs, progress),
+        Workers(n_jobs, progress, Cache.at(cache)),
     )
     rows = {"sample_weight": sample_weight, "cv": cv, "cv_groups": cv_groups, "time": time}
     problem = pose(
@@ -97,13 +98,10 @@ def analyze(
     )
     names, design = problem.table.names, problem.design
     learner = choose_learner(model, problem.offered, problem.table, problem.target, seed)
-    out_of_bag = isinstance(learner.model, Forest) and cv is None and design.independent
-    splits = None if out_of_bag else design.splits(problem.cv, problem.table, problem.target, seed)
-
     asked = _asked_groups(problem, None if isinstance(groups, str) and groups == "auto" else groups)
     dependence = Dependence.sampled(problem.table, workers)
     relatives = find_relatives(dependence, list(asked.values()))
-    evidence = gather(learner, relatives.sets, splits, design, metric, max_trees, seed, workers)
+    evidence = gather(learner, relatives.sets, design, problem.cv, metric, max_trees, seed, workers)
     importances = {
         method: result.renamed(names, problem.target.classes)
         for method, result in evidence.importances.items()
@@ -121,7 +119,11 @@ def analyze(
         excess_p,
     )
     skill = measure_skill(
-        list(evidence.refitted.folds(np.arange(0))), splits, problem.target, first_metric, design
+        list(evidence.refitted.folds(np.arange(0))),
+        evidence.refitted.recipe.splits,
+        problem.target,
+        first_metric,
+        design,
     )
 
     warnings = [] if skill.beats_guessing else [NO_SKILL]

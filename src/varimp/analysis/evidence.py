@@ -9,32 +9,31 @@ import numpy as np
 from varimp.analysis.learners import Learner
 from varimp.analysis.stability import stable_importance
 from varimp.errors import InputError
-from varimp.forest.estimators import Forest
 from varimp.methods.builtin import across_folds, read_builtin
 from varimp.methods.contrast import Contrast
 from varimp.methods.on_rows import oob_impurity
 from varimp.methods.permutation.routes import permute
-from varimp.methods.permutation.trials import Setup, Trial, on_folds, set_up
-from varimp.methods.refits import Refitted, refit_importance
+from varimp.methods.permutation.trials import Setup, Trial
+from varimp.methods.refits import recipe_for, refits_of
+from varimp.methods.refits.base import Refits
 from varimp.methods.refits.forest import ForestRefits
-from varimp.methods.refits.learner import LearnerRefits, Recipe
 from varimp.methods.shap import mean_magnitude, tree_shap
 from varimp.methods.surrogate import surrogate_importance
 from varimp.models.dependence import sampled_rows
-from varimp.models.folds import Design, Split
+from varimp.models.folds import Design
 from varimp.results.analysis import REFERENCE
 from varimp.results.importance import Importance
-from varimp.stats.scorers import Scorer, read_metrics
+from varimp.stats.scorers import Scorer
 from varimp.tables.groups import Units
 from varimp.trees.importances import kinds_of
-from varimp.work import Workers, seed_from
+from varimp.work import Workers
 
 QUICK_TREES, SLOW_TREES, SHAP_ROWS = 250, 40, 512
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    refitted: Refitted
+    refitted: Refits
     contrast: Contrast
     importances: dict[str, Importance]
     description: str
@@ -45,64 +44,37 @@ class Evidence:
 def gather(
     learner: Learner,
     sets: Sequence[Sequence[int]],
-    splits: Sequence[Split] | None,
     design: Design,
+    cv: Any,
     metric: Any,
-    max_trees: int,
+    max_trees: int | None,
     seed: int,
     workers: Workers,
 ) -> Evidence:
-    """Refit without each column and then each of `sets`. Only the embedded forest can do without `splits`."""
-    model, table, target = learner.model, learner.table, learner.target
-    named = {table.names[part[0]]: part for part in learner.parts}
+    """Refit without each column and then each of `sets`."""
+    named = {learner.table.names[part[0]]: part for part in learner.parts}
     units = [
         *learner.parts,
         *([part for column in members for part in learner.parts[column]] for members in sets),
     ]
+    recipe = recipe_for(learner.model, learner.table, learner.target, design, cv, seed)
+    refits = refits_of(recipe, metric, workers, len(units))
+    if isinstance(first := refits.metrics[0], Scorer):
+        raise InputError(f"Verdicts need intervals, and {first.name} has none. Put another metric first.")
+    contrast = refits.contrast(REFERENCE, named, "difference", design)
 
-    def contrast_for(metrics: Any, overlap: float) -> Contrast:
-        if isinstance(metrics[0], Scorer):
-            raise InputError(
-                f"Verdicts need intervals, and {metrics[0].name} has none. Put another metric first."
-            )
-        return Contrast(REFERENCE, tuple(named), metrics, "difference", target, overlap, design.clusters)
-
-    if not isinstance(model, Forest):
-        assert splits is not None
-        refits = LearnerRefits(Recipe(model, table, target, splits, seed), metric, workers, len(units))
-        contrast = contrast_for(refits.metrics, refits.overlap)
-        refits.drop(units)
-        setup = on_folds(refits.models, splits, table, target, metric, workers)
-        found = {
-            REFERENCE: refit_importance(refits, contrast),
-            **_quick_methods(setup, named, design, seed, workers),
-        }
-        return Evidence(
-            refits, contrast, found, f"{learner.description}, scored on {len(splits)} folds", None, []
-        )
-
-    seed = seed if model.random_state is None else seed_from(model.random_state)
-    forests = ForestRefits(model, table, target, units, splits, seed, workers)
-    contrast = contrast_for(read_metrics(metric, target, table), forests.overlap)
-    reference, notes = stable_importance(forests, contrast, max_trees)
-
-    # The quick methods settle with far fewer trees, so only the first of the same forest's are kept.
-    settings = model.get_params() | {"n_estimators": min(QUICK_TREES, forests.n_trees), "random_state": seed}
-    if splits is None:
-        whole, weights = (
-            type(model)(**settings).grow(table, target, workers),
-            target.weight if target.weighted else None,
-        )
-        setup = set_up(whole, table, target.given, metric, weights, None, design, True, seed, workers)
+    if isinstance(refits, ForestRefits):
+        refits.plant(units)
+        reference, notes = stable_importance(refits, contrast, max_trees)
+        n_trees, how = refits.n_trees, f" of {refits.n_trees:,} trees, scored {refits.scoring}"
+        # The quick methods settle with far fewer trees, so only the first of the same forest's are kept.
+        setup = refits.full_models(min(QUICK_TREES, refits.n_trees))
     else:
-        models = [
-            type(model)(**settings).grow(table.take(train), target.take(train), workers)
-            for train, _ in splits
-        ]
-        setup = on_folds(models, splits, table, target, metric, workers)
+        refits.drop(units)
+        reference, notes, setup = refits.importance(contrast), [], refits.full_models()
+        n_trees, how = None, f", scored on {len(recipe.splits)} folds"
     found = {REFERENCE: reference, **_quick_methods(setup, named, design, seed, workers)}
-    description = f"{learner.description} of {forests.n_trees:,} trees, scored {forests.scoring}"
-    return Evidence(forests, contrast, found, description, forests.n_trees, notes)
+    return Evidence(refits, contrast, found, learner.description + how, n_trees, notes)
 
 
 def _quick_methods(

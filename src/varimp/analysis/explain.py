@@ -9,7 +9,7 @@ from varimp.analysis.problem import labelled_rows, target_name
 from varimp.errors import InputError
 from varimp.methods.builtin import read_builtin
 from varimp.methods.compare import compare
-from varimp.methods.permutation import permutation
+from varimp.methods.permutation.method import permutation
 from varimp.methods.shap import shap
 from varimp.models.dependence import sampled_rows
 from varimp.models.fitted import Fitted

@@ -1,7 +1,7 @@
 """Which columns can go, checked jointly."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -9,25 +9,21 @@ import numpy as np
 from varimp.analysis.skill import NO_SKILL, measure_skill
 from varimp.arrays import Floats
 from varimp.errors import InputError, listing, unknown
-from varimp.forest.estimators import Forest
-from varimp.methods.contrast import Contrast
-from varimp.methods.drop_column import drop_column
-from varimp.methods.permutation import permutation
-from varimp.methods.refits import refit_importance
-from varimp.methods.refits.forest import ForestRefits
-from varimp.methods.refits.learner import LearnerRefits, Recipe
+from varimp.methods.permutation.routes import permute
+from varimp.methods.refits import recipe_for, refits_of
+from varimp.methods.refits.base import Refits
+from varimp.methods.refits.learner import LearnerRefits
 from varimp.models.dependence import RELATED, Dependence, settle_groups
 from varimp.models.folds import Design, Split, among, read_design
 from varimp.models.narrowing import narrowed
-from varimp.models.refitting import fresh, target_for
+from varimp.models.refitting import Recipe, fresh, target_for
 from varimp.results.selection import Selection, Step
 from varimp.stats.estimate import Estimate, FoldMean
-from varimp.stats.metrics import Metric
-from varimp.stats.scorers import read_metrics
 from varimp.tables.groups import Groups, Units, units_of
 from varimp.tables.table import Table, as_table
 from varimp.tables.target import Target
 from varimp.work import Seed, Workers, seed_from
+from varimp.work.cache import Cache, Folder
 
 Method = Literal["drop_column", "permutation"]
 
@@ -49,6 +45,7 @@ def select(
     cv_groups: Any = None,
     time: Any = None,
     gap: int = 0,
+    cache: Folder = None,
     n_jobs: int | None = None,
     random_state: Seed = None,
     progress: bool = True,
@@ -77,7 +74,7 @@ def select(
     target, seed, workers = (
         target_for(model, y, len(table), sample_weight),
         seed_from(random_state),
-        Workers(n_jobs, progress),
+        Workers(n_jobs, progress, Cache.at(cache)),
     )
     return select_columns(
         model, table, target, table.names, design, tolerance, method, metric, groups, cv, seed, workers
@@ -107,19 +104,8 @@ def select_columns(
     cv = among(cv, choosing, len(table))
     rows, outcome, inner = table.take(choosing), target.take(choosing), design.take(choosing)
     units = units_of(names, settle_groups(groups, rows, names, workers))
-    out_of_bag = isinstance(model, Forest) and cv is None and design.independent
-    splits = None if out_of_bag else inner.splits(cv, rows, outcome, seed)
-    search = _Search(
-        fresh(model, seed, one_thread=False),
-        rows,
-        outcome,
-        units,
-        splits,
-        inner,
-        metric,
-        seed,
-        workers,
-    )
+    recipe = recipe_for(fresh(model, seed, one_thread=False), rows, outcome, inner, cv, seed)
+    search = _Search(recipe, units, inner, metric, workers)
     steps = search.eliminate(float(tolerance), method)
 
     dropped = [name for step in steps if step.accepted for name in step.removed]
@@ -128,9 +114,9 @@ def select_columns(
     gone = [position for position in range(len(table.names)) if position not in kept_columns]
     check = [Split(choosing, checking)]
     refits = LearnerRefits(Recipe(model, table, target, check, seed), metric, workers)
-    refits.drop([gone] if gone else [])
-    cost = refit_importance(
-        refits, Contrast("select", ("all",), refits.metrics[:1], "difference", target, 0, design.clusters)
+    refits.drop([gone])
+    cost = refits.importance(
+        replace(refits.contrast("select", ["all"], "difference", design), metrics=refits.metrics[:1])
     )
     fold = next(refits.folds(np.arange(1)))
     reduced = type(fold)(
@@ -161,28 +147,26 @@ def select_columns(
 class _Search:
     """Backward elimination on the rows that choose."""
 
-    model: Any
-    table: Table
-    target: Target
+    recipe: Recipe
     units: Units
-    splits: Sequence[Split] | None
     design: Design
     metric: Any
-    seed: int
     workers: Workers
 
     def eliminate(self, tolerance: float, method: Method) -> list[Step]:
         """Try the weaker half of the columns that look free, and fewer each time that costs too much."""
         kept = list(self.units)
-        full = best = self._loss(kept)
+        current = self._refits(kept)
+        full = best = _loss(current)
         allowance, steps = tolerance * abs(full.value), [Step(len(kept), float(full.value), (), True)]
         while len(kept) > 1:
-            values = self._importances(kept, method)
+            values = self._importances(current, kept, method)
             weakest = [kept[position] for position in np.argsort(values, kind="stable")]
             count = min(max(int(np.sum(values <= allowance)) // 2, 1), len(kept) - 1)
             halvings = [weakest[: count >> shift] for shift in range(count.bit_length())]
             for removed in [*halvings, *([name] for name in weakest[1:SINGLES_TRIED])]:
-                loss = self._loss([name for name in kept if name not in removed])
+                left = [name for name in kept if name not in removed]
+                loss = _loss(candidate := self._refits(left))
                 # What removing noise has gained isn't spent on columns that help. Those that show no sign
                 # of helping get the benefit of the doubt, or one lucky refit would end the search.
                 limit = best.value + tolerance * abs(best.value)
@@ -191,10 +175,7 @@ class _Search:
                 accepted = bool(loss.value <= min(limit, full.value + allowance))
                 steps.append(Step(len(kept) - len(removed), float(loss.value), tuple(removed), accepted))
                 if accepted:
-                    kept, best = (
-                        [name for name in kept if name not in removed],
-                        min(best, loss, key=lambda one: one.value),
-                    )
+                    kept, current, best = left, candidate, min(best, loss, key=lambda one: one.value)
                     break
             else:
                 break
@@ -203,51 +184,30 @@ class _Search:
     def columns(self, kept: Sequence[Hashable]) -> list[int]:
         return sorted({position for name in kept for position in self.units[name]})
 
-    def _narrowed(self, kept: Sequence[Hashable]) -> tuple[Any, Table]:
-        gone = set(range(len(self.table.names))) - set(self.columns(kept))
-        return narrowed(self.model, self.table, gone, self.seed, one_thread=False)
+    def _refits(self, kept: Sequence[Hashable]) -> Refits:
+        whole = self.recipe
+        gone = set(range(len(whole.table.names))) - set(self.columns(kept))
+        model, table = narrowed(whole.model, whole.table, gone, whole.seed, one_thread=False)
+        return refits_of(replace(whole, model=model, table=table), self.metric, self.workers)
 
-    def _loss(self, kept: Sequence[Hashable]) -> Estimate:
-        model, table = self._narrowed(kept)
-        if isinstance(model, Forest):
-            forests = ForestRefits(
-                model, table, self.target, [], self.splits, seed_from(model.random_state), self.workers
-            )
-            forests.grow_to(model.n_estimators)
-            folds, metric = forests.folds(np.arange(0)), read_metrics(self.metric, self.target, table)[0]
-        else:
-            refits = LearnerRefits(
-                Recipe(model, table, self.target, self.splits or (), self.seed), self.metric, self.workers
-            )
-            folds, metric = refits.folds(np.arange(0)), refits.metrics[0]
-        mean = FoldMean()
-        for fold in folds:
-            mean.add(fold.sample, _as_loss(metric, metric.measure(fold.full[metric.response], fold.sample)))
-        return mean.estimate()
+    def _importances(self, refits: Refits, kept: Sequence[Hashable], method: Method) -> Floats:
+        names, table = self.recipe.table.names, refits.recipe.table
+        units = {name: table.positions([names[position] for position in self.units[name]]) for name in kept}
+        if method == "permutation":
+            seed = self.recipe.seed
+            return permute(refits.full_models(), units, seed, "difference", self.design, self.workers).values
+        refits.drop(list(units.values()))
+        return refits.importance(refits.contrast(method, units, "difference", self.design)).values
 
-    def _importances(self, kept: Sequence[Hashable], method: Method) -> Floats:
-        model, table = self._narrowed(kept)
-        joint = {name: [self.table.names[position] for position in self.units[name]] for name in kept}
-        options = {
-            "groups": {name: members for name, members in joint.items() if members != [name]},
-            "metric": self.metric,
-            "cv": self.splits,
-            "sample_weight": self.target.weight if self.target.weighted else None,
-            "n_jobs": self.workers.n_jobs,
-            "random_state": self.seed,
-            "progress": self.workers.progress,
-        }
-        if method == "permutation" and self.splits is None:
-            model = model.grow(table, self.target, self.workers)
-        result = (drop_column if method == "drop_column" else permutation)(
-            model, table, self.target.given, **options
+
+def _loss(refits: Refits) -> Estimate:
+    metric, mean = refits.metrics[0], FoldMean()
+    for fold in refits.folds(np.arange(0)):
+        score = metric.measure(fold.full[metric.response], fold.sample)
+        mean.add(
+            fold.sample, score.mapped(metric.shortfall(score.value), -1 if metric.higher_is_better else 1)
         )
-        by_name = dict(zip(result.features, result.values, strict=True))
-        return np.array([by_name[name] for name in kept])
-
-
-def _as_loss(metric: Metric, score: Estimate) -> Estimate:
-    return score.mapped(metric.shortfall(score.value), -1 if metric.higher_is_better else 1)
+    return mean.estimate()
 
 
 def _reasons(

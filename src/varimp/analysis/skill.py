@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from varimp.arrays import Floats
-from varimp.methods.refits import Predictions
+from varimp.methods.refits.base import Predictions
 from varimp.models.folds import Design, Split
 from varimp.results.analysis import ClassReport
 from varimp.stats.estimate import FoldMean
@@ -30,7 +30,7 @@ class Skill:
 
 def measure_skill(
     folds: Sequence[Predictions],
-    splits: Sequence[Split] | None,
+    splits: Sequence[Split],
     target: Target,
     metric: Metric,
     design: Design,

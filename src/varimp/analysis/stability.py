@@ -24,7 +24,12 @@ def stable_importance(
     refits: ForestRefits, contrast: Contrast, max_trees: int
 ) -> tuple[Importance, list[str]]:
     """Double the trees until the seed error is small or there are `max_trees`, and note the latter."""
-    affordable = FIRST_TREE_CELLS // refits.n_cells // FEWEST_FIRST_TREES * FEWEST_FIRST_TREES
+    affordable = (
+        FIRST_TREE_CELLS
+        // (len(refits.recipe.table) * len(refits.recipe.table.names) * len(refits.recipe.splits or [0]))
+        // FEWEST_FIRST_TREES
+        * FEWEST_FIRST_TREES
+    )
     first = min(max(affordable, FEWEST_FIRST_TREES), MOST_FIRST_TREES)
     while True:
         refits.grow_to(min(2 * refits.n_trees or first, max_trees))

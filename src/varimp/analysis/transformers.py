@@ -15,7 +15,7 @@ from varimp.arrays import Flags
 from varimp.errors import unknown
 from varimp.methods.conditional import conditional
 from varimp.methods.drop_column import drop_column
-from varimp.methods.permutation import permutation
+from varimp.methods.permutation.method import permutation
 from varimp.models.presenting import as_held
 from varimp.models.refitting import fit, fresh, target_for
 from varimp.tables.validation import checked_column, checked_table

@@ -7,7 +7,7 @@ import numpy as np
 
 from varimp.arrays import Floats
 from varimp.methods.contrast import Contrast
-from varimp.methods.refits import Refitted
+from varimp.methods.refits.base import Refits
 from varimp.models.dependence import Dependence
 from varimp.results.analysis import Verdict
 from varimp.results.importance import Importance
@@ -46,7 +46,7 @@ def find_relatives(dependence: Dependence, asked: Sequence[Sequence[int]] = ()) 
 
 
 def joint_excess(
-    refitted: Refitted, contrast: Contrast, sets: Sequence[Sequence[int]], n_independent: int
+    refitted: Refits, contrast: Contrast, sets: Sequence[Sequence[int]], n_independent: int
 ) -> tuple[Floats, Floats]:
     """Each set's joint drop, and the p-value of its exceeding the sum of its members' single drops.
 

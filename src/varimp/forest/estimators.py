@@ -58,7 +58,7 @@ class Forest(BaseEstimator):
 
     def grow(self, table: Table, target: Target, workers: Workers) -> Self:
         """Fit to rows that are already checked."""
-        rules = self.rules(checked_table(self, table, reset=True))
+        rules = self.rules(len(table), len(checked_table(self, table, reset=True).names))
         seeds = tree_seeds(seed_from(self.random_state), whole_number("n_estimators", self.n_estimators, 1))
         training = prepare(table, target, workers)
         votes, grown = grow_forest(training, rules, seeds, workers)
@@ -93,9 +93,8 @@ class Forest(BaseEstimator):
             impurity="per_tree",
         )
 
-    def rules(self, table: Table) -> Rules:
+    def rules(self, n_rows: int, n_columns: int) -> Rules:
         """The growth parameters, checked and turned into counts."""
-        n_rows, n_columns = len(table), len(table.names)
         named = {"sqrt": math.isqrt(n_columns), "log2": n_columns.bit_length() - 1, None: n_columns}
         if self.max_features in ("sqrt", "log2", None):
             n_candidates = named[self.max_features]

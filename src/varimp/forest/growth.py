@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,9 @@ from varimp.kernels.grow import Data, Rules, Tree, Workspace, new_tree, new_work
 from varimp.tables.table import Table
 from varimp.tables.target import Target
 from varimp.work import Workers, blocks
+from varimp.work.backends import chosen_backend, side_by_side
 
-ROWS_PER_JOB = 4096
+ROWS_PER_JOB, JOBS_PER_WORKER = 4096, 3
 VOTE_BYTES = 2**31  # Each thread sums its own votes, so this caps the threads on a huge table.
 
 
@@ -44,6 +46,14 @@ class Training:
     @property
     def n_outputs(self) -> int:
         return self.n_classes if self.n_classes > 2 else 1
+
+    @property
+    def n_scored(self) -> int:
+        """The rows past the training rows or, if there are none, the training rows themselves."""
+        return self.data.bins.shape[1] - len(self.data.weight) or len(self.data.weight)
+
+    def vote_bytes(self, n_worlds: int) -> int:
+        return 8 * self.n_scored * self.n_outputs * (n_worlds + 1)
 
     def mean_vote(self, sums: Ints, n_trees: Ints) -> Floats:
         """Predictions from sums of votes (..., rows, outputs). NaN where no tree held a row out."""
@@ -127,6 +137,39 @@ def grow_forest(
 
     The trees are returned only if there are no such worlds.
     """
+    backend = chosen_backend()
+    if workers.n_jobs == 1 or backend is None or getattr(backend, "uses_threads", False):
+        return _on_threads(training, rules, seeds, workers, dropped, label)
+    # Every job sends back votes for all rows and worlds, so there are only a few for each worker.
+    jobs = [
+        range(len(seeds))[part]
+        for part in blocks(len(seeds), -(-len(seeds) // (JOBS_PER_WORKER * workers.width)))
+    ]
+    total, grown = None, {}
+    with workers.bar(label, len(jobs)) as advance:
+        grow_part = partial(_grow_part, rules, seeds, dropped)
+        for job, (votes, trees) in side_by_side(grow_part, training, jobs, workers.width, "processes"):
+            total, grown[job] = add_votes(total, votes), trees
+            advance()
+    assert total is not None
+    return total, [part for job in jobs for part in grown[job]]
+
+
+def _grow_part(
+    rules: Rules, seeds: Words, dropped: Sequence[Sequence[int]], training: Training, part: range
+) -> tuple[Votes, list[Grown]]:
+    own = replace(training, data=Data._make(np.require(field, requirements="WC") for field in training.data))
+    return _on_threads(own, rules, seeds[part.start : part.stop].copy(), Workers(1), dropped, "")
+
+
+def _on_threads(
+    training: Training,
+    rules: Rules,
+    seeds: Words,
+    workers: Workers,
+    dropped: Sequence[Sequence[int]],
+    label: str,
+) -> tuple[Votes, list[Grown]]:
     data, n_outputs = training.data, training.n_outputs
     n_columns, n_rows = data.bins.shape
     worlds = _worlds(dropped, n_columns)
@@ -140,9 +183,9 @@ def grow_forest(
             new_workspace(data, n_outputs, stop),
             Scratch(np.empty(len(data.weight), np.uint32), np.empty(n_rows, np.uint32), branch),
             Votes(
-                np.zeros(n_rows, np.int64),
-                np.zeros((n_rows, n_outputs), np.int64),
-                np.zeros((len(dropped), n_rows, n_outputs), np.int64),
+                np.zeros(training.n_scored, np.int64),
+                np.zeros((training.n_scored, n_outputs), np.int64),
+                np.zeros((len(dropped), training.n_scored, n_outputs), np.int64),
             ),
             new_tree(2 * n_rows * trees_per_job, n_outputs),
         )
@@ -156,22 +199,23 @@ def grow_forest(
         grow_trees(seeds[part], data, rules, worlds, work, scratch, votes, trees, sizes)
         return None if dropped else Grown(Tree._make(field[: sizes.sum()].copy() for field in trees), sizes)
 
-    most_threads = max(2, VOTE_BYTES // (8 * n_rows * n_outputs * (len(dropped) + 1)))
+    most_threads = max(2, VOTE_BYTES // training.vote_bytes(len(dropped)))
     workers = replace(workers, n_jobs=min(workers.threads, most_threads))
     try:
         jobs = blocks(len(seeds), trees_per_job)
         grown = [part for part in workers.map(grow_some, jobs, label) if part]
     finally:
         stop[0] = True  # After Ctrl-C, this ends a large tree that is still growing.
-    total, *others = (bench.votes for bench in benches.values())
-    for votes in others:
-        add_votes(total, votes)
-    return total, grown
+    return reduce(add_votes, (bench.votes for bench in benches.values())), grown
 
 
-def add_votes(total: Votes, more: Votes) -> None:
+def add_votes(total: Votes | None, more: Votes) -> Votes:
+    """Add in place."""
+    if total is None:
+        return Votes._make(np.require(sums, requirements="W") for sums in more)
     for sums, extra in zip(total, more, strict=True):
         np.add(sums, extra, out=sums)
+    return total
 
 
 def _worlds(dropped: Sequence[Sequence[int]], n_columns: int) -> Worlds:

@@ -29,7 +29,7 @@ class Worlds(NamedTuple):
 
 
 class Votes(NamedTuple):
-    """Sums over the trees that held each row out."""
+    """Sums over the trees that held each row out. Rows count from the first that can be held out."""
 
     n_trees: NDArray[np.int64]  # (rows,)
     full: NDArray[np.int64]  # (rows, outputs)
@@ -124,14 +124,15 @@ def _plant(seed: np.uint64, data: Data, work: Workspace, draws: NDArray[np.uint3
 
 @step
 def _vote(tree: Tree, n_nodes: int, held: Ints, leaf_of: Ints, votes: Votes) -> None:
+    first = len(held) - len(votes.n_trees)
     for index in range(n_nodes):
         node = tree.nodes[index]
         if node["column"] == LEAF:
             for row in held[node["held_start"] : node["held_end"]]:
                 leaf_of[row] = index
-                votes.n_trees[row] += 1
+                votes.n_trees[row - first] += 1
                 for output in range(tree.values.shape[1]):
-                    votes.full[row, output] += _fixed(tree.values[index, output])
+                    votes.full[row - first, output] += _fixed(tree.values[index, output])
 
 
 @step
@@ -149,7 +150,7 @@ def _regrow(
     for column in columns:
         work.dropped[column] = True
     if not _left_earlier(tree.nodes, index, work):
-        branch = scratch.branch
+        branch, first = scratch.branch, len(work.held) - len(change)
         branch.nodes[0] = tree.nodes[index]
         runner_up = tree.nodes[index]["runner_up"]
         known = runner_up if runner_up != NO_COLUMN and not work.dropped[runner_up] else NO_COLUMN
@@ -159,7 +160,9 @@ def _regrow(
                 for row in work.held[node["held_start"] : node["held_end"]]:
                     for output in range(change.shape[1]):
                         full_value = tree.values[scratch.leaf_of[row], output]
-                        change[row, output] += _fixed(branch.values[leaf, output]) - _fixed(full_value)
+                        change[row - first, output] += _fixed(branch.values[leaf, output]) - _fixed(
+                            full_value
+                        )
     for column in columns:
         work.dropped[column] = False
 

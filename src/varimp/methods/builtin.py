@@ -13,7 +13,7 @@ from varimp.models.dependence import settle_groups
 from varimp.models.fitted import Fitted
 from varimp.models.folds import read_design
 from varimp.models.lineage import owners
-from varimp.models.refitting import fit_folds, target_for
+from varimp.models.refitting import Recipe, fit_folds, target_for
 from varimp.models.trees import CHECKED_ROWS, origins_of, trees_over
 from varimp.results.importance import Importance
 from varimp.tables.groups import Groups, Units, units_of
@@ -72,7 +72,7 @@ def builtin(
         design, table = read_design(table, time, gap, cv_groups)
         target, seed = target_for(model, y, len(table), sample_weight), seed_from(random_state)
         splits = design.splits(cv, table, target, seed)
-        models = fit_folds(model, table, target, splits, seed, workers)
+        models = fit_folds(Recipe(model, table, target, splits, seed), workers)
     settled = settle_groups(groups, table, table.names if table else (), workers)
 
     def read(one: Any, fold: int = 0) -> Importance:

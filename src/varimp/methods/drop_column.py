@@ -3,20 +3,17 @@
 from collections.abc import Hashable, Iterable
 from typing import Any, Literal
 
-from varimp.errors import InputError, whole_number
+from varimp.errors import InputError
 from varimp.forest.estimators import Forest
-from varimp.methods.contrast import Contrast
-from varimp.methods.refits import refit_importance
-from varimp.methods.refits.forest import ForestRefits
-from varimp.methods.refits.learner import LearnerRefits, Recipe
+from varimp.methods.refits import recipe_for, refits_of
 from varimp.models.dependence import settle_groups
 from varimp.models.folds import read_design
 from varimp.models.refitting import target_for
 from varimp.results.importance import Form, Importance
-from varimp.stats.scorers import read_metrics
 from varimp.tables.groups import Groups, units_of
 from varimp.tables.table import as_table
 from varimp.work import Seed, Workers, seed_from
+from varimp.work.cache import Cache, Folder
 
 
 def drop_column(
@@ -34,6 +31,7 @@ def drop_column(
     cv_groups: Any = None,
     time: Any = None,
     gap: int = 0,
+    cache: Folder = None,
     n_jobs: int | None = None,
     random_state: Seed = None,
     progress: bool = True,
@@ -57,25 +55,14 @@ def drop_column(
     design, table = read_design(as_table(X), time, gap, cv_groups)
     target, seed = target_for(model, y, len(table), sample_weight), seed_from(random_state)
     is_forest = isinstance(model, Forest)
-    workers = Workers(model.n_jobs if is_forest and n_jobs is None else n_jobs, progress)
+    workers = Workers(model.n_jobs if is_forest and n_jobs is None else n_jobs, progress, Cache.at(cache))
     units = units_of(table.names, settle_groups(groups, table, table.names, workers), features)
-    out_of_bag = is_forest and oob is not False and cv is None and design.independent
-    if oob and not (oob is True and out_of_bag):
+    recipe = recipe_for(model, table, target, design, cv, seed, oob)
+    if oob and (oob is not True or recipe.splits):
         raise InputError(
             "oob here needs the embedded forest, is pooled, and can't go with cv, time or cv_groups."
         )
-    splits = None if out_of_bag else design.splits(cv, table, target, seed)
-
-    def contrast(metrics: Any, overlap: float) -> Contrast:
-        return Contrast("drop_column", tuple(units), metrics, form, target, overlap, design.clusters)
-
-    if is_forest:
-        seed = seed if model.random_state is None else seed_from(model.random_state)
-        forests = ForestRefits(model, table, target, list(units.values()), splits, seed, workers)
-        stated = contrast(read_metrics(metric, target, table), forests.overlap)
-        forests.grow_to(whole_number("n_estimators", model.n_estimators, 1))
-        return forests.importance(stated)
-    refits = LearnerRefits(Recipe(model, table, target, splits or (), seed), metric, workers, len(units))
-    stated = contrast(refits.metrics, refits.overlap)
+    refits = refits_of(recipe, metric, workers, len(units))
+    contrast = refits.contrast("drop_column", units, form, design)
     refits.drop(list(units.values()))
-    return refit_importance(refits, stated)
+    return refits.importance(contrast)

@@ -8,7 +8,7 @@ from varimp.arrays import Flags, frozen
 from varimp.errors import InputError
 from varimp.kernels.nodes import credit_paths
 from varimp.methods.contrast import Contrast
-from varimp.methods.refits import Predictions
+from varimp.methods.refits.base import Predictions
 from varimp.methods.shap import per_unit, row_chunks
 from varimp.models.bagging import is_bagged, left_out
 from varimp.models.fitted import Fitted

@@ -46,7 +46,7 @@ class Fitted:
     """
 
     def __init__(self, model: Any, table: Table | None, just_fitted: bool = False) -> None:
-        self.model, self.threads = opened(model), 1
+        self.model = opened(model)
         self._just_fitted = just_fitted  # by us, on this kind of table, and wanted only for its predictions
         self.steps, self.final, self.altered = unwrap(self.model)
         self.imported = None if just_fitted else import_model(self.final)
@@ -117,20 +117,6 @@ class Fitted:
             raise InputError("A classifier with several outputs can be scored only if each holds 0 and 1.")
         return target, notes
 
-    def read_metrics(self, metric: Any, target: Target, table: Table, notes: list[str]) -> list[Metric]:
-        """The metrics, checked against what the model can give. Adds to `notes`."""
-        chances = target.classes is None or self.offers("probability")
-        default = None if chances else ROC_AUC if self.offers("score") else ACCURACY
-        if default and metric is None:
-            notes.append(f"The model gives no probabilities, so the metric is {default.name}.")
-        metrics = read_metrics(metric, target, table, default, chances)
-        for one in metrics:
-            if not self.offers(one.response):
-                raise InputError(
-                    f"{one.name} needs each row's {one.response}, which this model doesn't give."
-                )
-        return metrics
-
     def _gives_classes(self, y: Any) -> bool:
         return is_categorical(y) or y.dtype == bool or self._probe_output.size > len(self._probe_output)
 
@@ -150,14 +136,14 @@ class Fitted:
         gives_labels = self._direct is None and self._holds_labels(self._probe_output)
         return response == "label" if gives_labels else response != "margin"
 
-    def predict(self, rows: Table, response: Response) -> Floats:
+    def predict(self, rows: Table, response: Response, threads: int = 1) -> Floats:
         """Predictions (rows, outputs) for rows that have the columns of `inputs`."""
         with warnings.catch_warnings():
             warnings.filterwarnings(
                 "ignore", "X does not have valid feature names"
             )  # They were matched here.
             with failing("The model failed to predict"):
-                output = np.asarray(self._call(self.present(rows), response))
+                output = np.asarray(self._call(self.present(rows), response, threads))
         if output.ndim == 0 or len(output) != len(rows):
             raise InputError(f"The model gave predictions of shape {output.shape} for {len(rows):,} rows.")
         if response == "label" and (
@@ -180,14 +166,14 @@ class Fitted:
             self.n_classes and output.size == len(output) and (self.n_classes > 2 or output.dtype.kind != "f")
         )
 
-    def _call(self, data: Any, response: Response) -> Any:
+    def _call(self, data: Any, response: Response, threads: int = 1) -> Any:
         if self._function is not None:
             return self._function(data)
         if response == "number" and not self.n_classes and hasattr(self.model, "predict_proba"):
             chances = self.model.predict_proba(data)  # several yes-or-no outputs
             return np.column_stack([one[:, -1] for one in chances]) if isinstance(chances, list) else chances
         is_catboost = type(self.model).__module__.startswith("catboost.")  # It takes threads per call.
-        options = {"thread_count": self.threads} if is_catboost else {}
+        options = {"thread_count": threads} if is_catboost else {}
         return next(getattr(self.model, name) for name in _METHODS[response] if hasattr(self.model, name))(
             data, **options
         )
@@ -232,6 +218,21 @@ class Fitted:
         if self._n_features and table.kind != "sparse":
             return [as_array, as_given]
         return [as_given, as_array, as_frame(None, {})]
+
+
+def metrics_for(
+    offers: Callable[[Response], bool], metric: Any, target: Target, table: Table, notes: list[str]
+) -> list[Metric]:
+    """The metrics, checked against what a model can give. Adds to `notes`."""
+    chances = target.classes is None or offers("probability")
+    default = None if chances else ROC_AUC if offers("score") else ACCURACY
+    if default and metric is None:
+        notes.append(f"The model gives no probabilities, so the metric is {default.name}.")
+    metrics = read_metrics(metric, target, table, default, chances)
+    for one in metrics:
+        if not offers(one.response):
+            raise InputError(f"{one.name} needs each row's {one.response}, which this model doesn't give.")
+    return metrics
 
 
 def _plain_function(model: Any) -> Callable[[Any], Any] | None:

@@ -1,19 +1,16 @@
 """Fit fresh copies of a learner, side by side."""
 
 import inspect
-import logging
 import time
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import joblib
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import has_fit_parameter
-from threadpoolctl import ThreadpoolController
 
 from varimp.errors import InputError, failing, refusing
 from varimp.models.folds import Split
@@ -21,6 +18,7 @@ from varimp.models.presenting import as_held
 from varimp.tables.table import Table
 from varimp.tables.target import Target, as_target
 from varimp.work import Workers
+from varimp.work.backends import chosen_backend, side_by_side
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -137,63 +135,48 @@ def _weight_keyword(learner: Any) -> str:
     return _weight_keyword(inner)
 
 
-def fit_folds(
-    model: Any, table: Table, target: Target, splits: Sequence[Split], seed: int, workers: Workers
-) -> list[Any]:
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """Everything that a worker needs for any one fit. Without splits, a forest is scored out of bag."""
+
+    model: Any
+    table: Table
+    target: Target
+    splits: Sequence[Split]
+    seed: int
+
+    @property
+    def contents(self) -> tuple[Any, ...]:
+        """What a refit depends on, apart from the model."""
+        weight = self.target.weight if self.target.weighted else None
+        return self.table.data, self.target.given, weight, self.splits, self.seed
+
+    def full_model(self, fold: int) -> Any:
+        train, learner = self.splits[fold].train, fresh(self.model, self.seed)
+        return fit(learner, self.table.take(train), self.target.take(train), f"on fold {fold + 1}")
+
+
+def fit_folds(recipe: Recipe, workers: Workers) -> list[Any]:
     """A fresh fit to each fold's training rows."""
-
-    def fit_fold(fold: int) -> Any:
-        train = splits[fold].train
-        return fit(fresh(model, seed), table.take(train), target.take(train), f"on fold {fold + 1}")
-
-    return run_fits(fit_fold, range(len(splits)), model, workers)
-
-
-def uses_own_backend() -> bool:
-    """Whether the user chose a joblib backend."""
-    return type(joblib.parallel.get_active_backend(prefer="threads")[0]) is type(
-        joblib.parallel.get_active_backend(prefer="processes")[0]
-    )
+    models = dict(run_fits(Recipe.full_model, recipe, range(len(recipe.splits)), workers))
+    return [models[fold] for fold in range(len(models))]
 
 
 def run_fits(
-    function: Callable[[Job], Outcome], jobs: Sequence[Job], model: Any, workers: Workers
-) -> list[Outcome]:
-    """Run whole fits side by side, each on one thread, so that results never depend on how many there are.
+    function: Callable[[Recipe, Job], Outcome], recipe: Recipe, jobs: Sequence[Job], workers: Workers
+) -> Iterator[tuple[Job, Outcome]]:
+    """Run whole fits side by side, and yield each as it ends.
 
     Tree libraries release the GIL and get threads. Other learners may hold it or share global state, and
     get processes once the first fit shows that this would pay.
     """
-    threaded = type(last_step(model)).__module__.startswith(_RELEASES_THE_GIL)
-    label, outcomes = f"Fitting {len(jobs):,} models", []
-    with _thread_pools().limit(limits=1), workers.bar(label, len(jobs)) as advance:
-        n_jobs, started = workers.threads, time.monotonic()
-        if not uses_own_backend() and not threaded and jobs:
-            outcomes.append(function(jobs[0]))
+    threaded, width = type(last_step(recipe.model)).__module__.startswith(_RELEASES_THE_GIL), workers.width
+    with workers.bar(f"Fitting {len(jobs):,} models", len(jobs)) as advance:
+        if not threaded and not chosen_backend():
+            started = time.monotonic()
+            yield from side_by_side(function, recipe, jobs[:1], 1, "threads")
             advance()
-            n_jobs = n_jobs if (time.monotonic() - started) * len(jobs) > WORTH_PROCESSES else 1
-        if uses_own_backend() and workers.n_jobs is None:
-            n_jobs = -1
-        parallel = joblib.Parallel(
-            n_jobs, prefer="threads" if threaded else "processes", return_as="generator"
-        )
-        for outcome in parallel(
-            joblib.delayed(_on_one_thread)(function, job) for job in jobs[len(outcomes) :]
-        ):
-            outcomes.append(outcome)
+            jobs, width = jobs[1:], width if (time.monotonic() - started) * len(jobs) > WORTH_PROCESSES else 1
+        for done in side_by_side(function, recipe, jobs, width, "threads" if threaded else "processes"):
+            yield done
             advance()
-    return outcomes
-
-
-def announce(n_fits: int) -> None:
-    logging.getLogger("varimp").info("This takes up to %s fits.", f"{n_fits:,}")
-
-
-@cache
-def _thread_pools() -> Any:
-    return ThreadpoolController()
-
-
-def _on_one_thread(function: Callable[[Job], Outcome], job: Job) -> Outcome:
-    with _thread_pools().limit(limits=1):
-        return function(job)

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from varimp.arrays import Floats
+from varimp.arrays import Flags, Floats
 from varimp.models.fitted import Fitted
+from varimp.models.refitting import Recipe
 from varimp.tables.table import Table
 from varimp.tables.target import Target
 
@@ -79,29 +80,44 @@ def _changed_settings(model: Any) -> set[str]:
     return {key for key, value in changed if not (np.isscalar(value) and (key, value) in _SAME_AS_DEFAULT)}
 
 
-class Shortcuts:
-    """What can be spared in refits of `fitted`, the full model of one fold."""
+def _other_settings(model: Any) -> set[str]:
+    """Those that may make a round depend on columns that it doesn't use."""
+    family = _family(model)
+    if family is None or callable(getattr(model, "objective", None)):
+        return {"unknown"}
+    return _changed_settings(model) - _FREE[family]
 
-    def __init__(self, fitted: Fitted) -> None:
-        model, family = fitted.model, _family(fitted.model)
-        beyond = _changed_settings(model) - _FREE[family] if family else {"unknown"}
-        self.skips = beyond <= _ROW_SAMPLING and not callable(getattr(model, "objective", None))
-        self.resumes = (
-            self.skips and not beyond and family in ("LGBM", "XGB") and fitted.inputs.kind != "sparse"
-        )
-        self._family, self._fitted, self._binned = family, fitted, threading.local()
-        self._lock = threading.Lock()
-        if self.skips and fitted.imported and (ensemble := fitted.imported.ensemble):
-            self._ensemble, self._n_rounds = ensemble, ensemble.n_trees // ensemble.n_outputs
-            self._first_round = np.full(len(ensemble.features), self._n_rounds)
-            np.minimum.at(
-                self._first_round,
-                ensemble.feature[ensemble.splits],
-                ensemble.tree_of_split // ensemble.n_outputs,
-            )
 
-    def unused(self, columns: Sequence[int]) -> bool:
-        return self.skips and bool(self._first_round[list(columns)].min() == self._n_rounds)
+def unused_columns(fitted: Fitted) -> Flags:
+    """The columns without which a refit is provably the same model."""
+    ensemble = fitted.imported and fitted.imported.ensemble
+    if ensemble and _other_settings(fitted.model) <= _ROW_SAMPLING:
+        return np.asarray(ensemble.split_counts == 0)
+    return np.zeros(len(fitted.names), bool)
+
+
+def can_resume(recipe: Recipe) -> bool:
+    is_booster = _family(recipe.model) in ("LGBM", "XGB")
+    return is_booster and not _other_settings(recipe.model) and recipe.table.kind != "sparse"
+
+
+class Resumer:
+    """Refits of one fold's full model that start where they first differ from it."""
+
+    def __init__(self, model: Any, example: Table) -> None:
+        fitted = Fitted(model, example)
+        ensemble = fitted.imported and fitted.imported.ensemble
+        assert ensemble is not None
+        self._family, self._fitted, self._ensemble = _family(fitted.model), fitted, ensemble
+        self._binned, self._lock = threading.local(), threading.Lock()
+        self._n_rounds = ensemble.n_trees // ensemble.n_outputs
+        self._first_round = np.full(len(ensemble.features), self._n_rounds)
+        rounds = ensemble.tree_of_split // ensemble.n_outputs
+        np.minimum.at(self._first_round, ensemble.feature[ensemble.splits], rounds)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Binned rows can't be sent to another process, which makes its own."""
+        return Resumer, (self._fitted.model, self._fitted.inputs)
 
     def resume(self, columns: Sequence[int], train: Table, target: Target, test: Table) -> Floats:
         """The refit's numbers or probabilities for the test rows."""

@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from varimp.arrays import frozen
-from varimp.results.files import check_output, csv_bytes, json_bytes, write_whole
+from varimp.results.files import check_output, csv_bytes, json_bytes
 from varimp.views.document import Block
 from varimp.views.markup import as_fragment, as_markdown, as_page
 from varimp.views.text import as_text
+from varimp.work.files import write_whole
 
 
 class Result(ABC):

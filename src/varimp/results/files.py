@@ -1,7 +1,6 @@
 """Write results to disk."""
 
 import os
-import secrets
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -27,22 +26,6 @@ def check_output(path: Path) -> None:
         raise InputError(f"Can't write {path}: there is no folder {path.parent}.")
     if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
         raise InputError(f"Can't write {path}: permission denied.")
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """Write beside the file and rename, so that a failure leaves any earlier file as it was."""
-    destination = path.resolve()
-    partial = destination.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        partial.touch()
-        if destination.exists():
-            partial.chmod(destination.stat().st_mode)
-        partial.write_bytes(content)
-        partial.replace(destination)
-    except OSError as error:
-        raise InputError(f"Can't write {path}: {error.strerror}.") from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def json_bytes(result: Any) -> bytes:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from varimp.tables.target import Target
 # What a metric needs from a model. A label is given as a probability of 0 or 1. A score is anything
 # that rises with the probability, and a margin is the model's own decision function.
 Response = Literal["number", "probability", "score", "margin", "label"]
+RESPONSES: tuple[Response, ...] = get_args(Response)
 
 
 @dataclass(frozen=True)

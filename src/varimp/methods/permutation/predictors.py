@@ -57,10 +57,12 @@ class TreePredictor:
 class ModelPredictor:
     """With `voters`, each row is predicted by those members of a bagged model."""
 
-    def __init__(self, fitted: Fitted, rows: Ints, voters: Flags | None, workers: Workers) -> None:
+    def __init__(
+        self, fitted: Fitted, rows: Ints, voters: Flags | None, workers: Workers, fold: int | None
+    ) -> None:
         self.fitted, self.rows, self.voters, self.workers = fitted, rows, voters, workers
         self._own: dict[Response, Floats] = {}
-        table, fitted.threads = fitted.inputs, workers.threads
+        table, self._fold = fitted.inputs, fold
         width = table.data.nnz / len(table) + 1 if table.kind == "sparse" else len(table.names)
         self._rows_per_call = max(min(int(CELLS_PER_CALL / width), ROWS_PER_CALL), 1)
 
@@ -106,17 +108,22 @@ class ModelPredictor:
         return predictions
 
     def _predict(self, rows: Table, places: Ints, response: Response, columns: Sequence[int]) -> Floats:
-        when = f" with {listing(rows.names[column] for column in columns)} shuffled" if len(columns) else ""
+        when = (
+            f" with {listing(rows.names[column] for column in columns)} shuffled"
+            if len(columns)
+            else " with nothing shuffled"
+        )
+        when += "" if self._fold is None else f" on fold {self._fold + 1}"
         try:
             if self.voters is None:
-                prediction = self.fitted.predict(rows, response)
+                prediction = self.fitted.predict(rows, response, self.workers.threads)
             else:
                 with failing("The model failed to predict"):
                     prediction = member_mean(
                         self.fitted.final, transformed(self.fitted, rows), self.voters[places]
                     )
         except InputError as error:
-            raise InputError(f"{error} That was{when or ' with nothing shuffled'}.") from error
+            raise InputError(f"{error} That was{when}.") from error
         if not np.isfinite(prediction).all():
             raise InputError(f"The model predicted NaN or infinity{when}.")
         return prediction

@@ -10,9 +10,9 @@ from varimp.arrays import Flags, Ints
 from varimp.errors import InputError
 from varimp.methods.permutation.predictors import ModelPredictor, Predictor, TreePredictor
 from varimp.models.bagging import is_bagged, left_out
-from varimp.models.fitted import Fitted
+from varimp.models.fitted import Fitted, metrics_for
 from varimp.models.folds import Design, Split, cross_fitted
-from varimp.models.refitting import fit_folds, target_for
+from varimp.models.refitting import Recipe, fit_folds, target_for
 from varimp.models.trees import Trees, transformed, trees_over
 from varimp.models.wrappers import is_fitted
 from varimp.stats.metrics import Metric
@@ -32,10 +32,11 @@ class Trial:
     trees: Trees | None
     rows: Ints
     voters: Flags | None = None  # (rows, members), out of bag
+    fold: int | None = None
 
     def predictor(self, workers: Workers) -> Predictor:
         if self.trees is None:
-            return ModelPredictor(self.fitted, self.rows, self.voters, workers)
+            return ModelPredictor(self.fitted, self.rows, self.voters, workers, self.fold)
         return TreePredictor(
             self.trees, self.rows, self.trees.walk.voters(len(self.rows), self.voters), workers
         )
@@ -87,13 +88,13 @@ def set_up(
     if oob and (cv is not None or not design.independent):
         raise InputError("oob can't be combined with cv, time or cv_groups: out-of-bag rows ignore them.")
     if cv is None and (design.independent or is_fitted(model)):
-        setup = _as_fitted(Fitted(model, table), y, metric, sample_weight, oob, workers)
+        setup = as_fitted(Fitted(model, table), y, metric, sample_weight, oob, workers)
         if design.independent or not setup.shared_training:
             return setup
     target = target_for(model, y, len(table), sample_weight)
     splits = design.splits(cv, table, target, seed)
     return on_folds(
-        fit_folds(model, table, target, splits, seed, workers), splits, table, target, metric, workers
+        fit_folds(Recipe(model, table, target, splits, seed), workers), splits, table, target, metric, workers
     )
 
 
@@ -108,18 +109,18 @@ def on_folds(
     folds, notes = [Fitted(one, table) for one in models], list[str]()
     if any(one.classes != target.classes for one in folds):
         raise InputError("The fitted model's classes aren't those of y, in sorted order.")
-    metrics = folds[0].read_metrics(metric, target, table, notes)
+    metrics = metrics_for(folds[0].offers, metric, target, table, notes)
     trials = [
-        Trial(one, _trees(one, metrics, notes, workers), _weighed(test, target))
-        for one, (_, test) in zip(folds, splits, strict=True)
+        Trial(one, _trees(one, metrics, notes, workers), _weighed(splits[fold].test, target), fold=fold)
+        for fold, one in enumerate(folds)
     ]
     notes.insert(0, f"The model was fitted to each of {len(splits)} folds and scored on the rows held out.")
     return Setup(trials, target, metrics, cross_fitted(splits), "fold", notes)
 
 
-def _as_fitted(fitted: Fitted, y: Any, metric: Any, sample_weight: Any, oob: Oob, workers: Workers) -> Setup:
+def as_fitted(fitted: Fitted, y: Any, metric: Any, sample_weight: Any, oob: Oob, workers: Workers) -> Setup:
     target, notes = fitted.read_target(y, sample_weight, asks_for_classes(metric))
-    metrics = fitted.read_metrics(metric, target, fitted.inputs, notes)
+    metrics = metrics_for(fitted.offers, metric, target, fitted.inputs, notes)
     trees, voters = _trees(fitted, metrics, notes, workers), None
     if oob is not False and is_bagged(fitted):
         voters = left_out(fitted, trees.table if trees else transformed(fitted, fitted.inputs), target)

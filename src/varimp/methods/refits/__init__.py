@@ -1,58 +1,28 @@
 """Held-out predictions of a model and of its refits. Drop-column, analyze and select all score these."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
-import numpy as np
-
-from varimp.arrays import Floats, Ints
-from varimp.methods.contrast import BATCH_CELLS, Contrast, Scores, rows_of
-from varimp.models.folds import Split
-from varimp.results.importance import Importance
-from varimp.stats.estimate import Estimate, Sample
-from varimp.stats.metrics import Metric, Response
-from varimp.work import blocks
+from varimp.forest.estimators import Forest
+from varimp.methods.refits.base import Refits
+from varimp.methods.refits.forest import ForestRefits
+from varimp.methods.refits.learner import LearnerRefits
+from varimp.models.folds import Design
+from varimp.models.refitting import Recipe
+from varimp.tables.table import Table
+from varimp.tables.target import Target
+from varimp.work import Workers
 
 
-@dataclass(frozen=True, eq=False)
-class Predictions:
-    """One fold's, by response: `full` is (rows, outputs) and `refits` (units, repeats, rows, outputs)."""
-
-    sample: Sample
-    full: Mapping[Response, Floats]
-    refits: Mapping[Response, Floats]
-
-    def scores(self, metric: Metric, label: int | None) -> Scores:
-        rows = rows_of(self.sample, label)
-        sample = self.sample.take(rows)
-        each = metric.measure(self.refits[metric.response].take(rows, axis=2), sample)
-        mean = Estimate(each.value.mean(axis=1), each.influence.mean(axis=1))
-        return Scores(metric.measure(self.full[metric.response][rows], sample), mean)
+def recipe_for(
+    model: Any, table: Table, target: Target, design: Design, cv: Any, seed: int, oob: bool | None = None
+) -> Recipe:
+    """The embedded forest is scored out of bag where the rows allow it, and anything else on folds."""
+    out_of_bag = isinstance(model, Forest) and oob is not False and cv is None and design.independent
+    return Recipe(model, table, target, () if out_of_bag else design.splits(cv, table, target, seed), seed)
 
 
-class Refitted(Protocol):
-    @property
-    def notes(self) -> list[str]: ...
-
-    @property
-    def overlap(self) -> float:
-        """See `varimp.stats.inference.infer`."""
-
-    @property
-    def splits(self) -> Sequence[Split] | None: ...
-
-    def folds(self, units: Ints) -> Iterator[Predictions]: ...
-
-
-def batches_of(contrast: Contrast) -> list[Ints]:
-    parts = blocks(len(contrast.names), BATCH_CELLS // contrast.target.ideal.size)
-    return [np.arange(part.start, part.stop) for part in parts]
-
-
-def refit_importance(refitted: Refitted, contrast: Contrast, **known: Any) -> Importance:
-    """The importance of the first units, as many as the contrast has names."""
-    batches = ((units, refitted.folds(units)) for units in batches_of(contrast))
-    return contrast.importance(
-        batches, refitted.notes, sampled_by="fold" if refitted.splits else None, **known
-    )
+def refits_of(recipe: Recipe, metric: Any, workers: Workers, n_planned: int = 0) -> Refits:
+    """`n_planned` is how many refits will follow, for the notice on how many fits that makes."""
+    if isinstance(recipe.model, Forest):
+        return ForestRefits(recipe, metric, workers)
+    return LearnerRefits(recipe, metric, workers, n_planned)

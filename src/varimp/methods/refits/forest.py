@@ -2,87 +2,113 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from varimp.arrays import Floats, Ints
-from varimp.errors import InputError
-from varimp.forest.estimators import Forest
+from varimp.errors import InputError, whole_number
 from varimp.forest.growth import prepare
-from varimp.forest.refits import Refits
+from varimp.forest.worlds import Growth
 from varimp.methods.contrast import Contrast
-from varimp.methods.refits import Predictions, batches_of, refit_importance
-from varimp.models.folds import Split, cross_fitted
+from varimp.methods.permutation.trials import Setup, as_fitted, on_folds
+from varimp.methods.refits.base import Predictions, Refits, batches_of
+from varimp.models.fitted import Fitted
+from varimp.models.refitting import Recipe
 from varimp.results.importance import Importance
 from varimp.stats.estimate import sample_of
-from varimp.stats.inference import REFIT_OVERLAP
-from varimp.stats.metrics import Response
-from varimp.tables.table import Table
-from varimp.tables.target import Target
-from varimp.work import Workers
-
-_RESPONSES: tuple[Response, ...] = ("number", "probability", "score", "label")
+from varimp.stats.metrics import RESPONSES
+from varimp.stats.scorers import read_metrics
+from varimp.work import Workers, seed_from
 
 
-class ForestRefits:
-    """Without `splits`, rows are scored out of bag. No tree is grown until `grow_to`."""
-
-    def __init__(
-        self,
-        forest: Forest,
-        table: Table,
-        target: Target,
-        units: Sequence[Sequence[int]],
-        splits: Sequence[Split] | None,
-        seed: int,
-        workers: Workers,
-    ) -> None:
-        self.target, self.splits, self.n_cells = (
-            target,
-            splits,
-            len(table) * len(table.names) * len(splits or [0]),
-        )
-        self.overlap = REFIT_OVERLAP * (splits is None or cross_fitted(splits))
-        self._growths: list[tuple[Refits, Ints]] = []
-        parts: Sequence[tuple[Ints | slice, Ints | None]] = splits or [(slice(None), None)]
-        for train, test in parts:
-            rows = table.take(train)
-            training = prepare(rows, target.take(train), workers, None if test is None else table.take(test))
-            scored = np.arange(len(table)) if test is None else test
-            self._growths.append((Refits(training, forest.rules(rows), seed, units, workers), scored))
+class ForestRefits(Refits):
+    def __init__(self, recipe: Recipe, metric: Any, workers: Workers) -> None:
+        super().__init__(recipe, metric, workers)
+        forest, table, target = recipe.model, recipe.table, recipe.target
+        self.metrics = read_metrics(metric, target, table)
+        self._seed = recipe.seed if forest.random_state is None else seed_from(forest.random_state)
+        self._growths: list[Growth] = []
+        self._scored = [test for _, test in recipe.splits] or [np.arange(len(table))]
+        self._trainings = [
+            prepare(table.take(train), target.take(train), workers, table.take(test))
+            for train, test in recipe.splits
+        ] or [prepare(table, target, workers)]
 
     @property
     def n_trees(self) -> int:
-        return self._growths[0][0].n_trees
+        return self._growths[0].n_trees
 
     @property
     def scoring(self) -> str:
-        return "out of bag" if self.splits is None else f"on {len(self.splits)} folds"
+        return f"on {len(self.recipe.splits)} folds" if self.recipe.splits else "out of bag"
 
     @property
     def notes(self) -> list[str]:
         return [f"Each refit has {self.n_trees:,} trees and is scored {self.scoring}."]
 
+    @property
+    def cells_per_tree(self) -> int:
+        """The cells that a level of one tree reads, over all folds."""
+        return sum(growth.cells_per_tree for growth in self._growths)
+
+    def plant(self, units: Sequence[Sequence[int]]) -> None:
+        """Start over with no trees."""
+        n_columns, forest = len(self.recipe.table.names), self.recipe.model
+        self._growths = [
+            Growth(
+                training, forest.rules(len(training.data.weight), n_columns), self._seed, units, self._workers
+            )
+            for training in self._trainings
+        ]
+
     def grow_to(self, n_trees: int) -> None:
-        for refits, _ in self._growths:
-            refits.grow_to(n_trees)
+        for growth in self._growths:
+            growth.grow_to(n_trees)
+
+    def drop(self, units: Sequence[Sequence[int]]) -> None:
+        self.plant(units)
+        self.grow_to(whole_number("n_estimators", self.recipe.model.n_estimators, 1))
 
     def folds(self, units: Ints, half: int | None = None) -> Iterator[Predictions]:
-        for refits, rows in self._growths:
-            full = refits.predictions(half=half)
-            first = len(full) - len(rows)  # A fold's test rows follow its training rows.
-            known = np.flatnonzero(~np.isnan(full[first:, 0]) & (self.target.weight[rows] > 0))
+        if not self._growths:
+            self.drop([])
+        target = self.recipe.target
+        for growth, rows in zip(self._growths, self._scored, strict=True):
+            full = growth.predictions(half=half)
+            known = np.flatnonzero(~np.isnan(full[:, 0]) & (target.weight[rows] > 0))
             if not len(known):
                 raise InputError(
                     "No row was left out of any tree, so none can be scored. Use more rows or trees."
                 )
-            without = refits.predictions(units, half).take(first + known, axis=1)[:, None]
-            both = (dict.fromkeys(_RESPONSES, part) for part in (full[first + known], without))
-            yield Predictions(sample_of(self.target, rows[known]), *both)
+            without = growth.predictions(units, half)
+            without = without if len(known) == len(rows) else without.take(known, axis=1)
+            both = (dict.fromkeys(RESPONSES, part) for part in (full[known], without[:, None]))
+            yield Predictions(sample_of(target, rows[known]), *both)
 
-    def importance(self, contrast: Contrast) -> Importance:
+    def full_models(self, n_trees: int | None = None) -> Setup:
+        """With the first `n_trees` of the forest's trees, or all."""
+        forest, table, target, splits = (
+            self.recipe.model,
+            self.recipe.table,
+            self.recipe.target,
+            self.recipe.splits,
+        )
+        settings = {"n_estimators": n_trees or forest.n_estimators, "random_state": self._seed}
+        models = [
+            type(forest)(**forest.get_params() | settings).grow(
+                table.take(rows), target.take(rows), self._workers
+            )
+            for rows in [train for train, _ in splits] or [np.arange(len(table))]
+        ]
+        if splits:
+            return on_folds(models, splits, table, target, self._metric, self._workers)
+        weights = target.weight if target.weighted else None
+        return as_fitted(Fitted(models[0], table), target.given, self._metric, weights, True, self._workers)
+
+    def importance(self, contrast: Contrast, **known: Any) -> Importance:
         """With the values from each half of the trees."""
-        result = refit_importance(self, contrast)
+        result = super().importance(contrast, **known)
         if self.n_trees < 2:
             return result
         halves = [

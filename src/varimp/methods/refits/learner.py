@@ -1,148 +1,193 @@
 """Any learner's refits, one real fit per fold and unit."""
 
+import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from varimp.arrays import Floats, Ints
-from varimp.errors import InputError, listing
-from varimp.methods.refits import Predictions
-from varimp.models.fitted import Fitted
-from varimp.models.folds import Split, cross_fitted
+from varimp.errors import InputError, failing, listing
+from varimp.methods.permutation.donors import AnyRow
+from varimp.methods.permutation.trials import Setup, on_folds
+from varimp.methods.refits.base import Predictions, Refits
+from varimp.models.fitted import PROBE_ROWS, Fitted, metrics_for
 from varimp.models.narrowing import narrowed
-from varimp.models.refitting import announce, fit, fit_folds, fresh, run_fits, uses_own_backend
-from varimp.models.shortcuts import Shortcuts
+from varimp.models.refitting import Recipe, fit, fresh, run_fits
+from varimp.models.shortcuts import Resumer, can_resume, unused_columns
 from varimp.stats.estimate import sample_of
-from varimp.stats.inference import REFIT_OVERLAP
-from varimp.stats.metrics import Metric, Response
+from varimp.stats.metrics import RESPONSES, Response
 from varimp.tables.swapping import Swaps
-from varimp.tables.table import Table
-from varimp.tables.target import Target
 from varimp.work import Workers
+from varimp.work.memory import require_memory
 
 ByResponse = dict[Response, Floats]
 
 
-@dataclass(frozen=True, eq=False)
-class Recipe:
-    """Everything that a worker needs for any one fit."""
-
-    model: Any
-    table: Table
-    target: Target
-    splits: Sequence[Split]
-    seed: int
-    responses: Sequence[Response] = ()
-
-    def without(self, fold: int, columns: Sequence[int]) -> ByResponse:
-        train, test = self.splits[fold]
-        if len(columns) == len(self.table.names):  # All that is left to learn is the mean.
-            mean = np.average(self.target.ideal[train], axis=0, weights=self.target.weight[train])
-            return dict.fromkeys(self.responses, np.tile(mean, (len(test), 1)))
-        learner, table = narrowed(self.model, self.table, set(columns), self.seed)
-        return self._refit(learner, table, fold, f"without {self._named(columns)}")
-
-    def shuffled(self, fold: int, columns: Sequence[int], donors: Ints) -> ByResponse:
-        table = Swaps(self.table, np.arange(len(self.table))).copied(columns, donors)
-        return self._refit(fresh(self.model, self.seed), table, fold, f"with {self._named(columns)} shuffled")
-
-    def _named(self, columns: Sequence[int]) -> str:
-        return listing(self.table.names[column] for column in columns) or "any change"
-
-    def _refit(self, learner: Any, table: Table, fold: int, change: str) -> ByResponse:
-        (train, test), occasion = self.splits[fold], f"{change} on fold {fold + 1}"
-        fit(learner, table.take(train), self.target.take(train), occasion)
-        return self.predict(Fitted(learner, table.take(test), just_fitted=True), occasion)
-
-    def predict(self, fitted: Fitted, occasion: str) -> ByResponse:
-        if fitted.classes != self.target.classes:
-            raise InputError(f"The model fitted {occasion} has the classes {fitted.classes}, unlike y.")
-        try:
-            predictions = {response: fitted.predict(fitted.inputs, response) for response in self.responses}
-        except Exception as error:
-            raise InputError(f"The model fitted {occasion} failed to predict: {error}") from error
-        if not all(np.isfinite(prediction).all() for prediction in predictions.values()):
-            raise InputError(f"The model fitted {occasion} predicted NaN or infinity.")
-        return predictions
+class Refit(NamedTuple):
+    fold: int
+    columns: tuple[int, ...]
+    shuffle: int | None = None  # which shuffle the columns get; None drops them
 
 
-class LearnerRefits:
-    """The full model is fitted to each fold at once, and the refits by `drop` or `shuffle`."""
+class LearnerRefits(Refits):
+    """The full model is scored on each fold at once, and the refits by `drop` or `shuffle`."""
 
-    def __init__(self, recipe: Recipe, metric: Any, workers: Workers, n_refits: int = 0) -> None:
-        if n_refits:
-            announce(len(recipe.splits) * (n_refits + 1))
-        self.models = fit_folds(
-            recipe.model, recipe.table, recipe.target, recipe.splits, recipe.seed, workers
+    def __init__(self, recipe: Recipe, metric: Any, workers: Workers, n_planned: int = 0) -> None:
+        super().__init__(recipe, metric, workers)
+        if n_planned:
+            require_memory(
+                8 * n_planned * recipe.target.ideal.size,
+                f"Keeping the predictions of {n_planned:,} refits",
+                "Measure fewer columns with features or groups, or give fewer rows.",
+            )
+            logging.getLogger("varimp").info(
+                "This takes up to %s fits.", f"{len(recipe.splits) * (n_planned + 1):,}"
+            )
+        self._cache = workers.cache.about(fresh(recipe.model, recipe.seed), recipe.contents)
+        self._fitted: dict[int, Fitted] = {}
+        self._notes, self._n_skipped = [f"Each refit is scored on {len(recipe.splits)} folds."], 0
+        self._refits: dict[Refit, ByResponse] = {}
+        self._units: list[tuple[int, ...]] = []
+        self._shuffles: Sequence[int | None] = [None]
+        self.metrics = []
+
+        entries = [self._cache.about(fold, metric) for fold in range(len(recipe.splits))]
+        self._full = {fold: found for fold, entry in enumerate(entries) if (found := entry.load())}
+        for fold, fitted in self._fit([fold for fold in range(len(entries)) if fold not in self._full]):
+            offered = np.array([response for response in RESPONSES if fitted.offers(response)])
+            predictions = _predict(fitted, recipe, self._responses(offered), f"on fold {fold + 1}")
+            self._full[fold] = {**predictions, "offered": offered, "unused": unused_columns(fitted)}
+            entries[fold].save(self._full[fold])
+        self._wanted = self._responses(self._full[0]["offered"])
+
+    def _responses(self, offered: Any) -> tuple[Response, ...]:
+        """What the metrics need. They are settled once a fitted model has shown what it can give."""
+        recipe = self.recipe
+        self.metrics = self.metrics or metrics_for(
+            set(offered).__contains__, self._metric, recipe.target, recipe.table, self._notes
         )
-        self._fitted = [
-            Fitted(model, recipe.table.take(test))
-            for model, (_, test) in zip(self.models, recipe.splits, strict=True)
-        ]
-        self.notes = [f"Each refit is scored on {len(recipe.splits)} folds."]
-        self.metrics: list[Metric] = self._fitted[0].read_metrics(
-            metric, recipe.target, recipe.table, self.notes
-        )
-        self._recipe = replace(recipe, responses=tuple(dict.fromkeys(one.response for one in self.metrics)))
-        self._full = [
-            self._recipe.predict(one, f"on fold {number}") for number, one in enumerate(self._fitted, 1)
-        ]
-        self.overlap, self._workers = REFIT_OVERLAP * cross_fitted(recipe.splits), workers
-        self._refits: dict[tuple[int, int, int], ByResponse] = {}
-        self.splits, self._n_repeats = recipe.splits, 1
+        return tuple(dict.fromkeys(one.response for one in self.metrics))
+
+    def _fit(self, folds: Sequence[int]) -> Iterator[tuple[int, Fitted]]:
+        for fold, model in run_fits(Recipe.full_model, self.recipe, folds, self._workers):
+            self._fitted[fold] = Fitted(model, self.recipe.table.take(self.recipe.splits[fold].test))
+            yield fold, self._fitted[fold]
+
+    def _fold_models(self, folds: Sequence[int]) -> dict[int, Fitted]:
+        """The cache has their predictions but not the models, which could be kept only as pickles."""
+        return self._fitted | dict(self._fit([fold for fold in folds if fold not in self._fitted]))
+
+    @property
+    def notes(self) -> list[str]:
+        skipped = f"{self._n_skipped:,} refits were skipped: they would equal the full model."
+        return [*self._notes, *[skipped] * bool(self._n_skipped)]
+
+    def full_models(self) -> Setup:
+        recipe, folds = self.recipe, range(len(self.recipe.splits))
+        fitted = self._fold_models(folds)
+        models = [fitted[fold].model for fold in folds]
+        return on_folds(models, recipe.splits, recipe.table, recipe.target, self._metric, self._workers)
 
     def drop(self, units: Sequence[Sequence[int]]) -> None:
-        recipe, shortcuts = self._recipe, [Shortcuts(fitted) for fitted in self._fitted]
-        pairs = [(fold, unit) for fold in range(len(shortcuts)) for unit in range(len(units))]
-        jobs = [(fold, unit, 0) for fold, unit in pairs if not shortcuts[fold].unused(units[unit])]
-        if len(jobs) < len(pairs):
-            self.notes.append(
-                f"{len(pairs) - len(jobs):,} refits were skipped: they would equal the full model."
-            )
+        planned = self._plan(units, [None])
+        needed = [one for one in planned if not self._full[one.fold]["unused"][list(one.columns)].all()]
+        self._n_skipped, missing = len(planned) - len(needed), self._recall(needed)
+        resumers = {}
+        if can_resume(self.recipe) and "margin" not in self._wanted:
+            fitted = self._fold_models(sorted({one.fold for one in missing}))
+            resumers = {
+                fold: Resumer(one.model, one.inputs.take(slice(PROBE_ROWS))) for fold, one in fitted.items()
+            }
+        self._run([(one, resumers.get(one.fold)) for one in missing])
 
-        def plain(job: tuple[int, int, int]) -> ByResponse:
-            return recipe.without(job[0], units[job[1]])
+    def shuffle(self, units: Sequence[Sequence[int]], n_repeats: int) -> None:
+        self._run([(one, None) for one in self._recall(self._plan(units, range(n_repeats)))])
 
-        def resumed(job: tuple[int, int, int]) -> ByResponse:
-            (train, test), columns = recipe.splits[job[0]], units[job[1]]
-            if len(columns) == len(recipe.table.names):
-                return plain(job)
-            rows = (recipe.table.take(train), recipe.target.take(train), recipe.table.take(test))
-            return dict.fromkeys(recipe.responses, shortcuts[job[0]].resume(columns, *rows))
-
-        # Binned rows can't be sent to other processes.
-        resumes = shortcuts[0].resumes and "margin" not in recipe.responses and not uses_own_backend()
-        self._refits = dict(
-            zip(jobs, run_fits(resumed if resumes else plain, jobs, recipe.model, self._workers), strict=True)
-        )
-
-    def shuffle(self, units: Sequence[Sequence[int]], donors: Ints) -> None:
-        recipe, self._n_repeats = self._recipe, len(donors)
-        jobs = [
-            (fold, unit, repeat)
-            for fold, unit, repeat in np.ndindex(len(recipe.splits), len(units), len(donors))
+    def _plan(self, units: Sequence[Sequence[int]], shuffles: Sequence[int | None]) -> list[Refit]:
+        self._units, self._shuffles = list(map(tuple, units)), shuffles
+        return [
+            Refit(fold, unit, shuffle)
+            for fold in range(len(self.recipe.splits))
+            for unit in dict.fromkeys(self._units)
+            for shuffle in shuffles
         ]
-        outcomes = run_fits(
-            lambda job: recipe.shuffled(job[0], units[job[1]], donors[job[2]]),
-            jobs,
-            recipe.model,
-            self._workers,
-        )
-        self._refits = dict(zip(jobs, outcomes, strict=True))
+
+    def _recall(self, refits: Sequence[Refit]) -> list[Refit]:
+        """Take what the cache has, and return the rest."""
+        entries = ((one, self._cache.about(one, self._wanted).load()) for one in refits)
+        self._refits = {one: found for one, found in entries if found}
+        return [one for one in refits if one not in self._refits]
+
+    def _run(self, jobs: Sequence[tuple[Refit, Resumer | None]]) -> None:
+        for (refit, _), predictions in run_fits(
+            partial(_refit, self._wanted), self.recipe, jobs, self._workers
+        ):
+            self._refits[refit] = predictions
+            self._cache.about(refit, self._wanted).save(predictions)
 
     def folds(self, units: Ints) -> Iterator[Predictions]:
-        for fold, (full, (_, test)) in enumerate(zip(self._full, self._recipe.splits, strict=True)):
+        for fold, (_, test) in enumerate(self.recipe.splits):
+            full = {response: self._full[fold][response] for response in self._wanted}
             found = [
-                self._refits.get((fold, unit, repeat), full)
+                self._refits.get(Refit(fold, self._units[unit], shuffle), full)
                 for unit in units
-                for repeat in range(self._n_repeats)
+                for shuffle in self._shuffles
             ]
             refits = {
                 response: np.array([one[response] for one in found]).reshape(
-                    len(units), self._n_repeats, *own.shape
+                    len(units), len(self._shuffles), *own.shape
                 )
                 for response, own in full.items()
             }
-            yield Predictions(sample_of(self._recipe.target, test), full, refits)
+            yield Predictions(sample_of(self.recipe.target, test), full, refits)
+
+
+def _from_scratch(responses: Sequence[Response], recipe: Recipe, refit: Refit) -> ByResponse:
+    (train, test), table, target = recipe.splits[refit.fold], recipe.table, recipe.target
+    if refit.shuffle is not None:
+        donors = AnyRow(len(table), refit.shuffle + 1, recipe.seed).shuffles[-1]
+        learner, table = (
+            fresh(recipe.model, recipe.seed),
+            Swaps(table, np.arange(len(table))).copied(refit.columns, donors),
+        )
+    elif len(refit.columns) < len(table.names):
+        learner, table = narrowed(recipe.model, table, set(refit.columns), recipe.seed)
+    else:  # All that is left to learn is the mean.
+        mean = np.average(target.ideal[train], axis=0, weights=target.weight[train])
+        return dict.fromkeys(responses, np.tile(mean, (len(test), 1)))
+    occasion = _occasion(recipe, refit)
+    fit(learner, table.take(train), target.take(train), occasion)
+    return _predict(Fitted(learner, table.take(test), just_fitted=True), recipe, responses, occasion)
+
+
+def _refit(responses: Sequence[Response], recipe: Recipe, job: tuple[Refit, Resumer | None]) -> ByResponse:
+    refit, resumer = job
+    if resumer is None or len(refit.columns) == len(recipe.table.names):
+        return _from_scratch(responses, recipe, refit)
+    (train, test), occasion = recipe.splits[refit.fold], _occasion(recipe, refit)
+    with failing(f"Fitting {type(recipe.model).__name__} {occasion} failed"):
+        rows = (recipe.table.take(train), recipe.target.take(train), recipe.table.take(test))
+        return _finite(dict.fromkeys(responses, resumer.resume(refit.columns, *rows)), occasion)
+
+
+def _occasion(recipe: Recipe, refit: Refit) -> str:
+    named = listing(recipe.table.names[column] for column in refit.columns)
+    return f"{f'without {named}' if refit.shuffle is None else f'with {named} shuffled'} on fold {refit.fold + 1}"
+
+
+def _predict(fitted: Fitted, recipe: Recipe, responses: Sequence[Response], occasion: str) -> ByResponse:
+    if fitted.classes != recipe.target.classes:
+        raise InputError(f"The model fitted {occasion} has the classes {fitted.classes}, unlike y.")
+    try:
+        predictions = {response: fitted.predict(fitted.inputs, response) for response in responses}
+    except InputError as error:
+        raise InputError(f"The model fitted {occasion} failed to predict: {error}") from error
+    return _finite(predictions, occasion)
+
+
+def _finite(predictions: ByResponse, occasion: str) -> ByResponse:
+    if not all(np.isfinite(prediction).all() for prediction in predictions.values()):
+        raise InputError(f"The model fitted {occasion} predicted NaN or infinity.")
+    return predictions

@@ -15,6 +15,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from varimp.errors import InputError, whole_number
+from varimp.work.backends import backend_width, chosen_backend
+from varimp.work.cache import Cache
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -38,10 +40,11 @@ def blocks(length: int, size: int) -> list[slice]:
 
 @dataclass(frozen=True)
 class Workers:
-    """How work is run: `n_jobs` threads (None or -1 for all cores), with or without a bar."""
+    """How work is run: `n_jobs` threads (None or -1 for all cores), with or without a bar or a cache."""
 
     n_jobs: int | None = None
     progress: bool = False
+    cache: Cache = Cache()  # noqa: RUF009  It is frozen.
 
     def __post_init__(self) -> None:
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
@@ -51,6 +54,11 @@ class Workers:
     def threads(self) -> int:
         wanted = -1 if self.n_jobs is None else int(self.n_jobs)
         return wanted if wanted > 0 else max(1, int(joblib.cpu_count()) + 1 + wanted)
+
+    @property
+    def width(self) -> int:
+        """How many whole jobs run at once, on the user's joblib backend if there is one."""
+        return backend_width(self.n_jobs) if chosen_backend() else self.threads
 
     def map(self, function: Callable[[Job], Outcome], jobs: Sequence[Job], label: str) -> Iterator[Outcome]:
         """Yield outcomes in the order of the jobs, holding only a few at a time.

@@ -1,0 +1,90 @@
+"""A digest of data and settings that is the same in every process, and differs if anything in them does."""
+
+import hashlib
+import sys
+import sysconfig
+from functools import cache
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib.hashing import NumpyHasher
+from scipy import sparse
+
+from varimp.errors import failing
+
+_PACKAGE = Path(__file__).parents[1]
+_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+def fingerprint(*parts: Any) -> str:
+    with failing("cache can't tell this model or metric from another"):
+        return str(_Hasher(hash_name="sha256").hash(parts))
+
+
+@cache
+def sources_digest(folder: Path = _PACKAGE) -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))).hexdigest()
+
+
+class _Hasher(NumpyHasher):
+    """joblib's knows a function only by its name, and a frame by how it happens to lie in memory."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.fast = True  # Otherwise equal parts count as different unless they are one object.
+        self._described: set[int] = set()
+
+    def save(self, part: Any) -> None:
+        super().save(self._plain(part))
+
+    def _plain(self, part: Any) -> Any:
+        if isinstance(part, pd.DataFrame):
+            return [(name, part.iloc[:, position]) for position, name in enumerate(part.columns)]
+        if isinstance(part, pd.Series):
+            is_numpy = isinstance(part.dtype, np.dtype)
+            levels = part.cat.categories.tolist() if part.dtype == "category" else None
+            return repr(part.dtype), levels, part.to_numpy() if is_numpy else part.tolist()
+        if sparse.issparse(part):
+            rows: Any = sparse.csr_array(part)
+            return rows.shape, rows.indptr, rows.indices, rows.data
+        if isinstance(part, CodeType):
+            return part.co_code, part.co_consts, part.co_names
+        return self._code(part) if isinstance(part, FunctionType | type | ModuleType) else part
+
+    def _code(self, part: Any) -> Any:
+        """Installed code is known by its version, and the user's own by what it says and refers to."""
+        home = part.__name__ if isinstance(part, ModuleType) else str(part.__module__)
+        name, package = (home, getattr(part, "__qualname__", "")), home.partition(".")[0]
+        file = getattr(sys.modules.get(home), "__file__", None) or ""
+        if package == "varimp":
+            return name, sources_digest()
+        if package in sys.stdlib_module_names or file.startswith(_INSTALLED):
+            return name, str(getattr(sys.modules.get(package), "__version__", sys.version))
+        if id(part) in self._described:
+            return name
+        self._described.add(id(part))
+        if isinstance(part, ModuleType):
+            return name, Path(file).read_bytes() if file else b""
+        if isinstance(part, type):
+            members = {key: _function_of(one) for key, one in vars(part).items()}
+            kept = FunctionType | int | float | str | tuple | list
+            return (
+                name,
+                part.__bases__,
+                {k: v for k, v in members.items() if isinstance(v, kept) and k[-3:] != "s__"},
+            )
+        used = {key: part.__globals__[key] for key in _names(part.__code__) if key in part.__globals__}
+        enclosed = [cell.cell_contents for cell in part.__closure__ or ()]
+        return name, part.__code__, part.__defaults__, part.__kwdefaults__, used, enclosed
+
+
+def _function_of(member: Any) -> Any:
+    """The function behind a property, a static method or a class method."""
+    return member.fget if isinstance(member, property) else getattr(member, "__func__", member)
+
+
+def _names(code: CodeType) -> set[str]:
+    return set(code.co_names).union(*(_names(one) for one in code.co_consts if isinstance(one, CodeType)))
