@@ -9,14 +9,14 @@ import pandas as pd
 import varimp
 from benchmarks.tables import benchmark_table
 from benchmarks.timing import header, row, timed
-from varimp.tables.reading import read_source
 from varimp.tables.settings import Reading
+from varimp.tables.sources import Source
 
 
 def reading(label, frame, path):
     frame.to_csv(path, index=False)
     seconds, expected = timed(lambda: pd.read_csv(path))
-    ours, (table, _) = timed(lambda: read_source(path, Reading()))
+    ours, table = timed(lambda: Source(path, Reading()).header)
     pd.testing.assert_frame_equal(table.data.iloc[:5000], expected.iloc[:5000], check_dtype=False)
     row(label, f"{seconds:.2f} s", f"{ours:.2f} s", f"{seconds / ours:.1f}x")
 

@@ -128,7 +128,7 @@ RNG = np.random.default_rng(0)
     ],
 )
 def test_screening(name, values, objection):
-    found = profile(name, pd.Series(values)).objection
+    found = profile(name, pd.Series(values), np.arange(len(values))).objection
     assert objection in found
     assert bool(found) == bool(objection)
 

@@ -11,8 +11,8 @@ import varimp
 from benchmarks.tables import REAL_FOLDER
 from tests.support import needs_real_tables
 from varimp import InputError
-from varimp.tables.reading import read_source
 from varimp.tables.settings import Reading
+from varimp.tables.sources import Source
 
 N = 30
 CLEAN = pd.DataFrame(
@@ -29,7 +29,8 @@ TEXT = CLEAN.to_csv(index=False)
 
 
 def read(path, **settings):
-    return read_source(path, Reading.of(**settings))[0].data
+    source = Source(path, Reading.of(**settings))
+    return source.take(np.arange(len(source))).data
 
 
 def assert_clean(frame):
@@ -85,7 +86,7 @@ def test_other_containers(tmp_path):
     for name in ("table.csv.gz", "table.zip", "table.parquet"):
         assert_clean(read(tmp_path / name))
     assert_clean(read(tmp_path / "table.xlsx", sheet="Sales"))
-    assert "--sheet" in read_source(tmp_path / "table.xlsx", Reading())[1][0]
+    assert "--sheet" in Source(tmp_path / "table.xlsx", Reading()).notes[0]
 
 
 def test_a_file_without_a_header_is_recognised(tmp_path):

@@ -10,6 +10,7 @@ from varimp.analysis.evidence import Evidence, gather
 from varimp.analysis.leaks import find_leak
 from varimp.analysis.learners import choose_learner
 from varimp.analysis.problem import Problem, Task, pose
+from varimp.analysis.sampling import MaxRows
 from varimp.analysis.skill import NO_SKILL, measure_skill
 from varimp.analysis.verdicts import Relatives, find_relatives, give_verdicts, joint_excess
 from varimp.errors import listing, whole_number
@@ -21,7 +22,6 @@ from varimp.tables.groups import Groups, units_of
 from varimp.work import Seed, Workers, seed_from
 from varimp.work.cache import Cache, Folder
 
-MAX_TREES = 8000
 MAPPED_COLUMNS = 40
 
 
@@ -40,7 +40,8 @@ def analyze(
     cv_groups: Any = None,
     time: Any = None,
     gap: int = 0,
-    max_trees: int = MAX_TREES,
+    max_rows: MaxRows = "auto",
+    max_trees: int | None = None,
     cache: Folder = None,
     n_jobs: int | None = None,
     random_state: Seed = None,
@@ -67,8 +68,12 @@ def analyze(
         Named sets of columns to drop together as well, beside the clusters that are found.
     **reading
         sheet, encoding, separator, header, decimal, dates, missing and categorical.
-    max_trees : int
-        Trees are added until the ranking is stable, but not past this.
+    max_rows : int, "auto" or None
+        A longer table is sampled down to about this. By default that is a million cells; None uses all.
+    max_trees : int, optional
+        Trees are added until the ranking is stable, but not past this: 8,000, or fewer on a large table.
+    cache : path, optional
+        A folder that keeps finished refits, so that a stopped run resumes.
 
     Examples
     --------
@@ -78,7 +83,7 @@ def analyze(
     ['bmi', 's5']
     """
     max_trees, seed, workers = (
-        whole_number("max_trees", max_trees, 20),
+        max_trees if max_trees is None else whole_number("max_trees", max_trees, 20),
         seed_from(random_state),
         Workers(n_jobs, progress, Cache.at(cache)),
     )
@@ -87,7 +92,9 @@ def analyze(
         table,
         target,
         model,
+        seed,
         workers,
+        max_rows=max_rows,
         task=task,
         keep=keep,
         ignore=ignore,
@@ -167,6 +174,7 @@ def analyze(
             metric=metric,
             gap=gap,
             random_state=seed,
+            max_rows=max_rows,
             max_trees=max_trees,
             **rows,
             **reading,
@@ -188,13 +196,13 @@ def _asked_groups(problem: Problem, groups: Any) -> dict[Hashable, list[int]]:
 
 def _as_call(target: Hashable, **options: Any) -> str:
     """The call in Python. Arrays and models stand as their option's name, so that no data gets in."""
-    plain = (str, int, float, dict)
+    plain = (str, int, float, dict, type(None))
     shown = {
         name: repr(value)
         if isinstance(value, plain) or name in ("keep", "ignore", "missing", "categorical")
         else name
         for name, value in options.items()
-        if value is not None
+        if (value != "auto" if name == "max_rows" else value is not None)
     }
     arguments = ", ".join(f"{name}={text}" for name, text in shown.items() if text != "()")
     return f"varimp.analyze(table, {target!r}, {arguments})"

@@ -12,12 +12,12 @@ from varimp.errors import InputError
 from varimp.methods.builtin import across_folds, read_builtin
 from varimp.methods.contrast import Contrast
 from varimp.methods.on_rows import oob_impurity
-from varimp.methods.permutation.routes import permute
+from varimp.methods.permutation.routes import Plan
 from varimp.methods.permutation.trials import Setup, Trial
 from varimp.methods.refits import recipe_for, refits_of
 from varimp.methods.refits.base import Refits
 from varimp.methods.refits.forest import ForestRefits
-from varimp.methods.shap import mean_magnitude, tree_shap
+from varimp.methods.shap import RowShapley, mean_magnitude
 from varimp.methods.surrogate import surrogate_importance
 from varimp.models.dependence import sampled_rows
 from varimp.models.folds import Design
@@ -29,6 +29,7 @@ from varimp.trees.importances import kinds_of
 from varimp.work import Workers
 
 QUICK_TREES, SLOW_TREES, SHAP_ROWS = 250, 40, 512
+SURROGATE_CELLS = 40_000_000  # trees x rows x columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,7 @@ def gather(
 
     if isinstance(refits, ForestRefits):
         refits.plant(units)
-        reference, notes = stable_importance(refits, contrast, max_trees)
+        reference, contrast, notes = stable_importance(refits, contrast, max_trees)
         n_trees, how = refits.n_trees, f" of {refits.n_trees:,} trees, scored {refits.scoring}"
         # The quick methods settle with far fewer trees, so only the first of the same forest's are kept.
         setup = refits.full_models(min(QUICK_TREES, refits.n_trees))
@@ -84,7 +85,7 @@ def _quick_methods(
     groups = {
         name: [setup.fitted.names[part] for part in parts] for name, parts in units.items() if len(parts) > 1
     }
-    found = {"permutation": permute(setup, units, seed, "difference", design, workers)}
+    found = {"permutation": Plan(setup, units, "difference", design, workers).run(seed)}
     for kind in dict.fromkeys(("split_count", imported.default_kind)) if imported else ():
         if imported and kind in kinds_of(imported):
             per_fold = [read_builtin(trial.fitted, None, kind, groups, None) for trial in setup.trials]
@@ -109,9 +110,9 @@ def _tree_methods(trial: Trial, setup: Setup, units: Units, workers: Workers) ->
         replace(trees, walk=trees.walk.first(max(SLOW_TREES // len(setup.trials), 1))) if is_forest else trees
     )
     rows = trial.rows[sampled_rows(len(trial.rows), SHAP_ROWS // len(setup.trials) + 1)]
-    sampled = replace(few, walk=replace(few.walk, slots=few.walk.slots[rows]))
+    sampled = replace(few, walk=few.walk.over(rows))
     found["shap"] = mean_magnitude(
-        fitted, units, [tree_shap(sampled, fitted, units, workers)], target.weight[rows]
+        fitted, units, RowShapley(fitted, units, workers, sampled).magnitudes(target.weight[rows])
     )
     if trial.voters is not None:
         voters = np.zeros((len(target), trees.walk.n_trees), bool)
@@ -124,6 +125,8 @@ def _tree_methods(trial: Trial, setup: Setup, units: Units, workers: Workers) ->
             if in_bag
             else replace(target, weight=target.weight * ~np.isin(np.arange(len(target)), trial.rows))
         )
+        affordable = SURROGATE_CELLS // (len(target) * len(fitted.names) * len(setup.trials))
+        few = replace(few, walk=few.walk.first(max(affordable, 4)))
         per_part = surrogate_importance(fitted, few, training, in_bag, "cart", None, None, workers).values
         found["surrogate"] = Importance.of(
             "surrogate", tuple(units), np.array([per_part[parts].max() for parts in units.values()])

@@ -5,19 +5,19 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-from varimp.analysis.problem import labelled_rows, target_name
-from varimp.errors import InputError
+from varimp.analysis.problem import LEFT_OUT, labelled_rows, target_name
+from varimp.errors import InputError, listing
 from varimp.methods.builtin import read_builtin
 from varimp.methods.compare import compare
 from varimp.methods.permutation.method import permutation
 from varimp.methods.shap import shap
-from varimp.models.dependence import sampled_rows
 from varimp.models.fitted import Fitted
 from varimp.results.explanation import Explanation
-from varimp.tables.reading import read_source
 from varimp.tables.settings import Reading
+from varimp.tables.sources import Source
 from varimp.trees.importances import kinds_of
 from varimp.trees.importers import import_file
+from varimp.work.backends import chosen_backend
 
 
 def explain(
@@ -35,17 +35,30 @@ def explain(
         raise InputError("Give both a table and its target column, or neither.")
     model, table, results, notes = import_file(path), None, {}, list[str]()
     if source is not None:
-        whole, notes = read_source(source, Reading.of(**reading))
-        target = target_name(whole, target)
-        rows, left_out = labelled_rows(whole, target, 2)
-        notes += left_out
-        whole, place = whole.take(rows), whole.position(target)
-        table = Fitted(model, whole.select([j for j in range(len(whole.names)) if j != place])).inputs
+        whole = Source(source, Reading.of(**reading))
+        target, names = target_name(whole.header, target), whole.header.names
+        table = Fitted(
+            model, whole.header.select([j for j, name in enumerate(names) if name != target])
+        ).inputs
+        if whole.parquet is not None and getattr(chosen_backend(), "client", None):
+            if reading:
+                raise InputError(
+                    f"On a cluster, Parquet columns are used as they are stored, so {listing(reading)} can't be set."
+                )
+            rows = whole.parquet.on_workers().dropna(subset=[target])
+            X, y = rows[list(table.names)], rows[target]
+            n_left_out = len(whole) - len(y)
+            notes = [LEFT_OUT.format(n_left_out)] * bool(n_left_out)
+        else:
+            labelled, notes = labelled_rows(whole.column(target), target, 2)
+            rows = whole.take(labelled)
+            X, y = rows.select(rows.positions(table.names)), rows.column(rows.position(target))
+        notes = [*whole.notes, *notes]
         results["permutation"] = permutation(
-            model, table, whole.column(place), metric=metric, n_jobs=n_jobs, random_state=random_state
+            model, X, y, metric=metric, n_jobs=n_jobs, random_state=random_state
         )
         if not model.obstacle or model.own_shap:
-            results["shap"] = shap(model, table.take(sampled_rows(len(table))), n_jobs=n_jobs).plain()
+            results["shap"] = shap(model, X, n_jobs=n_jobs).plain()
     fitted = Fitted(model, table)
     for kind in sorted(kinds_of(model), key=lambda kind: kind != model.default_kind):
         results[kind] = read_builtin(fitted, None, kind, None, None)

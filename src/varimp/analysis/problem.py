@@ -8,22 +8,31 @@ import numpy as np
 import pandas as pd
 
 from varimp.analysis.ordering import errors_run_in_order, sorted_date
+from varimp.analysis.sampling import MaxRows, choose_rows, row_limit
 from varimp.arrays import Floats, Ints
 from varimp.errors import InputError, listing, unknown
+from varimp.models.dependence import MAX_COLUMNS
 from varimp.models.folds import Design, among, read_design
-from varimp.models.refitting import check_learner, classifies
+from varimp.models.refitting import check_learner, classifies, takes_weights
 from varimp.tables.coding import as_numbers, factorize, is_categorical, is_date
-from varimp.tables.reading import read_source
 from varimp.tables.screening import Profile, profile
 from varimp.tables.settings import Reading
+from varimp.tables.sources import Source
 from varimp.tables.table import Table
-from varimp.tables.target import Target, as_target
+from varimp.tables.target import Target, as_target, as_weights
 from varimp.work import Workers
 
 Task = Literal["classification", "regression"]
 
 FORWARD = "so folds go forward in time. Turn time off to shuffle them instead."
 
+SAMPLED = (
+    "Analysed a random sample of {:,} of the {:,} rows{}. The model and the intervals are those of the sample. "
+    "To use every row, say --all-rows or max_rows=None."
+)
+WEIGHTED = ", with rare classes and heavy rows drawn more often and weighted back"
+UNWEIGHTED = ", with rare classes drawn more often (this model takes no weights to undo that)"
+LEFT_OUT = "Rows left out for having no target: {:,}."
 MIN_ROWS = 20
 WILD_SHARE = 0.001
 MAX_CLASSES = 100
@@ -47,8 +56,10 @@ def pose(
     source: Any,
     target: Hashable,
     model: Any,
+    seed: int,
     workers: Workers,
     *,
+    max_rows: MaxRows = "auto",
     task: Task | None = None,
     keep: Iterable[Hashable] = (),
     ignore: Iterable[Hashable] = (),
@@ -67,37 +78,61 @@ def pose(
         check_learner(model)
     if task is None and is_own:
         task = "classification" if classifies(model) else "regression"
-    whole, reading_notes = read_source(source, Reading.of(**reading))
-    target = target_name(whole, target)
-    kept = {whole.names[position] for position in whole.positions(keep)}
-    roles = {whole.names[position]: "ignored" for position in whole.positions(ignore)}
-    labelled, left_out = labelled_rows(whole, target, MIN_ROWS)
-    table = whole.take(labelled)
-    sample_weight, cv_groups, time = (
-        np.asarray(option)[labelled] if np.shape(option) == (len(whole),) else option
-        for option in (sample_weight, cv_groups, time)
+    whole = Source(source, Reading.of(**reading))
+    header, target = whole.header, target_name(whole.header, target)
+    if len(header.names) > MAX_COLUMNS + len(left_out := header.positions(ignore)):
+        raise InputError(
+            f"The table has {len(header.names):,} columns, and up to {MAX_COLUMNS:,} can be analysed. "
+            "Ignore some, or fit a model yourself and use permutation."
+        )
+    kept = {header.names[position] for position in header.positions(keep)}
+    roles = {header.names[position]: "ignored" for position in left_out}
+    if sample_weight is not None and np.ndim(sample_weight) == 0:
+        roles[sample_weight], sample_weight = (
+            "weighs the rows",
+            as_numbers(whole.column(sample_weight), sample_weight),
+        )
+
+    y = whole.column(target)
+    labelled, row_notes = labelled_rows(y, target, MIN_ROWS)
+    if np.shape(sample_weight) == (len(whole),):
+        sample_weight = np.asarray(sample_weight)[labelled]
+    classify, task_notes = _settle_task(y := y.take(labelled), target, task)
+    rows, strata = labelled, factorize(y, target)[0] if classify else np.zeros(len(y), np.intp)
+    if len(y) > (limit := row_limit(max_rows, len(y), len(header.names) - 1, strata.max() + 1)):
+        was_weighted = sample_weight is not None
+        chosen, sample_weight = choose_rows(strata, as_weights(sample_weight, len(y)), limit, seed)
+        rows, y, how = labelled[chosen], y.take(chosen), ""
+        if sample_weight is not None:
+            weighs = not is_own or was_weighted or takes_weights(model)
+            sample_weight, how = (sample_weight, WEIGHTED) if weighs else (None, UNWEIGHTED)
+        row_notes.insert(0, SAMPLED.format(len(rows), len(labelled), how))
+    table = whole.take(rows)
+    cv_groups, time = (
+        np.asarray(option)[rows] if np.shape(option) == (len(whole),) else option
+        for option in (cv_groups, time)
     )
     may_notice, notes = time is None and cv is None, []
     if may_notice and (time := sorted_date(table)) is not None:
         notes.append(f"Rows are in the order of {time}, {FORWARD}")
     time = None if time is False else time
     for option, role in (
-        (sample_weight, "weighs the rows"),
         (cv_groups, "groups the rows"),
         (time, "orders the rows"),
     ):
         is_named = option is not None and np.ndim(option) == 0
         if is_named and (is_own or not is_date(table.column(table.position(option)))):  # Dates have cycles.
             roles[table.names[table.position(option)]] = role
-    if sample_weight is not None and np.ndim(sample_weight) == 0:
-        sample_weight = as_numbers(table.column(table.position(sample_weight)), sample_weight)
 
-    y = table.column(table.position(target))
-    classify, task_notes = _settle_task(y, target, task)
     if not classify and metric is None:
         y = _tamed(as_numbers(y, target), task_notes)
     offered = table.select([position for position, name in enumerate(table.names) if name != target])
-    profiles = {name: profile(name, offered.column(position)) for position, name in enumerate(offered.names)}
+    profiles = {
+        name: profile(name, offered.column(position), rows) for position, name in enumerate(offered.names)
+    }
+    for name, seen in profiles.items():
+        if len(rows) < len(labelled) and seen.objection in ("constant", "empty"):
+            profiles[name] = replace(seen, objection=f"{seen.objection} in the sampled rows")
     profiles |= {
         name: replace(profiles[name], objection=role) for name, role in roles.items() if name != target
     }
@@ -120,10 +155,10 @@ def pose(
         analysed,
         outcome,
         read_design(table, time, gap, cv_groups)[0],
-        among(cv, labelled, len(whole)),
+        among(cv, rows, len(whole)),
         profiles,
         len(whole) - len(labelled),
-        (*reading_notes, *notes, *task_notes, *left_out),
+        (*row_notes, *whole.notes, *notes, *task_notes),
     )
 
 
@@ -133,16 +168,14 @@ def target_name(table: Table, wanted: Hashable) -> Hashable:
     return alike[0] if len(alike) == 1 else table.names[table.position(wanted)]
 
 
-def labelled_rows(table: Table, target: Hashable, fewest: int) -> tuple[Ints, list[str]]:
+def labelled_rows(y: Any, target: Hashable, fewest: int) -> tuple[Ints, list[str]]:
     """The rows that have a target, and a note on any others."""
-    rows = np.flatnonzero(~pd.isna(table.column(table.position(target))))
+    rows = np.flatnonzero(~pd.isna(y))
     if len(rows) < fewest:
         raise InputError(
             f"Too few rows: {len(rows)} have a value for {target!r}, and at least {fewest} are needed."
         )
-    return rows, [f"Rows left out for having no target: {len(table) - len(rows):,}."] * (
-        len(rows) < len(table)
-    )
+    return rows, [LEFT_OUT.format(len(y) - len(rows))] * (len(rows) < len(y))
 
 
 def _tamed(y: Floats, notes: list[str]) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from varimp.analysis.skill import NO_SKILL, measure_skill
 from varimp.arrays import Floats
 from varimp.errors import InputError, listing, unknown
-from varimp.methods.permutation.routes import permute
+from varimp.methods.permutation.routes import Plan
 from varimp.methods.refits import recipe_for, refits_of
 from varimp.methods.refits.base import Refits
 from varimp.methods.refits.learner import LearnerRefits
@@ -194,8 +194,11 @@ class _Search:
         names, table = self.recipe.table.names, refits.recipe.table
         units = {name: table.positions([names[position] for position in self.units[name]]) for name in kept}
         if method == "permutation":
-            seed = self.recipe.seed
-            return permute(refits.full_models(), units, seed, "difference", self.design, self.workers).values
+            return (
+                Plan(refits.full_models(), units, "difference", self.design, self.workers)
+                .run(self.recipe.seed)
+                .values
+            )
         refits.drop(list(units.values()))
         return refits.importance(refits.contrast(method, units, "difference", self.design)).values
 

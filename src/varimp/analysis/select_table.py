@@ -9,6 +9,7 @@ from varimp.analysis.problem import pose
 from varimp.analysis.select import select_columns
 from varimp.results.selection import Selection
 from varimp.work import Seed, Workers, seed_from
+from varimp.work.cache import Cache, Folder
 
 
 def select_from_table(
@@ -19,13 +20,14 @@ def select_from_table(
     method: Any,
     *,
     metric: Any = None,
+    cache: Folder = None,
     n_jobs: int | None = None,
     random_state: Seed = None,
     **options: Any,
 ) -> Selection:
     """`options` are those of `analyze`. Columns that were set aside are among those to drop."""
-    seed, workers = seed_from(random_state), Workers(n_jobs, progress=True)
-    problem = pose(source, target, model, workers, metric=metric, **options)
+    seed, workers = seed_from(random_state), Workers(n_jobs, True, Cache.at(cache))
+    problem = pose(source, target, model, seed, workers, metric=metric, **options)
     learner = choose_learner(model, problem.offered, problem.table, problem.target, seed, split_dates=False)
     if model == "forest":  # Shares follow the number of columns as it falls.
         learner.model.set_params(n_estimators=300, max_features=0.5)

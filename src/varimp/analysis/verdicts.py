@@ -63,7 +63,9 @@ def joint_excess(
             joint.append(change.value[0])
         estimate = excess.estimate().clustered(contrast.clusters)
         found[:, place] = np.mean(joint), estimate.value, estimate.variance
-    return found[0], infer(found[1], found[2], n_independent, overlap=contrast.overlap).p_values
+    return found[0], infer(
+        found[1], contrast.widening * found[2], n_independent, overlap=contrast.overlap
+    ).p_values
 
 
 def give_verdicts(

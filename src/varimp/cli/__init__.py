@@ -14,7 +14,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.console import Console
 
+from varimp.cli.cluster import connected
 from varimp.cli.options import (
+    CLUSTER,
+    LARGE,
     PROBLEM,
     READING,
     SCORING,
@@ -45,7 +48,7 @@ app = typer.Typer(
 
 
 @app.command()
-@taking(SCORING, PROBLEM, READING)
+@taking(SCORING, PROBLEM, LARGE, CLUSTER, READING)
 def analyze(
     file: File,
     target: Target,
@@ -54,13 +57,14 @@ def analyze(
         list[str] | None, typer.Option(help="Also drop these together: NAME=COLUMN,COLUMN. Repeatable.")
     ] = None,
     max_trees: Annotated[
-        int, typer.Option(help="Trees are added until the ranking is stable, up to this.")
-    ] = 8000,
+        int | None,
+        typer.Option(help="Add trees until the ranking is stable, up to this. By default at most 8000."),
+    ] = None,
     output: Outputs = None,
     **options: Any,
 ) -> None:
     """Rank a table's columns by what a refit loses without each, and check the quick methods."""
-    with _running(output, [file]):
+    with _running(output, [file]), connected(options.pop("scheduler")):
         from varimp.analysis.analyze import analyze
 
         groups = {
@@ -73,7 +77,7 @@ def analyze(
 
 
 @app.command()
-@taking(SCORING, PROBLEM, READING)
+@taking(SCORING, PROBLEM, LARGE, CLUSTER, READING)
 def select(
     file: File,
     target: Target,
@@ -86,7 +90,7 @@ def select(
     **options: Any,
 ) -> None:
     """Find the columns that can go together, and what that costs."""
-    with _running(output, [file]):
+    with _running(output, [file]), connected(options.pop("scheduler")):
         from varimp.analysis.select_table import select_from_table
 
         _deliver(
@@ -95,7 +99,7 @@ def select(
 
 
 @app.command()
-@taking(SCORING, READING)
+@taking(SCORING, CLUSTER, READING)
 def explain(
     model: Annotated[
         Path, typer.Argument(help="A saved LightGBM, XGBoost or CatBoost model.", readable=False)
@@ -108,7 +112,7 @@ def explain(
     **options: Any,
 ) -> None:
     """Show a saved model's built-in importances side by side and, given rows, permutation and SHAP."""
-    with _running(output, [model, *([file] if file else [])]):
+    with _running(output, [model, *([file] if file else [])]), connected(options.pop("scheduler")):
         from varimp.analysis.explain import explain
 
         _deliver(explain(model, file, target, **given(options)), output)
@@ -150,6 +154,9 @@ def _running(outputs: list[Path] | None, inputs: list[Path]) -> Iterator[None]:
         yield
     except InputError as error:
         typer.echo(f"varimp: {printable(' '.join(str(error).splitlines()))}", err=True)
+        raise typer.Exit(BAD_INPUT) from None
+    except MemoryError:
+        typer.echo("varimp: out of memory. Give fewer rows or columns, or lower --jobs.", err=True)
         raise typer.Exit(BAD_INPUT) from None
     except KeyboardInterrupt:
         typer.echo("varimp: stopped.", err=True)

@@ -8,6 +8,8 @@ from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
+from varimp.errors import InputError
+
 Command = TypeVar("Command", bound=Callable[..., None])
 
 Task = StrEnum("Task", ["classification", "regression"])
@@ -15,7 +17,11 @@ Model = StrEnum("Model", ["forest", "lightgbm", "xgboost", "catboost", "hgb"])
 Method = StrEnum("Method", ["drop_column", "permutation"])
 
 File = Annotated[
-    Path, Argument(help="CSV or other delimited text, perhaps compressed; Excel; or Parquet.", readable=False)
+    Path,
+    Argument(
+        help="CSV or other delimited text, perhaps compressed; Excel; or a Parquet file or folder.",
+        readable=False,
+    ),
 ]
 Target = Annotated[str, Option("--target", "-t", help="The column to explain.")]
 ModelName = Annotated[
@@ -54,6 +60,13 @@ PROBLEM = _panel(
     no_time=(bool, "Shuffle even rows that look ordered in time.", "--no-time"),
     gap=(int, "Rows to leave out between training and test."),
 )
+LARGE = _panel(
+    "Large tables",
+    max_rows=(int, "Sample a longer table down to this. By default, about a million cells."),
+    all_rows=(bool, "Never sample.", "--all-rows"),
+    cache=(Path, "A folder that keeps finished refits, so that a stopped run resumes."),
+)
+CLUSTER = _panel("Large tables", scheduler=(str, "The address of a Dask scheduler to run on."))
 READING = _panel(
     "Reading the file",
     sheet=(str, "A workbook's sheet. By default the first with any cells."),
@@ -94,4 +107,9 @@ def given(options: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in options.items()
         if value is not None
     }
-    return found | {"time": False} if found.pop("no_time", False) else found
+    for flag, (name, value) in {"no_time": ("time", False), "all_rows": ("max_rows", None)}.items():
+        if found.pop(flag, False):
+            if name in found:
+                raise InputError(f"--{flag} and --{name} contradict each other.".replace("_", "-"))
+            found[name] = value
+    return found

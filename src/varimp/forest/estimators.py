@@ -107,12 +107,14 @@ class Forest(BaseEstimator):
 
     def out_of_bag(self, table: Table, target: Target) -> Flags | None:
         """(rows, trees): which trees left each row out. None unless these are the training rows, in order."""
-        if (
-            len(table) != len(self._drawable)
-            or _fingerprint(self.ensemble_, table, target) != self._fingerprint
-        ):
+        if len(table) != self.n_rows or _fingerprint(self.ensemble_, table, target) != self._fingerprint:
             return None
         return out_of_bag(self._seeds, self._drawable.astype(np.float64))
+
+    @property
+    def n_rows(self) -> int:
+        """How many it was trained on."""
+        return len(self._drawable)
 
     def draws(self, tree: int) -> Ints:
         """How often a tree's bootstrap sample holds each training row."""

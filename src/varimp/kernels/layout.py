@@ -70,13 +70,31 @@ def rank_thresholds(source: Source, splits: Ints, distinct: Floats, offsets: Int
     Column c's values are distinct[offsets[c]:offsets[c + 1]], and end in two NaNs.
     """
     for node in splits:
-        column, threshold = source.column[node], source.threshold[node]
-        first, length = offsets[column], offsets[column + 1] - offsets[column]
-        while length > 1:
-            half = length >> 1
-            first += half * (distinct[np.uint64(first + half - 1)] <= threshold)
-            length -= half
-        ranks[node] = first
+        column = source.column[node]
+        ranks[node] = _first_above(distinct, offsets[column], offsets[column + 1], source.threshold[node])
+
+
+@kernel
+def fill_slots(values: Floats, first_row: int, first_step: Ints, step_value: Floats, slots: Ints) -> None:
+    """Fill slots[row] from values[:, first_row + row]. `step_value` has each step's lowest value."""
+    for column in range(len(values)):
+        missing = first_step[column + 1] - 2
+        for row in range(len(slots)):
+            value = values[column, first_row + row]
+            found = _first_above(step_value, first_step[column], missing + 1, value) - 1
+            slots[row, 2 * column] = found if value == value else missing
+            slots[row, 2 * column + 1] = found if value == value else -1
+
+
+@step
+def _first_above(rising: Floats, first: int, end: int, value: float) -> int:
+    """Bisect without branches. The last entry of rising[first:end] must be NaN."""
+    length = end - first
+    while length > 1:
+        half = length >> 1
+        first += half * (rising[np.uint64(first + half - 1)] <= value)
+        length -= half
+    return first
 
 
 @kernel

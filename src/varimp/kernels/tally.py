@@ -61,7 +61,7 @@ def tally_moves(
     donors: Donors,
     prediction: Floats,
     own: Floats,
-    own_steps: Ints,
+    slots: Ints,
     weight: Floats,
     moves: Floats,
 ) -> None:
@@ -75,7 +75,7 @@ def tally_moves(
             end = piece + np.uint64(pieces.per_row[row])
             while piece < end:
                 column = donors.column[pieces.low[piece]]
-                missing, own_step, net, total = donors.missing_step[column], own_steps[row, column], 0.0, 0.0
+                missing, own_step, net, total = donors.missing_step[column], slots[row, 2 * column], 0.0, 0.0
                 while piece < end and pieces.low[piece] <= missing + 1:
                     low, high = min(pieces.low[piece], missing), min(pieces.high[piece], missing)
                     share = donors.share_below[high] - donors.share_below[low]
@@ -86,3 +86,23 @@ def tally_moves(
                 if own_step != missing:
                     moves[column, output, 0] += weight[row] * net
                     moves[column, output, 1] += weight[row] * total
+
+
+@kernel
+def tally_terms(
+    slots: Ints, stratum: Ints, common: Floats, rises: Floats, by_step: Floats, products: Floats
+) -> None:
+    """Total the rows' terms per step, and their products with the weighted rise per column.
+
+    common[row] starts with the row's weight. The weighted rise is the last term.
+    """
+    n_common = common.shape[1]
+    for row in range(len(rises)):
+        for column in range(rises.shape[1]):
+            rise = common[row, 0] * rises[row, column]
+            in_step, with_rise = by_step[stratum[row], slots[row, 2 * column]], products[stratum[row], column]
+            for term in range(n_common):
+                in_step[term] += common[row, term]
+                with_rise[term] += common[row, term] * rise
+            in_step[n_common] += rise
+            with_rise[n_common] += rise * rise

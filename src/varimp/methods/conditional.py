@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from varimp.arrays import Floats, Ints
 from varimp.errors import whole_number
-from varimp.methods.permutation.routes import DEFAULT_REPEATS, permute
+from varimp.methods.permutation.routes import DEFAULT_REPEATS, Plan
 from varimp.methods.permutation.trials import Oob, set_up
 from varimp.models.dependence import Dependence, fitted_units
 from varimp.models.folds import read_design
@@ -67,7 +67,8 @@ def conditional(
     n_repeats = DEFAULT_REPEATS if n_repeats is None else whole_number("n_repeats", n_repeats, 1)
     donors = SimilarRows(Dependence(setup.fitted.inputs, workers), n_repeats, seed, not design.independent)
     return replace(
-        permute(setup, units, donors, form, design, workers, "conditional"), directions=(None,) * len(units)
+        Plan(setup, units, form, design, workers, "conditional").shuffled(donors),
+        directions=(None,) * len(units),
     )
 
 

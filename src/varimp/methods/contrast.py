@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, get_args
 import numpy as np
 
 from varimp.arrays import Floats, Ints
-from varimp.errors import InputError, unknown
+from varimp.errors import InputError, listing, unknown
 from varimp.results.importance import Form, Importance
 from varimp.stats.estimate import Estimate, FoldMean, Sample
 from varimp.stats.inference import infer
@@ -35,6 +35,14 @@ class Fold(Protocol):
 
     def scores(self, metric: Metric, label: int | None) -> Scores:
         """On all the sample's rows, or those of one class."""
+
+
+class Summed(Protocol):
+    """One model's evidence from independent rows that are known only by their sums."""
+
+    def n_rows(self, label: int | None) -> int: ...
+
+    def scores(self, metric: Metric, label: int | None) -> Scores: ...
 
 
 class _Figures(NamedTuple):
@@ -75,6 +83,8 @@ class Contrast:
     target: Target
     overlap: float  # see `infer`
     clusters: Ints | None = None
+    over: str | None = None  # "fold" or "tree", if there is a model for each
+    widening: float = 1.0  # of the variance, for noise that the rows don't show
 
     def __post_init__(self) -> None:
         if self.form not in get_args(Form):
@@ -97,10 +107,31 @@ class Contrast:
             for fold in folds:
                 for index, metric in enumerate(self.metrics):
                     for label in (None, *self._labels(metric, fold.sample)):
-                        self._add(tallies[index, label], fold, metric, label)
+                        self._add(tallies[index, label], fold, positions, metric, label)
             for key, tally in tallies.items():
                 parts[key].append(tally.figures(self.clusters))
-        positions, classes, results = np.concatenate(covered), self.target.classes or (), []
+        return self._assembled(np.concatenate(covered), parts, notes, **known)
+
+    def of_sums(self, positions: Ints, summed: Summed, notes: Sequence[str], **known: Any) -> Importance:
+        parts: dict[tuple[int, int | None], list[_Figures]] = {}
+        for index, metric in enumerate(self.metrics):
+            for label in (None, *filter(summed.n_rows, range(len(self.target.classes or ())))):
+                scores, change = self._measure(summed, positions, metric, label)
+                sizes = (summed.n_rows(label),) * 2
+                figures = _Figures(
+                    change.value, change.variance, change.value[:, None], float(scores.baseline.value), *sizes
+                )
+                parts[index, label] = [figures]
+        return self._assembled(positions, parts, notes, **known)
+
+    def _assembled(
+        self,
+        positions: Ints,
+        parts: dict[tuple[int, int | None], list[_Figures]],
+        notes: Sequence[str],
+        **known: Any,
+    ) -> Importance:
+        classes, results = self.target.classes or (), []
         for index, metric in enumerate(self.metrics):
             by_class = tuple(
                 (label, self._result(metric, positions, parts[index, code], **known))
@@ -129,18 +160,39 @@ class Contrast:
             return []
         return np.flatnonzero(np.bincount(sample.target.codes, sample.target.weight)).tolist()
 
-    def _add(self, tally: _Tally, fold: Fold, metric: Metric, label: int | None) -> None:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            scores = fold.scores(metric, label)
+    def _add(self, tally: _Tally, fold: Fold, positions: Ints, metric: Metric, label: int | None) -> None:
+        where = f" on {self.over} {len(tally.baselines) + 1}" if self.over else ""
+        scores, change = self._measure(fold, positions, metric, label, where)
+        tally.changes.add(fold.sample.take(rows_of(fold.sample, label)), change)
+        tally.baselines.append(scores.baseline.value)
+        if scores.repeats is not None:
+            tally.repeats = self.change(metric, scores.baseline.value, scores.repeats)
+
+    def _measure(
+        self, source: Fold | Summed, positions: Ints, metric: Metric, label: int | None, where: str = ""
+    ) -> tuple[Scores, Estimate]:
+        with np.errstate(all="ignore"):
+            scores = source.scores(metric, label)
             if label is None:
-                _check_scores(metric, scores, self.form)
+                self._check(metric, scores, positions, where)
             elif self.form == "ratio" and scores.baseline.value == 0:  # This class has no ratio.
                 scores = scores._replace(baseline=scores.baseline.mapped(np.nan, 1))
-            sample = fold.sample.take(rows_of(fold.sample, label))
-            tally.changes.add(sample, self.change(metric, scores.baseline, scores.without))
-            tally.baselines.append(scores.baseline.value)
-            if scores.repeats is not None:
-                tally.repeats = self.change(metric, scores.baseline.value, scores.repeats)
+            return scores, self.change(metric, scores.baseline, scores.without)
+
+    def _check(self, metric: Metric, scores: Scores, positions: Ints, where: str) -> None:
+        failed = [self.names[position] for position in positions[~np.isfinite(scores.without.value)]]
+        if (whole := not np.isfinite(scores.baseline.value)) or failed:
+            change = "with every column in place" if whole else f"for {listing(failed)}"
+            raise InputError(
+                f"{metric.name} isn't finite {change}{where}: it doesn't suit the target or the predictions. "
+                "Choose another metric."
+            )
+        if self.form == "ratio" and abs(scores.baseline.value) <= 1e-15 * np.abs(scores.without.value).max(
+            initial=0
+        ):
+            raise InputError(
+                f"The model's {metric.name} is 0, so there is no ratio to it. Use form='difference'."
+            )
 
     def _result(self, metric: Metric, positions: Ints, parts: Sequence[_Figures], **known: Any) -> Importance:
         null, first = float(self.form == "ratio"), parts[0]
@@ -152,7 +204,9 @@ class Contrast:
         values[positions] = np.concatenate([part.values for part in parts])
         variance[positions] = np.concatenate([part.variance for part in parts])
         samples[positions] = np.concatenate([part.samples for part in parts])
-        inference = infer(values, variance, first.n_independent, null=null, overlap=self.overlap)
+        inference = infer(
+            values, self.widening * variance, first.n_independent, null=null, overlap=self.overlap
+        )
         return Importance.of(
             self.method,
             self.names,
@@ -172,14 +226,3 @@ def rows_of(sample: Sample, label: int | None) -> Ints:
     """Where the sample has rows of a class, or of any class for None, that carry weight."""
     counts = sample.target.weight > 0
     return np.flatnonzero(counts if label is None else counts & (sample.target.codes == label))
-
-
-def _check_scores(metric: Metric, scores: Scores, form: Form) -> None:
-    if not (np.isfinite(scores.baseline.value).all() and np.isfinite(scores.without.value).all()):
-        raise InputError(
-            f"{metric.name} isn't finite for this target and these predictions. Choose another metric."
-        )
-    if form == "ratio" and abs(scores.baseline.value) <= 1e-15 * np.abs(scores.without.value).max(initial=0):
-        raise InputError(
-            f"The model's {metric.name} is 0, so there is no ratio to it. Use form='difference'."
-        )

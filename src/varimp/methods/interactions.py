@@ -8,7 +8,7 @@ import numpy as np
 from varimp.arrays import Floats
 from varimp.errors import InputError, unknown, whole_number
 from varimp.kernels.shap import Pin
-from varimp.methods.shap import per_unit
+from varimp.methods.shap import membership
 from varimp.models.dependence import sampled_rows
 from varimp.models.fitted import Fitted
 from varimp.models.trees import required_trees
@@ -81,6 +81,7 @@ def _shap_interactions(fitted: Fitted, rows: Any, workers: Workers) -> tuple[Flo
     """A pair's value is how one column's SHAP value differs when the other is known and when it isn't."""
     trees = required_trees(fitted, fitted.inputs.take(rows), workers, "interactions")
     walk, ensemble, units = trees.walk, trees.walk.ensemble, units_of(fitted.names)
+    members = membership(trees.source, fitted, units)
     shapley, quiet = Shapley(walk), Workers(workers.n_jobs)
     values, variance = np.zeros((2, len(units), len(units)))
     rounding = 1e-12 * ensemble.scale * np.abs(ensemble.value).max(initial=0)
@@ -95,7 +96,7 @@ def _shap_interactions(fitted: Fitted, rows: Any, workers: Workers) -> tuple[Flo
                     quiet, Pin(column, False), users
                 )
             sizes, mean = (
-                np.abs(per_unit(difference, trees.source, fitted, units)).mean(axis=0),
+                np.mean([np.abs(members @ output) for output in difference], axis=0),
                 RunningMean(),
             )
             mean.add(sizes * (sizes > rounding), np.ones(len(rows)))

@@ -9,7 +9,7 @@ from varimp.errors import InputError
 from varimp.kernels.nodes import credit_paths
 from varimp.methods.contrast import Contrast
 from varimp.methods.refits.base import Predictions
-from varimp.methods.shap import per_unit, row_chunks
+from varimp.methods.shap import RowShapley, membership
 from varimp.models.bagging import is_bagged, left_out
 from varimp.models.fitted import Fitted
 from varimp.models.trees import Trees, required_trees
@@ -22,6 +22,7 @@ from varimp.tables.groups import Units
 from varimp.tables.target import Target
 from varimp.trees.links import LINKS
 from varimp.work import Workers
+from varimp.work.memory import require_memory
 
 ROW_KINDS = ("oob_impurity", "loss_change")
 
@@ -69,7 +70,7 @@ def oob_impurity(
         exposure[rows] = voters[rows] @ tree_weight
 
     workers.run(one_block, walk.row_blocks(len(target)), "Out-of-bag impurity")
-    parts = per_unit(credit.T[None], trees.source, fitted, units)[0] * weight
+    parts = membership(trees.source, fitted, units) @ credit.T * weight
     values = parts.sum(axis=1)
     variance = np.square(parts - values[:, None] * exposure * weight).sum(axis=1)
     inference = infer(values, variance, int(np.count_nonzero(exposure * weight)), overlap=PERMUTATION_OVERLAP)
@@ -81,15 +82,20 @@ def _loss_change(fitted: Fitted, target: Target, units: Units, metric: Any, work
     own = fitted.imported.own_loss_change if fitted.imported and metric is None and not fitted.steps else None
     if own:
         figures = own(fitted.present(fitted.inputs), target.given, target.weight if target.weighted else None)
-        totals = per_unit(figures[None, :, None], np.arange(len(figures)), fitted, units).ravel()
+        totals = membership(np.arange(len(figures)), fitted, units) @ figures
         return Importance.of(
             "loss_change", tuple(units), totals, notes=("CatBoost's own figure, in its own loss.",)
         )
     metrics = read_metrics(metric, target, fitted.inputs, RMSE if target.classes is None else LOG_LOSS)
     with_all = {**units, object(): list(fitted.positions)}
-    chunks = list(row_chunks(fitted, fitted.inputs, with_all, workers))
-    values = np.concatenate([chunk for chunk, _ in chunks], axis=2).transpose(1, 2, 0)
-    raw, ensemble = values[-1] + chunks[0][1], fitted.imported and fitted.imported.ensemble
+    require_memory(
+        48 * len(with_all) * target.ideal.size,
+        f"loss_change for {len(units):,} columns on {len(target):,} rows",
+        "Give fewer rows, or name the columns with features.",
+    )
+    by_output, base = RowShapley(fitted, with_all, workers).all_values()
+    values = by_output.transpose(1, 2, 0)
+    raw, ensemble = values[-1] + base, fitted.imported and fitted.imported.ensemble
     own_link = "softmax" if fitted.n_classes > 2 else "sigmoid" if fitted.n_classes else "identity"
     link = ensemble.from_raw if ensemble else LINKS[own_link]
     full = link(raw)

@@ -22,6 +22,16 @@ def is_bagged(fitted: Fitted) -> bool:
     return bool(resamples) and not fitted.altered
 
 
+def may_be_training_size(fitted: Fitted, n_rows: int) -> bool:
+    """Whether a bagged model may have been trained on this many rows."""
+    model = fitted.final
+    return (
+        model.n_rows == n_rows
+        if isinstance(model, Forest)
+        else _could_be_drawn(model.estimators_samples_, n_rows)
+    )
+
+
 def left_out(fitted: Fitted, table: Table, target: Target) -> Flags | None:
     """(rows, members), or None unless `table` provably holds the model's training rows, in order.
 

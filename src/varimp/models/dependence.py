@@ -16,6 +16,7 @@ from varimp.kernels.grow import LEAF, Rules
 from varimp.models.fitted import Fitted
 from varimp.stats.association import code, predictability
 from varimp.tables.groups import Groups, Units, units_of
+from varimp.tables.partitions import Part, Partitions
 from varimp.tables.table import Table
 from varimp.tables.target import as_target
 from varimp.work import Workers
@@ -214,6 +215,18 @@ def settle_groups(
         [names[position] for position in members] for members in Dependence.sampled(table, workers).clusters
     ]
     return {group_name(members): members for members in found}
+
+
+def partition_groups(groups: Any, model: Any, parts: Partitions) -> Groups | None:
+    """As `settle_groups`, from the same sample of rows, on a worker."""
+    if not (isinstance(groups, str) and groups == "auto"):
+        return groups  # type: ignore[no-any-return]
+    return parts.on_one_worker(_auto_groups, model, rows=sampled_rows(len(parts)))
+
+
+def _auto_groups(part: Part, model: Any) -> Groups | None:
+    fitted = Fitted(model, part.table)
+    return settle_groups("auto", fitted.inputs, fitted.input_names, Workers(1))
 
 
 def fitted_units(fitted: Fitted, groups: Any, features: Iterable[Hashable] | None, workers: Workers) -> Units:

@@ -121,6 +121,13 @@ def fit(learner: Any, table: Table, target: Target, occasion: str) -> Any:
     return learner
 
 
+def takes_weights(learner: Any) -> bool:
+    try:
+        return bool(_weight_keyword(learner))
+    except InputError:
+        return False
+
+
 def _weight_keyword(learner: Any) -> str:
     if isinstance(learner, Pipeline):
         name, final = learner.steps[-1]

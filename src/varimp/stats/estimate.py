@@ -1,5 +1,6 @@
 """Estimates that carry their own sampling error through arithmetic."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,6 +52,16 @@ class Estimate:
         return self.mapped(root, 0.5 / np.where(root > 0, root, np.inf))
 
 
+def correlated(values: Sequence[Any], covariance: Floats) -> list[Estimate]:
+    """Estimates with this covariance (..., values, values), as if from that many rows."""
+    covariance = np.nan_to_num(covariance, posinf=0, neginf=0)
+    errors = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1).clip(min=0))[..., None]
+    scale = np.where(errors > 0, errors, np.inf)
+    variances, axes = np.linalg.eigh(covariance / scale / scale.swapaxes(-1, -2))
+    influence = errors * axes * np.sqrt(variances.clip(min=0))[..., None, :]
+    return [Estimate(value, influence[..., place, :]) for place, value in enumerate(values)]
+
+
 def _per_row(value: Any) -> Floats:
     return np.asarray(value, dtype=np.float64)[..., None]
 
@@ -79,6 +90,17 @@ class Sample:
         share = weight / weight.sum()
         mean = (values * share).sum(axis=-1)
         return self.estimate(mean, (values - _per_row(mean)) * share)
+
+    def spread(self) -> Estimate:
+        """The target's variance."""
+        values, weight = self.target.values[:, 0], self.target.weight
+        return self.mean(np.square(values - mean_of(values, weight)), weight)
+
+
+def mean_of(values: Floats, weight: Floats) -> float:
+    """A weighted mean that is exact for a constant."""
+    first = values[weight.argmax()]
+    return float(first + np.average(values - first, weights=weight))
 
 
 def sample_of(target: Target, rows: Ints) -> Sample:
@@ -126,6 +148,14 @@ class RunningMean:
         self._sums = self._sums + np.array(
             [ones * weight.sum(), ones * squared.sum(), *(term.sum(axis=-1) for term in terms)]
         )
+
+    def __bool__(self) -> bool:
+        return bool(np.ndim(self._sums))
+
+    def __add__(self, other: "RunningMean") -> "RunningMean":
+        both = RunningMean()
+        both._sums = self._sums + other._sums
+        return both
 
     @property
     def value(self) -> Floats:

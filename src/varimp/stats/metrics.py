@@ -11,12 +11,12 @@ from varimp.arrays import Floats
 from varimp.errors import InputError
 from varimp.stats import losses
 from varimp.stats.estimate import Estimate, Sample
-from varimp.tables.target import Target
 
 # What a metric needs from a model. A label is given as a probability of 0 or 1. A score is anything
 # that rises with the probability, and a margin is the model's own decision function.
 Response = Literal["number", "probability", "score", "margin", "label"]
 RESPONSES: tuple[Response, ...] = get_args(Response)
+Spread = Callable[[], Estimate]  # gives the variance of the target
 
 
 @dataclass(frozen=True)
@@ -35,24 +35,22 @@ class Metric(ABC):
         """Score predictions (..., rows, outputs)."""
 
 
-def _as_it_is(mean_loss: Estimate, sample: Sample) -> Estimate:
+def _as_it_is(mean_loss: Estimate, spread: Spread) -> Estimate:
     return mean_loss
 
 
-def _root(mean_loss: Estimate, sample: Sample) -> Estimate:
+def _root(mean_loss: Estimate, spread: Spread) -> Estimate:
     return mean_loss.sqrt()
 
 
-def _one_minus(mean_loss: Estimate, sample: Sample) -> Estimate:
+def _one_minus(mean_loss: Estimate, spread: Spread) -> Estimate:
     return mean_loss.mapped(1 - mean_loss.value, -1)
 
 
-def _share_explained(mean_loss: Estimate, sample: Sample) -> Estimate:
-    values, weight = sample.target.values[:, 0], sample.target.weight
-    if np.ptp(values[weight > 0]) == 0:
+def _share_explained(mean_loss: Estimate, spread: Spread) -> Estimate:
+    if (variance := spread()).value == 0:
         raise InputError("r2 has no value on rows that all have the same target. Use metric='mse'.")
-    variance = sample.mean(np.square(values - np.average(values, weights=weight)), weight)
-    return _one_minus(mean_loss / variance, sample)
+    return _one_minus(mean_loss / variance, spread)
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class MeanMetric(Metric):
     """A function of the mean of a per-row loss. These are the metrics that can be permuted exactly."""
 
     row_loss: Callable[[Floats, Floats], Floats]
-    from_mean: Callable[[Estimate, Sample], Estimate] = _as_it_is
+    from_mean: Callable[[Estimate, Spread], Estimate] = _as_it_is
     negated: bool = False
     balanced: bool = False
 
@@ -68,12 +66,11 @@ class MeanMetric(Metric):
         with np.errstate(all="ignore"):  # Callers refuse a result that isn't finite.
             return self.row_loss(prediction, ideal)
 
-    def weights(self, target: Target) -> Floats:
-        """Each row's part in `mean`, up to a factor."""
-        if not self.balanced:
-            return target.weight
+    def shares(self, totals: Floats) -> Floats:
+        """What a unit of weight counts for in `mean`, in each stratum, given their total weights."""
+        present = totals > 0
         return np.asarray(
-            target.weight / np.bincount(target.codes, target.weight).clip(min=1e-300)[target.codes]
+            present / (np.where(present, totals, 1) * present.sum() if self.balanced else totals.sum())
         )
 
     def mean(self, per_row: Floats, sample: Sample) -> Estimate:
@@ -85,12 +82,12 @@ class MeanMetric(Metric):
         total = sum(means[1:], means[0])
         return total.mapped(total.value / len(means), 1 / len(means))
 
-    def finish(self, mean_loss: Estimate, sample: Sample) -> Estimate:
-        result = self.from_mean(mean_loss, sample)
+    def finish(self, mean_loss: Estimate, spread: Spread) -> Estimate:
+        result = self.from_mean(mean_loss, spread)
         return result.mapped(-result.value, -1) if self.negated else result
 
     def measure(self, prediction: Floats, sample: Sample) -> Estimate:
-        return self.finish(self.mean(self.losses(prediction, sample.target.ideal), sample), sample)
+        return self.finish(self.mean(self.losses(prediction, sample.target.ideal), sample), sample.spread)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from varimp.arrays import Floats
+from varimp.arrays import Floats, Ints
 from varimp.tables.coding import as_numbers, factorize, is_categorical, is_date
 
 _ID_NAME = re.compile(r"(^|[^A-Za-z])(?i:id|key|uuid)$|[a-z]Id$|(^[A-Z]?|[a-z])ID$")
@@ -21,7 +21,8 @@ class Profile:
     objection: str  # why the column should be set aside, or empty
 
 
-def profile(name: Hashable, column: Any) -> Profile:
+def profile(name: Hashable, column: Any, rows: Ints) -> Profile:
+    """`rows` says where the values stood in the whole table."""
     codes, levels = factorize(column, name)
     n_missing = int(np.count_nonzero(codes < 0))
     read_as = "category" if is_categorical(column) else "date" if is_date(column) else "number"
@@ -30,7 +31,7 @@ def profile(name: Hashable, column: Any) -> Profile:
     elif read_as == "category":
         objection = _against_labels(levels, np.bincount(codes[codes >= 0]))
     elif read_as == "number" and not n_missing:
-        objection = _against_numbers(as_numbers(column, name), len(levels))
+        objection = _against_numbers(as_numbers(column, name), len(levels), rows)
     else:
         objection = ""
     if not objection and _ID_NAME.search(str(name)) and len(levels) >= max(len(codes) / 3, 10):
@@ -49,12 +50,15 @@ def _against_labels(levels: list[Hashable], counts: Any) -> str:
     return "identifier: labels hardly repeat" if share_alone > 0.9 else ""
 
 
-def _against_numbers(values: Floats, n_distinct: int) -> str:
+def _against_numbers(values: Floats, n_distinct: int, rows: Ints) -> str:
     n_rows = len(values)
     if not np.isfinite(values).all() or (values != values.round()).any():
         return ""
     # A counter may restart or skip rows. Hours and months also count up, but have few values.
-    if n_distinct >= max(n_rows / 3, 25) and np.mean(np.diff(values) == 1) > 0.8:
+    if (
+        n_distinct >= max(n_rows / 3, 25)
+        and np.mean(((rise := np.diff(values)) == 1) | (rise == np.diff(rows))) > 0.8
+    ):
         return "identifier: counts the rows"
     if n_distinct < n_rows:
         return ""

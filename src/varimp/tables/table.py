@@ -97,6 +97,11 @@ def as_table(source: Any) -> Table:
     if isinstance(source, Table):
         return source
     library = type(source).__module__.partition(".")[0]
+    if library in ("dask", "dask_expr"):
+        raise InputError(
+            "Only permutation and shap take a Dask table, and only as a frame. Here, pass X.compute() or a "
+            "sample of it. Refits spread over a cluster inside joblib.parallel_config(backend='dask')."
+        )
     if isinstance(source, pd.DataFrame):
         table = Table(source, tuple(source.columns), "pandas")
     elif library in ("polars", "pyarrow") and len(getattr(source, "shape", ())) == 2:

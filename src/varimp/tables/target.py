@@ -34,6 +34,15 @@ class Target:
     def codes(self) -> Ints:
         return self.values[:, 0].astype(np.intp)
 
+    @property
+    def n_strata(self) -> int:
+        return len(self.classes or [None])
+
+    @cached_property
+    def strata(self) -> Ints:
+        """Each row's class, with one for all rows of a regression."""
+        return np.zeros(len(self), np.intp) if self.classes is None else self.codes
+
     @cached_property
     def ideal(self) -> Floats:
         """The perfect prediction."""
@@ -93,6 +102,17 @@ def sorted_levels(column: Any) -> list[Any]:
 
 
 def as_weights(sample_weight: Any, n_rows: int) -> Floats:
+    if not (weight := checked_weights(sample_weight, n_rows)).any():
+        raise no_weight()
+    return weight
+
+
+def no_weight() -> InputError:
+    return InputError("Every sample weight is zero. At least one must be above zero.")
+
+
+def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
+    """For part of a table, which may have no weight at all."""
     if sample_weight is None:
         return np.ones(n_rows)
     with refusing("sample_weight must hold numbers: "):
@@ -101,6 +121,4 @@ def as_weights(sample_weight: Any, n_rows: int) -> Floats:
         raise InputError(f"X has {n_rows:,} rows, but sample_weight has shape {weight.shape}.")
     if not np.isfinite(weight).all() or (weight < 0).any():
         raise InputError("sample_weight must be finite and not negative in every row.")
-    if not weight.any():
-        raise InputError("Every sample weight is zero. At least one must be above zero.")
     return weight

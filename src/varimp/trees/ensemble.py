@@ -61,7 +61,9 @@ class Feature:
     absent: float = 0.0  # what an absent entry of a sparse matrix means
 
     def read(self, table: Table, position: int) -> Floats:
-        column, name = table.column(position, self.absent), table.names[position]
+        return self.convert(table.column(position, self.absent), table.names[position])
+
+    def convert(self, column: Any, name: Hashable) -> Floats:
         if self.levels is not None:
             return as_codes(column, name, self.levels, self.unseen)
         values = as_numbers(column, name)

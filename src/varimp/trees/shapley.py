@@ -3,12 +3,15 @@
 import numpy as np
 
 from varimp.arrays import Floats, Ints
+from varimp.errors import InputError
 from varimp.kernels.layout import NONE
 from varimp.kernels.nodes import find_leaves
 from varimp.kernels.shap import Lanes, Pin, Quadrature, add_shap
 from varimp.trees.walk import Walk
 from varimp.work import Workers, blocks
 
+MAX_DEPTH = 1000
+NO_PIN = Pin(NONE, False)
 LANES, SHARED_ROWS = 128, 8192
 NODES_PER_CALL = 2**18  # Keeps a call short enough for Ctrl-C.
 
@@ -19,12 +22,16 @@ class Shapley:
         places, roots = walk.summary.places, walk.layout.roots.astype(np.int64)
         # Another tree's nodes follow the last root of a shortened walk, which can only add points.
         n_columns = np.maximum.reduceat(places["n_columns"], roots) if len(roots) else roots
+        if (depth := places["depth"].max(initial=0)) > MAX_DEPTH:
+            raise InputError(
+                f"A tree is {depth:,} levels deep, and SHAP takes up to {MAX_DEPTH:,}. Use permutation."
+            )
         n_points = np.maximum((n_columns.astype(np.int64) + 1) // 2, 1)
         points, weights = np.zeros((2, n_points.max(initial=1) + 1, n_points.max(initial=1)))
         for count in np.unique(n_points):
             rule = np.polynomial.legendre.leggauss(count)
             points[count, :count], weights[count, :count] = (rule[0] + 1) / 2, rule[1] / 2
-        self._rule, self._n_depths = Quadrature(points, weights, n_points), places["depth"].max(initial=0) + 2
+        self._rule, self._n_depths = Quadrature(points, weights, n_points), depth + 2
         self._scale = ensemble.scale / (
             walk.n_trees * ensemble.value.shape[1] / ensemble.n_outputs if ensemble.average else 1
         )
@@ -37,9 +44,11 @@ class Shapley:
         np.add.at(totals, walk.layout.first_output[: walk.n_trees, None] + np.arange(means.shape[1]), means)
         return np.asarray(walk.ensemble.base + self._scale * totals)
 
-    def values(self, workers: Workers, pin: Pin = Pin(NONE, False), trees: Ints | None = None) -> Floats:  # noqa: B008
+    def values(
+        self, workers: Workers, pin: Pin = NO_PIN, trees: Ints | None = None, rows: slice = slice(None)
+    ) -> Floats:
         """(outputs, the walk's columns, rows), from all trees or the given ones."""
-        walk = self.walk
+        walk = self.walk.over(rows)
         trees = np.arange(walk.n_trees) if trees is None else trees.astype(np.int64)
         values = np.zeros((walk.ensemble.n_outputs, len(walk.used), len(walk.slots)))
 

@@ -11,7 +11,10 @@ from varimp.kernels.nodes import find_leaves
 from varimp.kernels.surrogates import ITEM, SURROGATE, Column, Rows, Scratch, find_surrogates
 from varimp.tables.table import Table
 from varimp.trees.walk import Walk
-from varimp.work import Workers
+from varimp.work import Workers, blocks
+from varimp.work.memory import require_memory
+
+LEAF_CELLS = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,11 @@ class SurrogateFinder:
 
     def __init__(self, walk: Walk, table: Table, target: Floats, fewest: int, workers: Workers) -> None:
         self.walk, self._fewest, self._workers = walk, fewest, workers
+        require_memory(
+            16 * len(table) * len(table.names),
+            f"Finding surrogates among {len(table.names):,} columns on {len(table):,} rows",
+            "Fit the tree to fewer rows or columns.",
+        )
         self._target, features = np.ascontiguousarray(target - target.mean(axis=0)), walk.ensemble.features
 
         def sort(position: int) -> tuple[Column, Floats]:
@@ -54,7 +62,8 @@ class SurrogateFinder:
         starts = self.walk.ensemble.starts
         root, size = int(layout.roots[tree]), int(starts[tree + 1] - starts[tree])
         nodes, leaves = layout.nodes[root : root + size], np.empty(n_rows, np.int32)
-        find_leaves(layout, tree, self.walk.slots, leaves)
+        for block in blocks(n_rows, LEAF_CELLS // max(len(self.walk.used), 1)):
+            find_leaves(layout, tree, self.walk.slots[block], leaves[block])
         children = np.where(nodes["child"] < 0, -1, nodes["child"] - root).astype(np.int64)
         rows, splits = Rows(leaves - np.int32(root), weight, self._target), np.flatnonzero(children >= 0)
 

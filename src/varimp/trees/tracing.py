@@ -29,7 +29,7 @@ class Tracer(threading.local):
                 "This model has too many thresholds and classes to permute exactly. Set n_repeats."
             )
         self._walk = walk
-        self._measured = np.isin(np.arange(walk.slots.shape[1]) // 2, measured)
+        self._measured = np.isin(np.arange(2 * max(len(walk.used), 1)) // 2, measured)
         self._column_end = (walk.first_step[1:] - 1).astype(np.uint32)[walk.step_column]
         self._walkers, self._jumps = _new_walkers(2**18), np.empty(0, JUMP)
         self._room = int(6 * np.log2(np.diff(walk.ensemble.starts).max(initial=1)) * walk.n_trees) | 1
@@ -53,15 +53,15 @@ class Tracer(threading.local):
             )
             start += len(per_row)
 
-    def jumps(self, rows: Ints, voters: Flags) -> Jumps:
+    def jumps(self, slots: Ints, voters: Flags) -> Jumps:
         """Valid until this thread's next call."""
-        walk, slots, paths = self._walk, self._walk.slots[rows], new_paths(len(rows))
+        walk, paths = self._walk, new_paths(len(slots))
         while True:
-            if len(self._jumps) < len(rows) * self._room:
-                self._jumps = np.empty(len(rows) * self._room, JUMP)
-            lists = self._jumps[: len(rows) * self._room].reshape(len(rows), -1)
+            if len(self._jumps) < len(slots) * self._room:
+                self._jumps = np.empty(len(slots) * self._room, JUMP)
+            lists = self._jumps[: len(slots) * self._room].reshape(len(slots), -1)
             jumps = Jumps(
-                np.zeros((len(rows), walk.ensemble.n_outputs)), lists, np.zeros(len(rows), np.int64)
+                np.zeros((len(slots), walk.ensemble.n_outputs)), lists, np.zeros(len(slots), np.int64)
             )
             if not find_jumps(walk.layout, self._measured, slots, voters, paths, self._walkers, jumps):
                 self._walkers = _new_walkers(4 * len(self._walkers.started))

@@ -14,10 +14,11 @@ from varimp.kernels.nodes import PLACE, Summary, summarise
 from varimp.kernels.predict import new_paths, sum_leaves
 from varimp.tables.table import Table
 from varimp.trees.ensemble import Ensemble
+from varimp.trees.slots import CELLS_PER_JOB, DenseValues, SparseSlots, SparseValues
 from varimp.work import Workers, blocks
+from varimp.work.memory import require_memory
 
 WALKS_PER_JOB = 2**17
-CELLS_PER_JOB = 2**16
 REWALKED_ROWS = 128
 
 
@@ -29,8 +30,27 @@ class Walk:
     layout: Layout
     used: Ints  # each column's position in the table
     first_step: Ints  # (columns + 1,)
-    steps: Ints  # (columns, rows)
-    slots: Ints  # (rows, 2 * columns)
+    slots: Ints | SparseSlots  # (rows, 2 * columns)
+
+    def steps(self, column: int) -> Ints:
+        """Every row's."""
+        return self.slots.steps(column) if isinstance(self.slots, SparseSlots) else self.slots[:, 2 * column]
+
+    @cached_property
+    def step_counts(self) -> Floats:
+        """How many rows are in each step."""
+        counts = np.zeros(self.first_step[-1])
+        for rows in blocks(len(self.slots), max(CELLS_PER_JOB, len(counts)) * 16 // max(len(self.used), 1)):
+            counts += np.bincount(
+                self.slots[rows][:, : 2 * len(self.used) : 2].ravel(), minlength=len(counts)
+            )
+        return counts
+
+    def over(self, rows: Ints | slice) -> "Walk":
+        """The same trees over some of the rows."""
+        part = replace(self, slots=self.slots[rows])
+        vars(part)["summary"] = self.summary
+        return part
 
     @cached_property
     def step_column(self) -> Ints:
@@ -63,8 +83,11 @@ class Walk:
         size = max(min(mean_size // 10, WALKS_PER_JOB // max(self.n_trees, 1)), 128)
         return blocks(n_rows, math.ceil(n_rows / math.ceil(n_rows / size)) if n_rows else 1)
 
-    def voters(self, n_rows: int, voters: Flags | None) -> Flags:
-        return frozen(np.ones((n_rows, self.n_trees), bool) if voters is None else voters)
+    def voters(self, block: slice, voters: Flags | None) -> Flags:
+        """(the block's rows, trees). By default every tree votes."""
+        return frozen(
+            np.ones((block.stop - block.start, self.n_trees), bool) if voters is None else voters[block]
+        )
 
     def sums(self, rows: Ints, workers: Workers, voters: Flags | None = None) -> Floats:
         """The rows' sums of leaves, over all trees or those marked in `voters` (rows, trees)."""
@@ -72,7 +95,7 @@ class Walk:
 
         def add_block(block: slice) -> None:
             slots = self.slots[rows[block]]
-            marked = self.voters(len(slots), None if voters is None else voters[block])
+            marked = self.voters(block, voters)
             sum_leaves(self.layout, slots, marked, new_paths(len(slots)), sums[block])
 
         workers.run(add_block, self.row_blocks(len(rows)), "Predicting")
@@ -82,13 +105,13 @@ class Walk:
         return self.ensemble.finish(self.sums(np.arange(len(self.slots)), workers), self.ensemble.n_trees)
 
     def swap_changes(
-        self, rows: Ints, voters: Flags, donors: Ints, units: Sequence[Sequence[int]], workers: Workers
+        self, rows: Ints, voters: Flags | None, donors: Ints, units: Sequence[Sequence[int]], workers: Workers
     ) -> Floats:
         """(units, repeats, rows, outputs): how the sums move when a unit's columns are the donor's.
 
         `donors` is (units, repeats, rows). No two units share a column.
         """
-        unit_of = np.full((self.slots.shape[1] // 2, 2), len(units), np.uint32)
+        unit_of = np.full((max(len(self.used), 1), 2), len(units), np.uint32)
         for unit, columns in enumerate(units):
             unit_of[list(columns)] = unit
         changes = np.empty((*donors.shape, self.ensemble.n_outputs))
@@ -98,7 +121,11 @@ class Walk:
                 rows[block].astype(np.uint32),
                 np.ascontiguousarray(donors[:, :, block].transpose(2, 0, 1), np.uint32),
             )
-            n_cells = theirs.size
+            n_cells, slots = theirs.size, self.slots
+            if isinstance(slots, SparseSlots):
+                needed = np.union1d(own, theirs)
+                own, theirs = (np.searchsorted(needed, part).astype(np.uint32) for part in (own, theirs))
+                slots = slots[needed]
             scratch = rewalk.Scratch(
                 paths=new_paths(len(own)),
                 left_in=np.full(n_cells, NONE, np.int32),
@@ -106,8 +133,8 @@ class Walk:
                 moving=np.empty(n_cells + 1, np.uint32),
             )
             found = np.zeros((n_cells, changes.shape[-1]))
-            swaps = rewalk.Swaps(self.slots, own, theirs, unit_of.ravel())
-            rewalk.rewalk(self.layout, swaps, voters[block], scratch, found)
+            swaps = rewalk.Swaps(slots, own, theirs, unit_of.ravel())
+            rewalk.rewalk(self.layout, swaps, self.voters(block, voters), scratch, found)
             by_row = found.reshape(len(own), *changes.shape[:2], changes.shape[-1])
             changes[:, :, block] = by_row.transpose(1, 2, 0, 3)
 
@@ -121,7 +148,13 @@ def walk_over(ensemble: Ensemble, table: Table, workers: Workers) -> Walk:
     categorical = ensemble.categorical_counts[used] > 0
     column_of = np.full(len(ensemble.features) + 1, NONE, np.int32)  # The last entry is for leaves.
     column_of[used] = np.arange(len(used))
-    distinct, offsets, positions = _distinct_values(ensemble, table, used, workers)
+    values = (
+        SparseValues(ensemble.features, table, used)
+        if table.kind == "sparse" and len(used)
+        else DenseValues(ensemble.features, table, used, workers)
+    )
+    has_missing = np.array([np.isnan(column[-1]) for column in values.distinct], bool)
+    distinct, offsets = _end_to_end(values.distinct)
     source = Source(
         ensemble.starts,
         column_of[ensemble.feature],
@@ -132,7 +165,7 @@ def walk_over(ensemble: Ensemble, table: Table, workers: Workers) -> Walk:
         ensemble.level_set,
         ensemble.set_starts,
         ensemble.set_bytes,
-        np.isnan(distinct[positions.max(axis=1)]),
+        has_missing,
     )
     ranks = np.zeros(len(ensemble.feature), np.int64)
     parts = [frozen(ensemble.splits[part]) for part in blocks(len(ensemble.splits), CELLS_PER_JOB)]
@@ -142,13 +175,13 @@ def walk_over(ensemble: Ensemble, table: Table, workers: Workers) -> Walk:
     begins_step[offsets] = begins_step[ranks] = True
     step_of = np.cumsum(begins_step, dtype=np.int32) - 1
     first_step = step_of[offsets].astype(np.int64)
-    steps = step_of.take(positions)
-    slots = np.zeros((len(table), max(len(used), 1), 2), np.int32)  # Leaves read slot 0.
-    slots[:, : len(used), 0] = steps.T
-    slots[:, : len(used), 1] = np.where(steps == first_step[1:, None] - 2, -1, steps).T
+    step_value = distinct[begins_step]
 
     words_per_set = np.diff(first_step) // 64 + 2
     n_words = first_step[-1] // 64 + 1 + 2 * ensemble.categorical_counts[used] @ words_per_set
+    require_memory(
+        8 * n_words, "Laying out this model's category splits", "Pool the rare levels and fit again."
+    )
     layout = Layout(
         np.empty(ensemble.n_trees + 2 * len(ensemble.splits), NODE),
         np.empty(len(ensemble.feature), REGION),
@@ -158,10 +191,8 @@ def walk_over(ensemble: Ensemble, table: Table, workers: Workers) -> Walk:
         _on_a_grid(ensemble),
     )
     stack = np.empty((2 * np.diff(ensemble.starts).max(initial=0) + 4, 2), np.int64)
-    lay_out(
-        source, step_of[ranks], first_step, distinct[begins_step], layout, stack, np.full(len(used), NONE)
-    )
-    return Walk(ensemble, layout, used, first_step, steps, slots.reshape(len(table), -1))
+    lay_out(source, step_of[ranks], first_step, step_value, layout, stack, np.full(len(used), NONE))
+    return Walk(ensemble, layout, used, first_step, values.slots(first_step, step_value))
 
 
 def _on_a_grid(ensemble: Ensemble) -> Floats:
@@ -174,22 +205,11 @@ def _on_a_grid(ensemble: Ensemble) -> Floats:
     return np.asarray(ensemble.value + magic - magic)
 
 
-def _distinct_values(
-    ensemble: Ensemble, table: Table, used: Ints, workers: Workers
-) -> tuple[Floats, Ints, Ints]:
-    """Each column's sorted values and two NaNs, end to end; where each starts; and each cell's place."""
-    positions = np.empty((len(used), len(table)), np.int32)
-
-    def sort_columns(columns: slice) -> list[Floats]:
-        found = []
-        for column, position in enumerate(used[columns].tolist(), columns.start):
-            read = ensemble.features[position].read(table, position)
-            values, positions[column] = np.unique(read, return_inverse=True)
-            found.append(np.append(values[~np.isnan(values)], [np.nan, np.nan]))
-        return found
-
-    jobs = blocks(len(used), CELLS_PER_JOB // len(table))
-    parts = [values for found in workers.map(sort_columns, jobs, "Reading") for values in found]
-    offsets = np.cumsum([0, *map(len, parts)])
-    positions += offsets[:-1, None]
-    return np.concatenate([*parts, [np.nan]]), offsets, positions
+def _end_to_end(columns: list[Floats]) -> tuple[Floats, Ints]:
+    """Take each column's sorted values out of the list and follow them with two NaNs. Also where each starts."""
+    offsets = np.cumsum([0, *(len(values) + 2 - np.isnan(values[-1]) for values in columns)])
+    distinct = np.full(offsets[-1] + 1, np.nan)
+    for start in offsets[-2::-1]:
+        values = columns.pop()
+        distinct[start : start + len(values)] = values
+    return distinct, offsets

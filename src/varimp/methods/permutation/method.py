@@ -4,15 +4,17 @@ from collections.abc import Hashable, Iterable
 from typing import Any, Literal
 
 from varimp.errors import InputError, whole_number
-from varimp.methods.permutation.donors import AnyRow
-from varimp.methods.permutation.routes import permute
+from varimp.methods.permutation.partitioned import Request, permute_partitions
+from varimp.methods.permutation.routes import Plan
 from varimp.methods.permutation.trials import Oob, set_up
 from varimp.methods.refits.learner import LearnerRefits
 from varimp.models.dependence import fitted_units, settle_groups
 from varimp.models.folds import read_design
 from varimp.models.refitting import Recipe, target_for
+from varimp.models.wrappers import opened
 from varimp.results.importance import Form, Importance
 from varimp.tables.groups import Groups, units_of
+from varimp.tables.partitions import Partitions, is_partitioned
 from varimp.tables.table import as_table
 from varimp.work import Seed, Workers, seed_from
 from varimp.work.cache import Cache, Folder
@@ -50,7 +52,8 @@ def permutation(
     model
         A fitted estimator, pipeline or booster, the path of a saved booster, or a function of X.
     X, y
-        Rows that the model wasn't trained on, or a bagged model's own training rows.
+        Rows that the model wasn't trained on, or a bagged model's own training rows. They may be a
+        Dask frame and series.
     n_repeats : int, optional
         A number of shuffles. By default the result is exact where it can be, and otherwise uses 5.
     refit : bool
@@ -69,9 +72,16 @@ def permutation(
     >>> result.route, result.to_frame()["direction"]["bmi"]
     ('exact', 'raises')
     """
-    design, table = read_design(as_table(X), time, gap, cv_groups)
     seed, workers = seed_from(random_state), Workers(n_jobs, progress, Cache.at(cache))
     n_repeats = None if n_repeats is None else whole_number("n_repeats", n_repeats, 1)
+    if is_partitioned(X):
+        if refit or gap or any(option is not None for option in (cv, cv_groups, time)):
+            raise InputError(
+                "A Dask frame is scored by a fitted model, without refit, cv, cv_groups or time."
+            )
+        request = Request(opened(model), metric, groups, features, n_repeats, form, oob, seed)
+        return permute_partitions(request, Partitions(X, y, sample_weight, workers))
+    design, table = read_design(as_table(X), time, gap, cv_groups)
     if refit:
         if oob:
             raise InputError("refit scores on folds, so it can't be combined with oob.")
@@ -85,6 +95,4 @@ def permutation(
 
     setup = set_up(model, table, y, metric, sample_weight, cv, design, oob, seed, workers)
     units = fitted_units(setup.fitted, groups, features, workers)
-    return permute(
-        setup, units, AnyRow(len(table), n_repeats, seed) if n_repeats else seed, form, design, workers
-    )
+    return Plan(setup, units, form, design, workers).run(seed, n_repeats)

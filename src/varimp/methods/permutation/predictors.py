@@ -23,11 +23,11 @@ ROWS_PER_CALL = 2**14
 
 @dataclass(frozen=True, eq=False)
 class TreePredictor:
-    """`voters` (rows, trees) says which trees predict each of the table's `rows`."""
+    """`voters` (rows, trees) says which trees predict each of the table's `rows`. By default all do."""
 
     trees: Trees
     rows: Ints
-    voters: Flags
+    voters: Flags | None
     workers: Workers
 
     @cached_property
@@ -36,11 +36,17 @@ class TreePredictor:
 
     @cached_property
     def n_voters(self) -> Ints:
+        if self.voters is None:
+            return np.full((len(self.rows), 1), self.trees.walk.n_trees)
         return np.asarray(np.count_nonzero(self.voters, axis=1))[:, None]
 
     def columns_of(self, inputs: Sequence[int]) -> list[int]:
         """The walk's columns that come from these inputs of the model."""
         return [column for position in inputs for column in self.trees.columns_by_input.get(position, ())]
+
+    def column_of_each(self, units: Sequence[Sequence[int]]) -> Ints:
+        """For units that reach the trees as at most one column: that column, or -1."""
+        return np.array([max(self.columns_of(unit), default=-1) for unit in units], np.intp)
 
     def own(self, response: Response) -> Floats:
         return self.trees.walk.ensemble.finish(self.sums, self.n_voters)

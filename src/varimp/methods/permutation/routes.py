@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from varimp.arrays import Ints
+from varimp.arrays import Floats, Ints
 from varimp.errors import InputError
 from varimp.methods.contrast import BATCH_CELLS, Contrast, Fold
-from varimp.methods.permutation.all_pairs import AllPairs
 from varimp.methods.permutation.directions import order_key, with_directions
 from varimp.methods.permutation.donors import AnyRow, Donors
+from varimp.methods.permutation.pair_rows import PairRows
+from varimp.methods.permutation.pair_sums import Census, PairSums, SummedPairs, sum_pairs
+from varimp.methods.permutation.pairs import oriented
 from varimp.methods.permutation.predictors import Predictor, TreePredictor
 from varimp.methods.permutation.shuffles import Shuffles
 from varimp.methods.permutation.trials import Setup
@@ -18,7 +21,7 @@ from varimp.models.fitted import Fitted
 from varimp.models.folds import Design
 from varimp.models.trees import CHECKED_ROWS
 from varimp.results.importance import Form, Importance
-from varimp.stats.estimate import sample_of
+from varimp.stats.estimate import mean_of, sample_of
 from varimp.stats.inference import PERMUTATION_OVERLAP
 from varimp.stats.metrics import MeanMetric
 from varimp.tables.groups import Units
@@ -27,67 +30,122 @@ from varimp.work import Workers, blocks
 DEFAULT_REPEATS = 5
 MANY_ROWS = 1000
 
+_HOW = {
+    "exact": "Exact: the mean over all pairs of a row and a donor.",
+    "tree shuffles": "{} shuffles per column, walked on the trees.",
+    "model shuffles": "{} shuffles per column, through the model's own predict.",
+}
 
-def permute(
-    setup: Setup,
-    units: Units,
-    donors: Donors | int,
-    form: Form,
-    design: Design,
-    workers: Workers,
-    method: str = "permutation",
-) -> Importance:
-    """A number for `donors` means exact where possible, and otherwise is the seed of a few shuffles."""
-    target, table = setup.target, setup.fitted.inputs
-    overlap = PERMUTATION_OVERLAP * setup.shared_training
-    contrast = Contrast(method, tuple(units), setup.metrics, form, target, overlap, design.clusters)
-    place = {position: index for index, position in enumerate(setup.fitted.positions)}
-    inputs = [[place[position] for position in unit if position in place] for unit in units.values()]
-    predictors = [trial.predictor(workers) for trial in setup.trials]
-    _check_predictions(setup.trials[0].head(CHECKED_ROWS).predictor(workers), setup)
 
-    means = [metric for metric in setup.metrics if isinstance(metric, MeanMetric)]
-    only_trees = all(isinstance(predictor, TreePredictor) for predictor in predictors)
-    distinct = predictors[:1] if setup.sampled_by == "tree" else predictors  # Those share one layout.
-    widths = [max(len(one.columns_of(unit)) for one in distinct) for unit in inputs]
-    exact = only_trees and isinstance(donors, int) and len(means) == len(setup.metrics) and max(widths) <= 1
-    if only_trees and not exact and len(target) >= MANY_ROWS and _predicts_faster_itself(setup.fitted):
-        predictors, only_trees = (
-            [replace(trial, trees=None).predictor(workers) for trial in setup.trials],
-            False,
+class Plan:
+    """Which of the model's inputs each unit holds, and whether the trees can permute them exactly."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        units: Units,
+        form: Form,
+        design: Design,
+        workers: Workers,
+        method: str = "permutation",
+    ) -> None:
+        self._setup, self._workers, overlap = setup, workers, PERMUTATION_OVERLAP * setup.shared_training
+        self._contrast = Contrast(
+            method,
+            tuple(units),
+            setup.metrics,
+            form,
+            setup.target,
+            overlap,
+            design.clusters,
+            setup.sampled_by,
         )
-    shuffled = AnyRow(len(target), DEFAULT_REPEATS, donors) if isinstance(donors, int) else donors
-    n_repeats = 0 if exact else shuffled.n_repeats
-    moves = np.zeros((len(units), target.ideal.shape[1], 2))
+        place = {position: index for index, position in enumerate(setup.fitted.positions)}
+        self._inputs = [
+            [place[position] for position in unit if position in place] for unit in units.values()
+        ]
+        self._predictors = [trial.predictor(workers) for trial in setup.trials]
+        _check_predictions(setup.trials[0].head(CHECKED_ROWS).predictor(workers), setup)
 
-    def folds(positions: Ints) -> Iterator[Fold]:
-        batch = [inputs[position] for position in positions]
-        keys = [order_key(table.column(unit[0])) if len(unit) == 1 else None for unit in batch]
-        for predictor in predictors:
-            sample = sample_of(target, predictor.rows)
-            fold: AllPairs | Shuffles
-            if exact and isinstance(predictor, TreePredictor):
-                fold = AllPairs(predictor, sample, batch, means)
-            else:
-                fold = Shuffles(predictor, sample, batch, shuffled, setup.metrics)
-            moves[positions] += fold.moves(keys)
-            yield fold
+        distinct = self._predictors[
+            : 1 if setup.sampled_by == "tree" else None
+        ]  # A forest's share one layout.
+        widths = [max(len(one.columns_of(unit)) for one in distinct) for unit in self._inputs]
+        self._wanted = np.flatnonzero(widths)
+        self.means = [metric for metric in setup.metrics if isinstance(metric, MeanMetric)]
+        self.on_trees = [one for one in self._predictors if isinstance(one, TreePredictor)]
+        self._only_trees = len(self.on_trees) == len(self._predictors)
+        self.can_be_exact = self._only_trees and len(self.means) == len(setup.metrics) and max(widths) <= 1
 
-    cells_per_unit = len(target) * max(n_repeats, len(setup.metrics)) * target.ideal.shape[1]
-    batches = _disjoint_batches(inputs, np.flatnonzero(widths), BATCH_CELLS // cells_per_unit)
-    route = "exact" if exact else "tree shuffles" if only_trees else "model shuffles"
-    how = {
-        "exact": "Exact: the mean over all pairs of a row and a donor.",
-        "tree shuffles": f"{n_repeats} shuffles per column, walked on the trees.",
-        "model shuffles": f"{n_repeats} shuffles per column, through the model's own predict.",
-    }
-    result = contrast.importance(
-        ((positions, folds(positions)) for positions in batches),
-        [how[route], *setup.notes],
-        route=route,
-        sampled_by=setup.sampled_by or (None if exact else "repeat"),
-    )
-    return with_directions(result, moves)
+    def run(self, seed: int, n_repeats: int | None = None) -> Importance:
+        """Exact where possible, unless a number of shuffles is asked for."""
+        target = self._setup.target
+        if n_repeats or not self.can_be_exact:
+            return self.shuffled(AnyRow(len(target), n_repeats or DEFAULT_REPEATS, seed))
+        if len(self.on_trees) > 1 or self._contrast.clusters is not None:
+            return self._in_batches("exact", self.on_trees, None)
+        predictor, scored = self.on_trees[0], target.take(self.on_trees[0].rows)
+        mean_target = mean_of(scored.values[:, 0], scored.weight)
+        census = Census(
+            len(target), predictor.trees.walk.step_counts, float(scored.weight.mean()), mean_target
+        )
+        return self.from_sums(sum_pairs(predictor, scored, self.columns, census, self.means), census)
+
+    @property
+    def columns(self) -> Ints:
+        """The first walk's column for each unit that has one."""
+        return self.on_trees[0].column_of_each([self._inputs[position] for position in self._wanted])
+
+    def from_sums(self, sums: PairSums, census: Census) -> Importance:
+        trees, columns = self.on_trees[0].trees, self.columns
+        summed = SummedPairs(sums, census, trees.walk, columns, self.means)
+        result = self._contrast.of_sums(self._wanted, summed, **self._described("exact", 0))
+        moves = np.zeros((len(self._inputs), *sums.moves.shape[1:]))
+        moves[self._wanted] = oriented(sums.moves, trees, columns, self._keys(self._wanted))
+        return with_directions(result, moves)
+
+    def shuffled(self, donors: Donors) -> Importance:
+        setup = self._setup
+        if not self._only_trees:
+            return self._in_batches("model shuffles", self._predictors, donors)
+        if len(setup.target) >= MANY_ROWS and _predicts_faster_itself(setup.fitted):
+            own = [replace(trial, trees=None).predictor(self._workers) for trial in setup.trials]
+            return self._in_batches("model shuffles", own, donors)
+        return self._in_batches("tree shuffles", self._predictors, donors)
+
+    def _in_batches(self, route: str, predictors: Sequence[Predictor], donors: Donors | None) -> Importance:
+        """A few units at a time, since each keeps a figure for every row."""
+        setup, target, n_repeats = self._setup, self._setup.target, donors.n_repeats if donors else 0
+        moves = np.zeros((len(self._inputs), target.ideal.shape[1], 2))
+
+        def folds(positions: Ints) -> Iterator[Fold]:
+            batch, keys = [self._inputs[position] for position in positions], list(self._keys(positions))
+            for predictor in predictors:
+                sample = sample_of(target, predictor.rows)
+                fold: PairRows | Shuffles
+                if donors:
+                    fold = Shuffles(predictor, sample, batch, donors, setup.metrics)
+                else:
+                    assert isinstance(predictor, TreePredictor)
+                    fold = PairRows(predictor, sample, predictor.column_of_each(batch), self.means)
+                moves[positions] += fold.moves(keys)
+                yield fold
+
+        cells_per_unit = len(target) * max(n_repeats, len(setup.metrics)) * target.ideal.shape[1]
+        batches = _disjoint_batches(self._inputs, self._wanted, BATCH_CELLS // cells_per_unit)
+        found = ((positions, folds(positions)) for positions in batches)
+        return with_directions(self._contrast.importance(found, **self._described(route, n_repeats)), moves)
+
+    def _keys(self, positions: Ints) -> Iterator[Floats | None]:
+        for unit in (self._inputs[position] for position in positions):
+            yield order_key(self._setup.fitted.inputs.column(unit[0])) if len(unit) == 1 else None
+
+    def _described(self, route: str, n_repeats: int) -> dict[str, Any]:
+        return {
+            "notes": [_HOW[route].format(n_repeats), *self._setup.notes],
+            "route": route,
+            "sampled_by": self._setup.sampled_by or ("repeat" if n_repeats else None),
+        }
 
 
 def _predicts_faster_itself(fitted: Fitted) -> bool:

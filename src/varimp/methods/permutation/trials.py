@@ -22,6 +22,10 @@ from varimp.tables.target import Target
 from varimp.work import Workers
 
 Oob = bool | Literal["per_tree"] | None
+NOT_OUT_OF_BAG = (
+    "oob needs a bagged model and the rows that it was trained on, in the same order, and these can't be "
+    "shown to be. Bagging of models other than trees must be fitted with oob_score=True."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +41,7 @@ class Trial:
     def predictor(self, workers: Workers) -> Predictor:
         if self.trees is None:
             return ModelPredictor(self.fitted, self.rows, self.voters, workers, self.fold)
-        return TreePredictor(
-            self.trees, self.rows, self.trees.walk.voters(len(self.rows), self.voters), workers
-        )
+        return TreePredictor(self.trees, self.rows, self.voters, workers)
 
     def head(self, n_rows: int) -> "Trial":
         return replace(
@@ -83,8 +85,7 @@ def set_up(
     seed: int,
     workers: Workers,
 ) -> Setup:
-    if oob not in (None, True, False, "per_tree"):
-        raise InputError(f"oob must be None, True, False or 'per_tree', not {oob!r}.")
+    check_oob(oob)
     if oob and (cv is not None or not design.independent):
         raise InputError("oob can't be combined with cv, time or cv_groups: out-of-bag rows ignore them.")
     if cv is None and (design.independent or is_fitted(model)):
@@ -96,6 +97,11 @@ def set_up(
     return on_folds(
         fit_folds(Recipe(model, table, target, splits, seed), workers), splits, table, target, metric, workers
     )
+
+
+def check_oob(oob: Oob) -> None:
+    if oob not in (None, True, False, "per_tree"):
+        raise InputError(f"oob must be None, True, False or 'per_tree', not {oob!r}.")
 
 
 def on_folds(
@@ -126,10 +132,7 @@ def as_fitted(fitted: Fitted, y: Any, metric: Any, sample_weight: Any, oob: Oob,
         voters = left_out(fitted, trees.table if trees else transformed(fitted, fitted.inputs), target)
     if voters is None:
         if oob:
-            raise InputError(
-                "oob needs a bagged model and the rows that it was trained on, in the same order, and these "
-                "can't be shown to be. Bagging of models other than trees must be fitted with oob_score=True."
-            )
+            raise InputError(NOT_OUT_OF_BAG)
         notes.insert(
             0, "Scored on the given rows. If the model was trained on them, noise will look important."
         )

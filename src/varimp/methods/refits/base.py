@@ -62,15 +62,20 @@ class Refits(ABC):
         splits = self.recipe.splits
         overlap = REFIT_OVERLAP * (not splits or cross_fitted(splits))
         return Contrast(
-            method, tuple(names), self.metrics, form, self.recipe.target, overlap, design.clusters
+            method,
+            tuple(names),
+            self.metrics,
+            form,
+            self.recipe.target,
+            overlap,
+            design.clusters,
+            "fold" if splits else None,
         )
 
     def importance(self, contrast: Contrast, **known: Any) -> Importance:
         """Of the first units, as many as the contrast has names."""
         batches = ((units, self.folds(units)) for units in batches_of(contrast))
-        return contrast.importance(
-            batches, self.notes, sampled_by="fold" if self.recipe.splits else None, **known
-        )
+        return contrast.importance(batches, self.notes, sampled_by=contrast.over, **known)
 
 
 def batches_of(contrast: Contrast) -> list[Ints]:

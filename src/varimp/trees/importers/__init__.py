@@ -35,7 +35,7 @@ def import_file(path: str | PathLike[str]) -> Imported:
             )
         content = file.read_bytes()
     if content.startswith(b"CBM1"):
-        return catboost.read_file(file)
+        return catboost.read_file(file, content)
     if content.startswith(b"{L"):
         return xgboost.read_file(content)
     text = content.decode("utf-8-sig", errors="replace").lstrip()
@@ -47,7 +47,7 @@ def import_file(path: str | PathLike[str]) -> Imported:
         if "learner" in document:
             return xgboost.read_file(text.encode(), document)
         if "features_info" in document:
-            return catboost.read_file(file, document)
+            return catboost.read_file(file, text.encode(), document)
     if content.startswith(b"\x80") or file.suffix.lower() in (".pkl", ".pickle", ".joblib"):
         raise InputError(
             f"{path} is a pickle. Opening one can run any code, so varimp never does. Save the model with "

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,7 +18,7 @@ from varimp.errors import InputError
 from varimp.tables.coding import factorize, level_text
 from varimp.tables.table import Table, default_names
 from varimp.trees.ensemble import LEAF, NUMERIC, Ensemble, Feature
-from varimp.trees.importers.base import Imported, joined, level_sets, library, parsing, starts_of
+from varimp.trees.importers.base import Imported, Once, joined, level_sets, library, parsing, starts_of
 
 _CLASS_LINKS = {
     "Logloss": "sigmoid",
@@ -62,32 +62,37 @@ def read(model: Any) -> Imported:
     return imported if type(model).__name__ == "CatBoost" else replace(imported, predict=None)
 
 
-def read_file(path: Path, document: Any = None) -> Imported:
+def read_file(path: Path, content: bytes, document: Any = None) -> Imported:
     """`document` is the content of a JSON file. A binary file can be opened only by CatBoost itself."""
     file_format = "json" if document else "cbm"
 
-    @cache
+    @Once
     def trial() -> Any:
         if find_spec("catboost") is None:
             library("catboost", f"Reading {path}")
         with TemporaryDirectory() as folder:
-            exported = Path(folder, "model.json")
-            command = [sys.executable, "-P", "-c", _TRIAL_LOAD, str(path), file_format, str(exported)]
+            copy, exported = Path(folder, "given"), Path(folder, "model.json")
+            copy.write_bytes(content)
+            command = [sys.executable, "-P", "-c", _TRIAL_LOAD, str(copy), file_format, str(exported)]
             try:
                 subprocess.run(
                     command,
                     capture_output=True,
                     check=True,
-                    timeout=TRIAL_SECONDS + path.stat().st_size / 1e6,
+                    timeout=TRIAL_SECONDS + len(content) / 1e6,
                 )
             except subprocess.SubprocessError as error:
                 raise InputError(f"CatBoost can't open {path}: it is damaged or cut off.") from error
             return msgspec.json.decode(exported.read_bytes()) if exported.exists() else None
 
-    @cache
+    @Once
     def model() -> Any:
         trial()
-        return library("catboost", f"Reading {path}").CatBoost().load_model(str(path), format=file_format)
+        with TemporaryDirectory() as folder:  # A worker on another machine has the content but not the path.
+            Path(folder, "given").write_bytes(content)
+            return (
+                library("catboost", f"Reading {path}").CatBoost().load_model(f"{folder}/given", file_format)
+            )
 
     with parsing("CatBoost"):
         return _read(document or trial(), model)

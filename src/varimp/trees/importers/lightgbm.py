@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,16 @@ from varimp.errors import InputError
 from varimp.tables.coding import is_categorical
 from varimp.tables.table import Table, default_names
 from varimp.trees.ensemble import LEAF, NUMERIC, Ensemble, Feature
-from varimp.trees.importers.base import MAX_OUTPUTS, Imported, bounded, labels_of, library, parsing, starts_of
+from varimp.trees.importers.base import (
+    MAX_OUTPUTS,
+    Imported,
+    Once,
+    bounded,
+    labels_of,
+    library,
+    parsing,
+    starts_of,
+)
 
 ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as 0.
 CATEGORICAL_BIT, DEFAULT_LEFT_BIT = 1, 2
@@ -43,7 +52,7 @@ def read(model: Any) -> Imported:
 
 
 def read_text(text: str) -> Imported:
-    @cache
+    @Once
     def booster() -> Any:
         return library("lightgbm", "Predicting with this model").Booster(model_str=text)
 

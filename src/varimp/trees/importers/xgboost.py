@@ -19,6 +19,7 @@ from varimp.trees.importers.base import (
     MAX_FEATURES,
     MAX_OUTPUTS,
     Imported,
+    Once,
     bounded,
     joined,
     labels_of,
@@ -58,7 +59,7 @@ def read(model: Any) -> Imported:
 
 
 def read_file(content: bytes, document: Any = None) -> Imported:
-    @cache
+    @Once
     def booster() -> Any:
         return library("xgboost", "Predicting with this model").Booster(model_file=bytearray(content))
 

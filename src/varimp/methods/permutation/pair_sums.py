@@ -1,0 +1,131 @@
+"""Exact permutation of independent rows, from sums whose size depends on the model and not on the rows.
+
+A row's part in the error is linear in its terms, which are its weight times (1, own loss, squared
+distance from the mean target, rise in loss), plus an amount for the step that it is in as a donor. So sums
+of the terms per step, and of their products, give the variance that the rows one by one would give.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from varimp.arrays import Floats, Ints
+from varimp.kernels.tally import tally_terms
+from varimp.methods.contrast import Scores
+from varimp.methods.permutation.pairs import caused_by_donors, trace_pairs
+from varimp.methods.permutation.predictors import TreePredictor
+from varimp.stats.estimate import correlated
+from varimp.stats.metrics import MeanMetric, Metric
+from varimp.tables.target import Target
+from varimp.trees.walk import Walk
+
+N_TERMS = 4  # The last depends on the column, and the others are common to all.
+
+
+class Census(NamedTuple):
+    """What any part of a table must know about the whole."""
+
+    n_rows: int
+    counts: Floats  # rows per step
+    mean_weight: float
+    mean_target: float
+
+
+class PairSums(NamedTuple):
+    """Those of a table's parts add up, field by field, to the whole table's."""
+
+    n_rows: Floats  # (strata,)
+    common: Floats  # (metrics, strata, 3)
+    common_products: Floats  # (metrics, strata, 3, 3)
+    rise_products: Floats  # (metrics, strata, columns, terms)
+    by_step: Floats  # (metrics, strata, steps, terms)
+    given: Floats
+    moves: Floats
+
+
+def sum_pairs(
+    predictor: TreePredictor, target: Target, measured: Ints, census: Census, metrics: Sequence[MeanMetric]
+) -> PairSums:
+    """`target` is of the predictor's rows, which all have weight."""
+    n_columns, n_steps, each = (
+        len(predictor.trees.walk.used),
+        len(census.counts),
+        (len(metrics), target.n_strata),
+    )
+    shapes = ((3,), (3, 3), (n_columns, N_TERMS), (n_steps, N_TERMS), (n_steps,))
+    common, common_products, rise_products, by_step, given = (np.zeros((*each, *shape)) for shape in shapes)
+    moves = np.zeros((n_columns, target.ideal.shape[1], 2))
+    for block in trace_pairs(predictor, target, measured, census.counts, metrics):
+        weight, strata = target.weight[block.rows] / census.mean_weight, target.strata[block.rows]
+        spread = np.square(target.values[block.rows, 0] - census.mean_target)
+        with np.errstate(all="ignore"):  # A loss that isn't finite is refused later, by name.
+            for index, own_loss in enumerate(block.own_loss):
+                terms = np.column_stack([weight, weight * own_loss, weight * spread])
+                np.add.at(common[index], strata, terms)
+                np.add.at(common_products[index], strata, terms[:, :, None] * terms[:, None])
+                tally_terms(
+                    block.slots, strata, terms, block.received[index], by_step[index], rise_products[index]
+                )
+            given += block.given / census.mean_weight
+        moves += block.moves
+    n_rows = np.bincount(target.strata, minlength=target.n_strata).astype(np.float64)
+    return PairSums(n_rows, common, common_products, rise_products, by_step, given, moves)
+
+
+@dataclass(frozen=True, eq=False)
+class SummedPairs:
+    """Scores for the walk's `columns`."""
+
+    sums: PairSums
+    census: Census
+    walk: Walk
+    columns: Ints
+    metrics: Sequence[Metric]
+
+    def n_rows(self, label: int | None) -> int:
+        return int(self.sums.n_rows.sum() if label is None else self.sums.n_rows[label])
+
+    def scores(self, metric: Metric, label: int | None) -> Scores:
+        assert isinstance(metric, MeanMetric)
+        index = self.metrics.index(metric)
+        strata = np.flatnonzero(self.sums.n_rows) if label is None else np.array([label])
+        common, common_products, rise_products, by_step, given = (
+            part[index, strata] for part in self.sums[1:-1]
+        )
+        shares, n_columns = metric.shares(common[:, 0]), len(self.columns)
+
+        # Below, k counts strata, c columns, m the three means (own loss, spread, rise), and t and u terms.
+        totals = np.empty((len(strata), n_columns, 3))
+        totals[:, :, :2], totals[:, :, 2] = common[:, None, 1:], self._per_column(by_step)[:, :, 3]
+        means = np.einsum("k,kcm->cm", shares, totals)
+        as_recipient = np.zeros((len(strata), n_columns, 3, N_TERMS))
+        as_recipient[..., 0] = -totals / common[:, :1, None] if metric.balanced else -means
+        as_recipient[..., 1:] = np.eye(3)
+        as_recipient *= shares[:, None, None, None]
+        products = np.empty((len(strata), n_columns, N_TERMS, N_TERMS))
+        products[:, :, :3, :3] = common_products[:, None]
+        products[:, :, 3, :] = products[:, :, :, 3] = rise_products[:, self.columns]
+        covariance = (as_recipient @ products @ as_recipient.swapaxes(2, 3)).sum(axis=0)
+
+        mean_rise = np.zeros(len(self.walk.used))
+        mean_rise[self.columns] = means[:, 2]
+        as_donor = (
+            caused_by_donors(self.walk, given, shares) - mean_rise[self.walk.step_column]
+        ) / self.census.n_rows
+        in_both_roles = np.einsum("kcmt,kct->cm", as_recipient, self._per_column(by_step * as_donor[:, None]))
+        covariance[:, 2, :] += in_both_roles
+        covariance[:, :, 2] += in_both_roles
+        covariance[:, 2, 2] += self._per_column((self.census.counts * as_donor**2)[None])[0]
+
+        own, spread, rise = correlated(
+            [shares @ common[:, 1], shares @ common[:, 2], means[:, 2]], covariance
+        )
+        return Scores(metric.finish(own, lambda: spread), metric.finish(own + rise, lambda: spread))
+
+    def _per_column(self, by_step: Floats) -> Floats:
+        """Total (strata, steps, ...) to (strata, columns, ...)."""
+        if not len(self.columns):
+            return by_step[:, :0]
+        return np.asarray(np.add.reduceat(by_step, self.walk.first_step[:-1], axis=1)[:, self.columns])
