@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -76,9 +78,12 @@ def test_the_tree_limit_is_kept_and_noted():
 
 def test_the_reference_is_drop_column_on_the_given_forest():
     table, forest = frame(), ForestRegressor(60, max_features=2, random_state=4)
-    assert quick(table, model=forest).importances["drop_column"] == varimp.drop_column(
-        forest, table[list("abc")], table["y"]
-    )
+    ours, alone = quick(table, model=forest), varimp.drop_column(forest, table[list("abc")], table["y"])
+    np.testing.assert_array_equal(ours.reference.values, alone.values)
+
+    # With so few trees, the intervals also hold the seed noise that the note states.
+    noise = int(re.search(r"seed noise at (\d+)%", ours.notes[-1])[1]) / 100
+    np.testing.assert_allclose(ours.reference.errors, alone.errors * np.hypot(1, noise), rtol=0.01)
 
 
 def test_the_task_is_guessed_and_can_be_set():

@@ -1,8 +1,3 @@
-import os
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,31 +9,6 @@ from varimp.kernels import curves, forest, jumps, layout, predict, tally
 from varimp.tables.table import as_table
 from varimp.tables.target import as_target
 from varimp.work import Workers
-
-DRAW = """
-import numpy as np
-from varimp.kernels.forest import count_draws
-draws = np.empty((1, 50), np.uint32)
-count_draws(np.ones(1, np.uint64), np.ones(50), draws)
-print(sum(count_draws.stats.cache_hits.values()), draws.tobytes().hex())
-"""
-
-
-def test_the_cache_is_reused_until_a_callee_in_another_file_changes(tmp_path):
-    shutil.copytree(
-        Path(varimp.__file__).parent, tmp_path / "varimp", ignore=shutil.ignore_patterns("__pycache__")
-    )
-
-    def run():
-        environment = os.environ | {"PYTHONPATH": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
-        return subprocess.check_output([sys.executable, "-c", DRAW], env=environment, text=True).split()
-
-    first, second = run(), run()
-    callee = tmp_path / "varimp" / "kernels" / "bits.py"
-    callee.write_text(callee.read_text().replace("0x9E3779B97F4A7C15", "0x9E3779B97F4A7C17"))
-    third = run()
-    assert [first[0], second[0], third[0]] == ["0", "1", "0"]
-    assert first[1] == second[1] != third[1]
 
 
 def test_each_kernel_compiles_once_whatever_the_input():

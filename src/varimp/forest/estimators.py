@@ -22,6 +22,9 @@ from varimp.trees.importances import totals
 from varimp.trees.importers.base import Imported, labels_of
 from varimp.trees.walk import walk_over
 from varimp.work import Seed, Workers, seed_from
+from varimp.work.memory import require_memory
+
+BYTES_PER_LEAF = 400
 
 
 class Forest(BaseEstimator):
@@ -61,6 +64,15 @@ class Forest(BaseEstimator):
         rules = self.rules(len(table), len(checked_table(self, table, reset=True).names))
         seeds = tree_seeds(seed_from(self.random_state), whole_number("n_estimators", self.n_estimators, 1))
         training = prepare(table, target, workers)
+        # Only the trees of a regression are sure to grow until their leaves are small.
+        n_leaves = min(len(table) / max(2 * rules.min_split, 2), 2.0 ** min(rules.max_depth, 62)) * (
+            target.classes is None
+        )
+        require_memory(
+            BYTES_PER_LEAF * n_leaves * len(seeds),
+            f"Keeping {len(seeds):,} trees of {len(table):,} rows",
+            "Lower n_estimators or raise min_samples_leaf.",
+        )
         votes, grown = grow_forest(training, rules, seeds, workers)
 
         self.ensemble_ = to_ensemble(training, grown)

@@ -20,7 +20,10 @@ from varimp.tables.table import Table
 from varimp.tables.target import Target
 from varimp.work import Workers, blocks
 from varimp.work.backends import chosen_backend, side_by_side
+from varimp.work.memory import require_memory
 
+MAX_CLASSES, MAX_TREES = 1000, 1_000_000
+BYTES_PER_ROW = 450  # of one thread's buffers
 ROWS_PER_JOB, JOBS_PER_WORKER = 4096, 3
 VOTE_BYTES = 2**31  # Each thread sums its own votes, so this caps the threads on a huge table.
 
@@ -66,6 +69,16 @@ def prepare(table: Table, target: Target, workers: Workers, held_out: Table | No
     if target.values.shape[1] > 1:
         raise InputError(f"The embedded forest takes one target column, but y has {target.values.shape[1]}.")
     n_rows, n_columns = len(table), len(table.names)
+    if len(target.classes or ()) > MAX_CLASSES:
+        raise InputError(
+            f"y has {len(target.classes or ()):,} classes, and the embedded forest takes up to {MAX_CLASSES:,}. "
+            "Merge the rare ones or, if they are quantities, use ForestRegressor."
+        )
+    require_memory(
+        n_rows * (n_columns + BYTES_PER_ROW + 32 * len(target.classes or ())),
+        f"A forest on {n_rows:,} rows and {n_columns:,} columns",
+        "Give fewer rows or columns.",
+    )
     binned = np.empty((n_columns, n_rows + (len(held_out) if held_out else 0)), np.uint8)
 
     def bin_columns(positions: slice) -> list[Bins]:
@@ -98,6 +111,8 @@ def prepare(table: Table, target: Target, workers: Workers, held_out: Table | No
 
 def tree_seeds(seed: int, n_trees: int) -> Words:
     """One seed per tree. A larger forest starts with the trees of a smaller one."""
+    if n_trees > MAX_TREES:
+        raise InputError(f"The embedded forest grows up to {MAX_TREES:,} trees, not {n_trees:,}.")
     return np.random.SeedSequence(seed).generate_state(n_trees, np.uint64).astype(np.uint64)
 
 

@@ -18,6 +18,7 @@ from varimp.stats.estimate import Estimate
 from varimp.tables.groups import Groups
 from varimp.tables.table import as_table
 from varimp.work import Seed, Workers, seed_from
+from varimp.work.memory import require_memory
 
 DETERMINED = 0.9999
 LARGEST_CIRCLE = 10
@@ -65,6 +66,11 @@ def conditional(
     setup = set_up(model, table, y, metric, sample_weight, cv, design, oob, seed, workers)
     units = fitted_units(setup.fitted, groups, features, workers)
     n_repeats = DEFAULT_REPEATS if n_repeats is None else whole_number("n_repeats", n_repeats, 1)
+    require_memory(
+        len(table) * (32 * len(table.names) + 64 * n_repeats),
+        f"Matching {len(table):,} rows on {len(table.names):,} columns, {n_repeats:,} times,",
+        "Give fewer rows or columns, or lower n_repeats.",
+    )
     donors = SimilarRows(Dependence(setup.fitted.inputs, workers), n_repeats, seed, not design.independent)
     return replace(
         Plan(setup, units, form, design, workers, "conditional").shuffled(donors),

@@ -20,6 +20,7 @@ from varimp.tables.partitions import Part, Partitions
 from varimp.tables.table import Table
 from varimp.tables.target import as_target
 from varimp.work import Workers
+from varimp.work.memory import require_memory
 
 # Shares of a column's variance that others explain.
 HINT, RELATED, TIGHT, COPY = 0.03, 0.5, 0.9, 0.98
@@ -51,6 +52,11 @@ class Dependence:
             raise InputError(
                 f"Dependence is measured among at most {MAX_COLUMNS:,} columns, not {len(table.names):,}."
             )
+        require_memory(
+            32 * len(table.names) ** 2,
+            f"Relating {len(table.names):,} columns to each other",
+            "Give fewer columns.",
+        )
         self.table, self.workers = table, workers
         self.coded = [code(table.column(position)) for position in range(len(table.names))]
 

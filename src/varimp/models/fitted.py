@@ -20,6 +20,7 @@ from varimp.tables.table import Table, default_names
 from varimp.tables.target import Target, as_target, sorted_levels
 from varimp.trees.importers import import_model
 from varimp.trees.importers.base import labels_of
+from varimp.work.threads import clear_of_fork
 
 PROBE_ROWS = 4
 
@@ -49,7 +50,7 @@ class Fitted:
         self.model = opened(model)
         self._just_fitted = just_fitted  # by us, on this kind of table, and wanted only for its predictions
         self.steps, self.final, self.altered = unwrap(self.model)
-        self.imported = None if just_fitted else import_model(self.final)
+        self.imported = None if just_fitted else clear_of_fork(partial(import_model, self.final))
         self._direct = None if self.steps or self.altered else self.imported
         self.classes = self._direct.classes if self._direct else labels_of(self.model)
         self.n_classes = self._direct.n_classes if self._direct else len(self.classes or ())
@@ -167,6 +168,10 @@ class Fitted:
         )
 
     def _call(self, data: Any, response: Response, threads: int = 1) -> Any:
+        call = partial(self._ask, data, response, threads)
+        return clear_of_fork(call) if self.imported else call()
+
+    def _ask(self, data: Any, response: Response, threads: int) -> Any:
         if self._function is not None:
             return self._function(data)
         if response == "number" and not self.n_classes and hasattr(self.model, "predict_proba"):

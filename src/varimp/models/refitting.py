@@ -4,9 +4,11 @@ import inspect
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+import sklearn
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.multiclass import check_classification_targets
@@ -169,6 +171,14 @@ def fit_folds(recipe: Recipe, workers: Workers) -> list[Any]:
     return [models[fold] for fold in range(len(models))]
 
 
+def _configured(
+    config: dict[str, Any], function: Callable[[Recipe, Job], Outcome], recipe: Recipe, job: Job
+) -> Outcome:
+    """scikit-learn's settings belong to one thread, and a job may run on another."""
+    with sklearn.config_context(**config):
+        return function(recipe, job)
+
+
 def run_fits(
     function: Callable[[Recipe, Job], Outcome], recipe: Recipe, jobs: Sequence[Job], workers: Workers
 ) -> Iterator[tuple[Job, Outcome]]:
@@ -178,6 +188,7 @@ def run_fits(
     get processes once the first fit shows that this would pay.
     """
     threaded, width = type(last_step(recipe.model)).__module__.startswith(_RELEASES_THE_GIL), workers.width
+    function = partial(_configured, sklearn.get_config(), function)
     with workers.bar(f"Fitting {len(jobs):,} models", len(jobs)) as advance:
         if not threaded and not chosen_backend():
             started = time.monotonic()

@@ -18,6 +18,7 @@ from varimp.results.interactions import Interactions
 from varimp.results.selection import Selection
 from varimp.results.shap_values import ShapValues
 from varimp.results.surrogates import Surrogates
+from varimp.work.memory import require_memory
 
 _KINDS = (Importance, ShapValues, Surrogates, Interactions, Comparison, Analysis, Explanation, Selection)
 _TYPES: dict[str, type[Result]] = {kind.__name__: kind for kind in _KINDS}
@@ -32,7 +33,9 @@ class _Saved(msgspec.Struct):
 def load(path: str | PathLike[str]) -> Result:
     """Read a result that was saved as `.json`. It needs neither the model nor the data."""
     with reading(path):
-        content = Path(path).expanduser().read_bytes()
+        file = Path(path).expanduser()
+        require_memory(4 * file.stat().st_size, f"Loading {path}", "Load it on a larger machine.")
+        content = file.read_bytes()
     try:
         saved = msgspec.json.decode(content, type=_Saved)
         if saved.varimp_format > FORMAT_VERSION:

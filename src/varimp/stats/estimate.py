@@ -52,10 +52,14 @@ class Estimate:
         return self.mapped(root, 0.5 / np.where(root > 0, root, np.inf))
 
 
-def correlated(values: Sequence[Any], covariance: Floats) -> list[Estimate]:
-    """Estimates with this covariance (..., values, values), as if from that many rows."""
+def correlated(values: Sequence[Any], covariance: Floats, rounding: Floats) -> list[Estimate]:
+    """Estimates with this covariance (..., values, values), as if from that many rows.
+
+    A variance within its `rounding` counts as 0, since its correlations would be noise.
+    """
     covariance = np.nan_to_num(covariance, posinf=0, neginf=0)
-    errors = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1).clip(min=0))[..., None]
+    diagonal = np.diagonal(covariance, axis1=-2, axis2=-1)
+    errors = np.sqrt(np.where(diagonal > rounding, diagonal, 0))[..., None]
     scale = np.where(errors > 0, errors, np.inf)
     variances, axes = np.linalg.eigh(covariance / scale / scale.swapaxes(-1, -2))
     influence = errors * axes * np.sqrt(variances.clip(min=0))[..., None, :]

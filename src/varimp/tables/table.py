@@ -14,6 +14,7 @@ from varimp.arrays import Ints
 from varimp.errors import InputError, listing, refusing, unknown
 
 Kind = Literal["pandas", "polars", "arrow", "numpy", "sparse"]
+MAX_ROWS, MAX_COLUMNS = 2_000_000_000, 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +112,10 @@ def as_table(source: Any) -> Table:
         table = _from_matrix(source)
     if repeated := [name for name, count in Counter(table.names).items() if count > 1]:
         raise InputError(f"More than one column is named {listing(repeated)}. Give each its own name.")
+    if len(table) > MAX_ROWS:
+        raise InputError(
+            f"The table has {len(table):,} rows, and one machine takes {MAX_ROWS:,}. Give a Dask frame."
+        )
     if not len(table) or not table.names:
         raise InputError(f"The table is empty: it has {len(table)} rows and {len(table.names)} columns.")
     return table
@@ -121,6 +126,8 @@ def _from_matrix(source: Any) -> Table:
         matrix: Any = source if sparse.issparse(source) else np.asarray(source)
     if matrix.ndim != 2:
         raise InputError(f"X must be a table, not a {type(source).__name__} of shape {matrix.shape}.")
+    if matrix.shape[1] > MAX_COLUMNS:
+        raise InputError(f"X has {matrix.shape[1]:,} columns, and varimp takes up to {MAX_COLUMNS:,}.")
     if not isinstance(matrix, np.ndarray):
         by_column = sparse.csc_matrix(matrix, copy=True)
         by_column.sum_duplicates()

@@ -11,6 +11,7 @@ import pandas as pd
 from varimp.arrays import Floats, Ints
 from varimp.errors import InputError, listing, refusing
 from varimp.tables.coding import as_codes, as_numbers, factorize
+from varimp.work.memory import require_memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,12 @@ class Target:
         """The perfect prediction."""
         if self.classes is None or len(self.classes) <= 2:
             return self.values
-        return np.eye(len(self.classes))[self.codes]
+        require_memory(
+            48 * len(self) * len(self.classes),
+            f"Scoring {len(self):,} rows on {len(self.classes):,} classes",
+            "Give fewer rows, or merge the rare classes.",
+        )
+        return (self.codes[:, None] == np.arange(len(self.classes))).astype(np.float64)
 
     def take(self, rows: Ints | slice) -> "Target":
         return Target(self.given[rows], self.values[rows], self.weight[rows], self.classes, self.weighted)

@@ -20,10 +20,14 @@ _in_job = threading.local()
 _on_cluster: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
+def in_job() -> bool:
+    return getattr(_in_job, "busy", False)
+
+
 def chosen_backend() -> Any:
     """The user's own, or None. A job never spreads itself further."""
     backend, other = (joblib.parallel.get_active_backend(prefer=one)[0] for one in ("threads", "processes"))
-    return backend if type(backend) is type(other) and not getattr(_in_job, "busy", False) else None
+    return backend if type(backend) is type(other) and not in_job() else None
 
 
 def backend_width(n_jobs: int | None) -> int:
@@ -86,7 +90,7 @@ def _run(
     function: Callable[[Common, Job], Outcome], number: int, job: Job, common: Common
 ) -> tuple[int, Outcome]:
     """On one thread, so that the outcome never depends on how many there are."""
-    was_busy, _in_job.busy = getattr(_in_job, "busy", False), True
+    was_busy, _in_job.busy = in_job(), True
     try:
         with _one_blas_thread(), _thread_pools().select(user_api="openmp").limit(limits=1):
             return number, function(common, job)

@@ -1,5 +1,8 @@
 """Spread jobs over threads, in a fixed order, with a progress bar."""
 
+import multiprocessing
+import os
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +18,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from varimp.errors import InputError, whole_number
-from varimp.work.backends import backend_width, chosen_backend
+from varimp.work.backends import backend_width, chosen_backend, in_job
 from varimp.work.cache import Cache
 
 Job = TypeVar("Job")
@@ -23,6 +26,7 @@ Outcome = TypeVar("Outcome")
 Seed = int | np.random.RandomState | np.random.Generator | None
 
 QUIET_SECONDS = 0.5
+_FIRST_PROCESS = os.getpid()
 
 
 def seed_from(random_state: Seed) -> int:
@@ -30,6 +34,18 @@ def seed_from(random_state: Seed) -> int:
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
         return int(random_state.random() * 2**31)
     return 0 if random_state is None else whole_number("random_state", random_state, 0)
+
+
+def clear_of_fork(function: Callable[[], Outcome]) -> Outcome:
+    """Call a library that uses OpenMP.
+
+    After a fork, GNU OpenMP waits forever for the helpers of the thread that forked. A new thread gets its own.
+    """
+    is_child = os.getpid() != _FIRST_PROCESS or multiprocessing.parent_process() is not None
+    if not is_child or in_job() or threading.current_thread() is not threading.main_thread():
+        return function()
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function).result()
 
 
 def blocks(length: int, size: int) -> list[slice]:

@@ -119,8 +119,9 @@ class SummedPairs:
         covariance[:, :, 2] += in_both_roles
         covariance[:, 2, 2] += self._per_column((self.census.counts * as_donor**2)[None])[0]
 
+        rounding = 1e-12 * np.einsum("k,kctt->ct", shares**2, products)[:, 1:]
         own, spread, rise = correlated(
-            [shares @ common[:, 1], shares @ common[:, 2], means[:, 2]], covariance
+            [shares @ common[:, 1], shares @ common[:, 2], means[:, 2]], covariance, rounding
         )
         return Scores(metric.finish(own, lambda: spread), metric.finish(own + rise, lambda: spread))
 

@@ -26,9 +26,11 @@ from varimp.stats.inference import PERMUTATION_OVERLAP
 from varimp.stats.metrics import MeanMetric
 from varimp.tables.groups import Units
 from varimp.work import Workers, blocks
+from varimp.work.memory import require_memory
 
 DEFAULT_REPEATS = 5
 MANY_ROWS = 1000
+BYTES_PER_SHUFFLED_CELL = 64
 
 _HOW = {
     "exact": "Exact: the mean over all pairs of a row and a donor.",
@@ -81,6 +83,11 @@ class Plan:
         """Exact where possible, unless a number of shuffles is asked for."""
         target = self._setup.target
         if n_repeats or not self.can_be_exact:
+            require_memory(
+                BYTES_PER_SHUFFLED_CELL * (n_repeats or DEFAULT_REPEATS) * target.ideal.size,
+                f"Shuffling {len(target):,} rows {n_repeats or DEFAULT_REPEATS:,} times",
+                "Lower n_repeats, or give fewer rows or a Dask frame.",
+            )
             return self.shuffled(AnyRow(len(target), n_repeats or DEFAULT_REPEATS, seed))
         if len(self.on_trees) > 1 or self._contrast.clusters is not None:
             return self._in_batches("exact", self.on_trees, None)

@@ -8,6 +8,7 @@ from typing import Any
 from varimp.errors import InputError, reading
 from varimp.trees.importers import catboost, lightgbm, scikit_learn, xgboost
 from varimp.trees.importers.base import Imported, parsing
+from varimp.work.memory import require_memory
 
 MAX_FILE_BYTES = 2**31
 _BOOSTERS = {"lightgbm": lightgbm.read, "xgboost": xgboost.read, "catboost": catboost.read}
@@ -33,6 +34,7 @@ def import_file(path: str | PathLike[str]) -> Imported:
             raise InputError(
                 f"{path} is larger than {MAX_FILE_BYTES // 2**30} GB, the limit for a model file."
             )
+        require_memory(6 * file.stat().st_size, f"Reading {path}", "Save a model with fewer trees.")
         content = file.read_bytes()
     if content.startswith(b"CBM1"):
         return catboost.read_file(file, content)
