@@ -150,7 +150,7 @@ def test_other_models_get_donors_from_the_whole_table(client, monkeypatch):
     found, again = (
         varimp.permutation(model, cut(X, at), cut(y, at), **options) for at in (range(500, 6000, 500), [17])
     )
-    assert found == again
+    assert_same(found, again)
     assert "6 piles" in found.notes[-1]
     local = varimp.permutation(model, X, y, **options)
     for ours, theirs in (

@@ -87,7 +87,7 @@ import multiprocessing, varimp
 from tests.zoo import fitted
 
 def everything(_):
-    found = [varimp.analyze(X.fillna(0).assign(y=y), "y", max_trees=20)]
+    found = [varimp.analyze(X.assign(y=y), "y", max_trees=20)]
     for model in models:
         found += [varimp.permutation(model, X, y), varimp.shap(model, X), varimp.drop_column(model, X, y, cv=2, n_jobs=1)]
     return found

@@ -19,7 +19,7 @@ from varimp.tables.coding import as_numbers, is_date
 from varimp.tables.dates import date_parts
 from varimp.tables.table import Table, as_table
 from varimp.tables.target import Target
-from varimp.trees.importers.base import library
+from varimp.trees.importers.libraries import library
 
 MODELS = ("forest", "lightgbm", "xgboost", "catboost", "hgb")
 

@@ -21,7 +21,7 @@ def connected(address: str | None) -> Iterator[None]:
     except ImportError as error:
         raise InputError("--scheduler needs Dask. Install varimp with its dask extra.") from error
     try:
-        client = Client(address, timeout=CONNECT_SECONDS)  # type: ignore[no-untyped-call]
+        client = Client(address, timeout=CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
     with client:

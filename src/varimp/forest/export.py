@@ -5,22 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from varimp.forest.binning import N_VALUE_BINS, POOLED_BIN, LevelBins
-from varimp.forest.growth import Grown, Training
-from varimp.kernels.grow import Tree
+from varimp.forest.growth import Grown, Training, joined
 from varimp.kernels.split import N_BINS
 from varimp.trees.ensemble import LEAF, NUMERIC, Ensemble, Feature
 
 
 def to_ensemble(training: Training, grown: Sequence[Grown]) -> Ensemble:
-    nodes, values, left_bins = Tree._make(
-        np.concatenate(field) for field in zip(*(g.trees for g in grown), strict=True)
-    )
-    sizes = np.concatenate([part.sizes for part in grown])
+    (nodes, values, left_bins), sizes = whole = joined(grown)
     starts = np.append(0, np.cumsum(sizes))
     feature = nodes["column"].copy()
     is_split = feature != LEAF
     left = np.where(is_split, nodes["child"] + np.repeat(starts[:-1], sizes), LEAF)
-    by_level = is_split & training.data.categorical[feature]
+    by_level = is_split & training.data.columns["categorical"][feature]
 
     # A numeric split that sends the first b value bins left has the threshold at [column, b].
     thresholds = np.full((len(training.bins), N_VALUE_BINS + 2), np.inf)
@@ -51,7 +47,7 @@ def to_ensemble(training: Training, grown: Sequence[Grown]) -> Ensemble:
         set_bytes=left_bins[by_level].astype("<u8").view(np.uint8).ravel(),
         value=training.centre + training.spread * values,
         cover=nodes["weight"] * training.weight_unit,
-        gain=np.where(is_split, nodes["gain"], 0) * gain_unit,
+        gain=whole.gains * gain_unit,
         base=np.zeros(training.n_outputs),
         average=True,
     )

@@ -15,7 +15,7 @@ from varimp.errors import InputError
 from varimp.forest.binning import Bins, LevelBins, learn_bins
 from varimp.kernels.bits import Words
 from varimp.kernels.forest import VOTE_UNIT, Scratch, Votes, Worlds, count_draws, grow_trees
-from varimp.kernels.grow import Data, Rules, Tree, Workspace, new_tree, new_workspace
+from varimp.kernels.grow import LEAF, Data, Rules, Tree, Workspace, new_data, new_tree, new_workspace
 from varimp.tables.table import Table
 from varimp.tables.target import Target
 from varimp.work import Workers, blocks
@@ -33,6 +33,18 @@ class Grown(NamedTuple):
 
     trees: Tree
     sizes: Ints
+
+    @property
+    def gains(self) -> Floats:
+        """Each node's drop in the weighted sum of squares, less any discount for many levels, and 0 at a leaf."""
+        nodes, values, _ = self.trees
+        splits, gains = np.flatnonzero(nodes["column"] != LEAF), np.zeros(len(nodes))
+        left = nodes["child"][splits] + np.repeat(np.cumsum(self.sizes) - self.sizes, self.sizes // 2)
+        weights = nodes["weight"][left] * (nodes["weight"][left + 1] / nodes["weight"][splits])
+        gains[splits] = (
+            nodes["trust"][splits] * weights * np.square(values[left] - values[left + 1]).sum(axis=1)
+        )
+        return gains
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +87,7 @@ def prepare(table: Table, target: Target, workers: Workers, held_out: Table | No
             "Merge the rare ones or, if they are quantities, use ForestRegressor."
         )
     require_memory(
-        n_rows * (n_columns + BYTES_PER_ROW + 32 * len(target.classes or ())),
+        n_rows * (3 * n_columns + BYTES_PER_ROW + 32 * len(target.classes or ())),
         f"A forest on {n_rows:,} rows and {n_columns:,} columns",
         "Give fewer rows or columns.",
     )
@@ -100,12 +112,8 @@ def prepare(table: Table, target: Target, workers: Workers, held_out: Table | No
         centre = float(np.quantile(values, 0.5, method="lower"))
         spread = float(np.abs(values - centre).max()) or 1.0
     weight_unit = float(target.weight.max()) / 2.0 ** (52 - n_rows.bit_length())
-    data = Data(
-        bins=binned,
-        categorical=np.array([isinstance(column, LevelBins) for column in bins]),
-        weight=np.ceil(target.weight / weight_unit),
-        target=(values - centre) / spread,
-    )
+    categorical = np.array([isinstance(column, LevelBins) for column in bins])
+    data = new_data(binned, categorical, np.ceil(target.weight / weight_unit), (values - centre) / spread)
     return Training(data, bins, len(target.classes or ()), centre, spread, weight_unit)
 
 
@@ -138,6 +146,11 @@ class _Bench(NamedTuple):
     scratch: Scratch
     votes: Votes
     trees: Tree
+
+
+def joined(grown: Sequence[Grown]) -> Grown:
+    fields = zip(*(part.trees for part in grown), strict=True)
+    return Grown(Tree._make(map(np.concatenate, fields)), np.concatenate([part.sizes for part in grown]))
 
 
 def grow_forest(
@@ -173,7 +186,9 @@ def grow_forest(
 def _grow_part(
     rules: Rules, seeds: Words, dropped: Sequence[Sequence[int]], training: Training, part: range
 ) -> tuple[Votes, list[Grown]]:
-    own = replace(training, data=Data._make(np.require(field, requirements="WC") for field in training.data))
+    own = replace(
+        training, data=Data._make(np.require(field, requirements=["W", "C"]) for field in training.data)
+    )
     return _on_threads(own, rules, seeds[part.start : part.stop].copy(), Workers(1), dropped, "")
 
 
@@ -196,7 +211,12 @@ def _on_threads(
         branch = new_tree(2 * n_rows, n_outputs)
         return _Bench(
             new_workspace(data, n_outputs, stop),
-            Scratch(np.empty(len(data.weight), np.uint32), np.empty(n_rows, np.uint32), branch),
+            Scratch(
+                np.empty(len(data.weight), np.uint32),
+                np.empty(n_rows, np.uint32),
+                np.empty(n_rows, np.uint32),
+                branch,
+            ),
             Votes(
                 np.zeros(training.n_scored, np.int64),
                 np.zeros((training.n_scored, n_outputs), np.int64),

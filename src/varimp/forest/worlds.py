@@ -29,7 +29,15 @@ class Growth:
         self._training, self._rules, self._seed, self._dropped = training, rules, seed, dropped
         self._workers, self._cache = (
             workers,
-            workers.cache.about(training.data, training.n_classes, rules, dropped),
+            workers.cache.about(
+                training.data.bins,
+                training.data.columns["categorical"],
+                training.data.weight,
+                training.data.target,
+                training.n_classes,
+                rules,
+                dropped,
+            ),
         )
         self.n_trees, self.cells_per_tree = 0, len(training.data.weight) * rules.n_candidates
         self._halves: list[Votes] = []

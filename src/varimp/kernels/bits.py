@@ -4,25 +4,20 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from varimp.kernels.jit import compiled_as, step
+from varimp.kernels.jit import compiled_by, step
 
 Words = NDArray[np.uint64]
 
 ONE = np.uint64(1)
 
 
-@intrinsic
-def _count_trailing_zeros(_context: Any, word: Any) -> Any:
-    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], context.get_constant(types.boolean, True))
-
-    return word(word), emit
+def _count_trailing_zeros(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+    return builder.cttz(arguments[0], context.get_constant(types.boolean, True))
 
 
-@compiled_as(lambda word: np.int64(_count_trailing_zeros(word)))  # type: ignore[call-arg]
+@compiled_by(lambda word: types.int64, _count_trailing_zeros)
 def lowest_bit(word: np.uint64) -> int:
     """The position of the lowest set bit. The word must not be 0."""
     return (int(word) & -int(word)).bit_length() - 1

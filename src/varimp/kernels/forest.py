@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from varimp.arrays import Floats, Ints, Records
 from varimp.kernels.bits import Words, draw_below, mix
-from varimp.kernels.grow import LEAF, NO_COLUMN, Data, Rules, Tree, Workspace, grow
-from varimp.kernels.jit import kernel, step
+from varimp.kernels.candidates import NO_COLUMN
+from varimp.kernels.grow import LEAF, Data, Rules, Tree, Workspace, grow
+from varimp.kernels.jit import kernel, short_loops, step
 
 # Votes are summed in fixed point, so the sums don't depend on which thread grew which tree.
 VOTE_UNIT = 2.0**40
@@ -39,6 +40,7 @@ class Votes(NamedTuple):
 class Scratch(NamedTuple):
     draws: NDArray[np.uint32]  # (training rows,)
     leaf_of: NDArray[np.uint32]  # (rows,): where the full tree puts each held-out row
+    new_leaf: NDArray[np.uint32]  # the same for a branch, in the order of `held`
     branch: Tree
 
 
@@ -55,11 +57,11 @@ def grow_trees(
     sizes: Ints,
 ) -> None:
     """Grow one tree per seed, one after the other in `trees`, and add to `votes`."""
+    short_loops()
     used = 0
     for i in range(len(seeds)):
         tree = Tree(trees.nodes[used:], trees.values[used:], trees.left_bins[used:])
-        _plant(seeds[i], data, work, scratch.draws, tree)
-        sizes[i] = n_nodes = grow(data, rules, work, tree, NO_COLUMN, False)
+        sizes[i] = n_nodes = _grow_whole(seeds[i], data, rules, work, scratch.draws, tree)
         if work.stop[0]:
             return
         _vote(tree, n_nodes, work.held, scratch.leaf_of, votes)
@@ -100,17 +102,15 @@ def _bootstrap(seed: np.uint64, weight: Floats, draws: NDArray[np.uint32]) -> No
 
 
 @step
-def _plant(seed: np.uint64, data: Data, work: Workspace, draws: NDArray[np.uint32], tree: Tree) -> None:
-    """Make the root. It holds out the rows past the training rows or, if none, those out of bag."""
+def _grow_whole(
+    seed: np.uint64, data: Data, rules: Rules, work: Workspace, draws: NDArray[np.uint32], tree: Tree
+) -> int:
+    """The root holds out the rows past the training rows or, if none, those out of bag."""
     _bootstrap(seed, data.weight, draws)
-    many_classes = tree.values.shape[1] > 1
     n_samples, n_held = 0, 0
     for row in range(len(draws)):
-        sample = work.samples[n_samples]
-        sample["row"] = work.held[n_held] = row
-        sample["weight"] = data.weight[row] * draws[row]
-        sample["amount"] = 0 if many_classes else np.rint(sample["weight"] * data.target[row])
-        sample["output"] = data.target[row] if many_classes else 0
+        work.rows[n_samples] = work.held[n_held] = row
+        work.weight[row] = data.weight[row] * draws[row]
         n_samples += draws[row] > 0
         n_held += draws[row] == 0
     if len(work.held) > len(draws):
@@ -120,6 +120,7 @@ def _plant(seed: np.uint64, data: Data, work: Workspace, draws: NDArray[np.uint3
     root = tree.nodes[0]
     root["key"], root["parent"], root["depth"] = mix(seed, 0), -1, 0
     root["start"], root["end"], root["held_start"], root["held_end"] = 0, n_samples, 0, n_held
+    return grow(data, rules, work, tree, np.int64(NO_COLUMN), np.bool_(False))
 
 
 @step
@@ -148,29 +149,32 @@ def _regrow(
 ) -> None:
     """Grow the branch at a node without `columns`, unless that world left the full tree higher up."""
     for column in columns:
-        work.dropped[column] = True
+        work.candidates.dropped[column] = True
     if not _left_earlier(tree.nodes, index, work):
         branch, first = scratch.branch, len(work.held) - len(change)
         branch.nodes[0] = tree.nodes[index]
         runner_up = tree.nodes[index]["runner_up"]
-        known = runner_up if runner_up != NO_COLUMN and not work.dropped[runner_up] else NO_COLUMN
-        for leaf in range(grow(data, rules, work, branch, known, True)):
+        known = runner_up if runner_up != NO_COLUMN and not work.candidates.dropped[runner_up] else NO_COLUMN
+        for leaf in range(grow(data, rules, work, branch, np.int64(known), np.bool_(True))):
             node = branch.nodes[leaf]
-            if node["column"] == LEAF and not work.stop[0]:
-                for row in work.held[node["held_start"] : node["held_end"]]:
-                    for output in range(change.shape[1]):
-                        full_value = tree.values[scratch.leaf_of[row], output]
-                        change[row - first, output] += _fixed(branch.values[leaf, output]) - _fixed(
-                            full_value
-                        )
+            for place in range(node["held_start"], node["held_end"] if node["column"] == LEAF else 0):
+                scratch.new_leaf[place] = leaf
+        # On its own, this loop has many of its cache misses in flight at once.
+        root = branch.nodes[0]
+        for output in range(0 if work.stop[0] else change.shape[1]):
+            for place in range(root["held_start"], root["held_end"]):
+                row, value = work.held[place], branch.values[scratch.new_leaf[place], output]
+                change[np.uint32(row - first), output] += _fixed(value) - _fixed(
+                    tree.values[scratch.leaf_of[row], output]
+                )
     for column in columns:
-        work.dropped[column] = False
+        work.candidates.dropped[column] = False
 
 
 @step
 def _left_earlier(nodes: Records, index: int, work: Workspace) -> bool:
     ancestor = nodes[index]["parent"]
-    while ancestor >= 0 and not work.dropped[nodes[ancestor]["column"]]:
+    while ancestor >= 0 and not work.candidates.dropped[nodes[ancestor]["column"]]:
         ancestor = nodes[ancestor]["parent"]
     return bool(ancestor >= 0)
 

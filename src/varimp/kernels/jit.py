@@ -12,13 +12,16 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.serialize import dumps
-from numba.extending import overload, register_jitable
+from numba.extending import register_jitable
 
 from varimp.errors import InputError
 from varimp.work.files import read_sealed, write_sealed
@@ -26,8 +29,9 @@ from varimp.work.fingerprints import sources_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+NEWEST_TESTED = (0, 68)
 # Reference counts cost an atomic operation per array per call, and nothing here owns memory.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 _DIGEST = sources_digest(Path(__file__).parent)[:12] + (
@@ -55,7 +59,7 @@ class _CacheFiles:
 
     def save(self, key: tuple[Any, ...], compiled: Any) -> None:
         with suppress(InputError):  # A full disk only means compiling again next time.
-            write_sealed(self._path(key), dumps(compiled))  # type: ignore[no-untyped-call]
+            write_sealed(self._path(key), dumps(compiled))
 
     def flush(self) -> None:
         pass
@@ -74,25 +78,65 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+class _Unoptimised(JITCodeLibrary):
+    """Numba would optimise and assemble a part once on its own and again in each caller, doubling a first run."""
+
+    codegen: Any = SimpleNamespace(set_env=lambda *_: None)  # Only assembled code has an environment.
+
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _PartCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _Unoptimised(self.state.targetctx.codegen(), self.state.func_id.func_qualname)  # type: ignore[no-untyped-call]
+        return super().define_pipelines()
+
+
+# That leans on Numba's insides, so a version that it wasn't tested with compiles in the ordinary way.
+_PART = _OPTIONS | ({"pipeline_class": _PartCompiler} if numba.version_info.short <= NEWEST_TESTED else {})
+
+
 def step(function: Function) -> Function:
     """Mark a part of a kernel, to be inlined into its callers."""
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+    return register_jitable(forceinline=True, **_PART)(function)
 
 
 def routine(function: Function) -> Function:
     """Mark a part of a kernel that is too large to inline."""
-    return register_jitable(**_OPTIONS)(function)
+    return register_jitable(**_PART)(function)
 
 
-def compiled_as(implementation: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Give a plain function a different body inside kernels."""
+def compiled_by(
+    typer: Callable[..., Any], emit: Callable[..., Any], *kinds: Any
+) -> Callable[[Function], Function]:
+    """Give a plain function LLVM instructions inside kernels. `typer` maps its arguments' types to its own."""
 
     def register(function: Function) -> Function:
-        options: Any = {"forceinline": True, **_OPTIONS}
-        overload(function, jit_options=options, strict=False)(lambda *_: implementation)
+        extending: Any = numba.extending
+        extending.type_callable(function)(lambda _: typer)
+        extending.lower_builtin(function, *kinds or [numba.types.VarArg(numba.types.Any)])(emit)
         return function
 
     return register
+
+
+def short_loops() -> None:
+    """Tell LLVM not to unroll or vectorise this routine's loops, which would cost more than they have to do."""
+
+
+def _mark_for_size(context: Any, builder: Any, *_: Any) -> Any:
+    builder.function.attributes.add("optsize")
+    return context.get_dummy_value()
+
+
+compiled_by(lambda: numba.void, _mark_for_size)(short_loops)
 
 
 class _CompileNotice(event.Listener):
@@ -109,4 +153,4 @@ class _CompileNotice(event.Listener):
         pass
 
 
-event.register("numba:compile", _CompileNotice())  # type: ignore[no-untyped-call]
+event.register("numba:compile", _CompileNotice())

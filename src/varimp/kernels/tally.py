@@ -12,7 +12,7 @@ from varimp.kernels.jit import kernel
 
 
 class Donors(NamedTuple):
-    column: NDArray[np.uint32]  # per step
+    column: Ints  # per step
     share_below: Floats  # per step: the share of all rows in earlier steps, so that differences count
     missing_step: NDArray[np.uint32]  # per column; only the empty step comes after it
 

@@ -11,8 +11,8 @@ from scipy.spatial.distance import squareform
 
 from varimp.arrays import Floats
 from varimp.errors import InputError
-from varimp.forest.growth import Training, grow_forest, prepare, tree_seeds
-from varimp.kernels.grow import LEAF, Rules
+from varimp.forest.growth import Training, grow_forest, joined, prepare, tree_seeds
+from varimp.kernels.grow import Rules, new_data
 from varimp.models.fitted import Fitted
 from varimp.stats.association import code, predictability
 from varimp.tables.groups import Groups, Units, units_of
@@ -117,8 +117,8 @@ class Dependence:
             float(np.abs(values).max()),
             list(candidates[:FEW_COLUMNS]),
         )
-        data = whole._replace(
-            bins=whole.bins[chosen], categorical=whole.categorical[chosen], target=values / spread
+        data = new_data(
+            whole.bins[chosen], whole.columns["categorical"][chosen], whole.weight, values / spread
         )
         training, min_leaf = (
             replace(self._training, data=data, spread=spread),
@@ -126,9 +126,10 @@ class Dependence:
         )
         rules = Rules(max(len(chosen) // 2, min(len(chosen), 3)), 2 * min_leaf, min_leaf, len(values))
         votes, grown = grow_forest(training, rules, tree_seeds(0, N_TREES), Workers(1))
-        nodes = np.concatenate([part.trees.nodes for part in grown])
-        nodes = nodes[nodes["column"] != LEAF]
-        gains = np.bincount(nodes["column"], nodes["gain"], len(candidates)).astype(np.float64)
+        trees = joined(grown)
+        gains = np.bincount(trees.trees.nodes["column"].clip(min=0), trees.gains, len(candidates)).astype(
+            np.float64
+        )
         return np.nan_to_num(training.mean_vote(votes.full, votes.n_trees)[:, 0]), gains
 
     @cached_property

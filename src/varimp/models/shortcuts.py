@@ -90,7 +90,7 @@ def _other_settings(model: Any) -> set[str]:
 
 def unused_columns(fitted: Fitted) -> Flags:
     """The columns without which a refit is provably the same model."""
-    ensemble = fitted.imported and fitted.imported.ensemble
+    ensemble = fitted.imported.ensemble if fitted.imported else None
     if ensemble and _other_settings(fitted.model) <= _ROW_SAMPLING:
         return np.asarray(ensemble.split_counts == 0)
     return np.zeros(len(fitted.names), bool)
@@ -106,7 +106,7 @@ class Resumer:
 
     def __init__(self, model: Any, example: Table) -> None:
         fitted = Fitted(model, example)
-        ensemble = fitted.imported and fitted.imported.ensemble
+        ensemble = fitted.imported.ensemble if fitted.imported else None
         assert ensemble is not None
         self._family, self._fitted, self._ensemble = _family(fitted.model), fitted, ensemble
         self._binned, self._lock = threading.local(), threading.Lock()

@@ -42,9 +42,12 @@ def load(path: str | PathLike[str]) -> Result:
             raise InputError(f"it has format {saved.varimp_format}, which needs a newer varimp")
         if saved.type not in _TYPES:
             raise InputError(f"{saved.type!r} is not a type of result")
-        return msgspec.json.decode(saved.result, type=_TYPES[saved.type], dec_hook=_array)
-    except (ValueError, RecursionError) as error:
+        result = msgspec.json.decode(saved.result, type=_TYPES[saved.type], dec_hook=_array)
+        with np.errstate(all="ignore"):  # Parts that don't fit together show when they are used.
+            result.document(), result.document(full=True), result.to_frame()
+    except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
         raise InputError(f"Can't load {path} as a varimp result: {error}.") from error
+    return result
 
 
 def _array(_type: Any, numbers: Any) -> Any:

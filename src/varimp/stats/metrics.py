@@ -66,7 +66,7 @@ class MeanMetric(Metric):
         with np.errstate(all="ignore"):  # Callers refuse a result that isn't finite.
             return self.row_loss(prediction, ideal)
 
-    def shares(self, totals: Floats) -> Floats:
+    def shares(self, totals: Any) -> Floats:
         """What a unit of weight counts for in `mean`, in each stratum, given their total weights."""
         present = totals > 0
         return np.asarray(

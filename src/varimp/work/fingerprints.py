@@ -6,7 +6,7 @@ import sysconfig
 from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from scipy import sparse
 from varimp.errors import failing
 
 _PACKAGE = Path(__file__).parents[1]
+_BOOKKEEPING = ("__slotnames__", "__firstlineno__")  # what Python adds to a class
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
@@ -47,8 +48,8 @@ class _Hasher(NumpyHasher):
             is_numpy = isinstance(part.dtype, np.dtype)
             levels = part.cat.categories.tolist() if part.dtype == "category" else None
             return repr(part.dtype), levels, part.to_numpy() if is_numpy else part.tolist()
-        if sparse.issparse(part):
-            rows: Any = sparse.csr_array(part)
+        if isinstance(part, sparse.spmatrix | sparse.sparray):
+            rows = cast(Any, part).tocsr()
             return rows.shape, rows.indptr, rows.indices, rows.data
         if isinstance(part, CodeType):
             return part.co_code, part.co_consts, part.co_names
@@ -70,11 +71,11 @@ class _Hasher(NumpyHasher):
             return name, Path(file).read_bytes() if file else b""
         if isinstance(part, type):
             members = {key: _function_of(one) for key, one in vars(part).items()}
-            kept = FunctionType | int | float | str | tuple | list
+            kept = (FunctionType, int, float, str, tuple, list)
             return (
                 name,
                 part.__bases__,
-                {k: v for k, v in members.items() if isinstance(v, kept) and k[-3:] != "s__"},
+                {k: v for k, v in members.items() if isinstance(v, kept) and k not in _BOOKKEEPING},
             )
         used = {key: part.__globals__[key] for key in _names(part.__code__) if key in part.__globals__}
         enclosed = [cell.cell_contents for cell in part.__closure__ or ()]

@@ -119,14 +119,14 @@ def _of_pile(part: Part, request: Request) -> tuple[Importance, dict[Hashable, f
 
 def _pooled(piles: Sequence[tuple[Importance, dict[Hashable, float]]], notes: Sequence[str]) -> Importance:
     """The piles are independent, so their weighted mean's variance is the weighted sum of theirs."""
-    results, weights = zip(*piles, strict=True)
+    results, weights = [one for one, _ in piles], [weight for _, weight in piles]
     share = np.array([sum(weight.values()) for weight in weights])
-    share, n_rows = share / share.sum(), sum(one.n_rows for one in results)
+    share, n_rows = share / share.sum(), sum(one.n_rows or 0 for one in results)
 
     def mean(name: str) -> Any:
         return np.tensordot(share, [getattr(one, name) for one in results], 1)
 
-    values = results[0].null + share @ [one.values - one.null for one in results]
+    values = results[0].null + share @ np.array([one.values - one.null for one in results])
     variance = share**2 @ np.square([one.errors for one in results])
     labels = [label for label in weights[0] if any(label in one.by_class for one in results)]
     by_class = [

@@ -37,7 +37,7 @@ def import_file(path: str | PathLike[str]) -> Imported:
         require_memory(6 * file.stat().st_size, f"Reading {path}", "Save a model with fewer trees.")
         content = file.read_bytes()
     if content.startswith(b"CBM1"):
-        return catboost.read_file(file, content)
+        return catboost.read_file(content)
     if content.startswith(b"{L"):
         return xgboost.read_file(content)
     text = content.decode("utf-8-sig", errors="replace").lstrip()
@@ -49,7 +49,7 @@ def import_file(path: str | PathLike[str]) -> Imported:
         if "learner" in document:
             return xgboost.read_file(text.encode(), document)
         if "features_info" in document:
-            return catboost.read_file(file, text.encode(), document)
+            return catboost.read_file(text.encode(), document)
     if content.startswith(b"\x80") or file.suffix.lower() in (".pkl", ".pickle", ".joblib"):
         raise InputError(
             f"{path} is a pickle. Opening one can run any code, so varimp never does. Save the model with "

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
-from importlib import import_module
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,8 +11,6 @@ from varimp.arrays import Floats, Ints
 from varimp.errors import InputError
 from varimp.tables.table import Table
 from varimp.trees.ensemble import LEAF, Ensemble
-
-Made = TypeVar("Made")
 
 MAX_FEATURES = 10_000_000
 MAX_OUTPUTS = 10_000
@@ -42,34 +38,13 @@ class Imported:
     needs_category_dtype: bool = False
     predict: Callable[[Any], Any] | None = None  # for a model without scikit-learn's methods
 
+    def __post_init__(self) -> None:
+        if self.names is not None and len(set(self.names)) != self.n_features:
+            raise InputError("The model is damaged: its columns don't each have a name of their own.")
+
     def ensemble_for(self, table: Table) -> Ensemble:
         assert self.ensemble is not None
         return self.bind(self.ensemble, table) if self.bind else self.ensemble
-
-
-class Once(Generic[Made]):
-    """Calls a function on first use. Unlike `functools.cache`, it can be sent to another process."""
-
-    def __init__(self, make: Callable[[], Made]) -> None:
-        self._make = make
-
-    @cached_property
-    def _made(self) -> Made:
-        return self._make()
-
-    def __call__(self) -> Made:
-        return self._made
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Once, (self._make,)
-
-
-def library(name: str, purpose: str) -> Any:
-    """Import an optional library, or say how to get it."""
-    try:
-        return import_module(name)
-    except ImportError as error:
-        raise InputError(f"{purpose} needs {name}. Install it with: pip install {name}") from error
 
 
 @contextmanager

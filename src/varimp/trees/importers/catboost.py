@@ -1,11 +1,8 @@
 """CatBoost's JSON export, from a live model or a file."""
 
-import subprocess
-import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,11 +11,11 @@ import msgspec
 import numpy as np
 
 from varimp.arrays import Ints
-from varimp.errors import InputError
 from varimp.tables.coding import factorize, level_text
 from varimp.tables.table import Table, default_names
 from varimp.trees.ensemble import LEAF, NUMERIC, Ensemble, Feature
-from varimp.trees.importers.base import Imported, Once, joined, level_sets, library, parsing, starts_of
+from varimp.trees.importers.base import Imported, joined, level_sets, parsing, starts_of
+from varimp.trees.importers.libraries import Once, library, try_apart
 
 _CLASS_LINKS = {
     "Logloss": "sigmoid",
@@ -39,16 +36,13 @@ _PREDICTION_TYPES = {
     "mean_and_variance": "RMSEWithUncertainty",
 }
 
-# CatBoost trusts its files and can crash on a damaged one, so it first opens them in a process of its own.
-_TRIAL_LOAD = """
-import sys, catboost
-model = catboost.CatBoost().load_model(sys.argv[1], format=sys.argv[2])
+_TRIAL = """
+model = catboost.CatBoost().load_model(given, format="{}")
 model.predict([["0"] * len(model.feature_names_)])
 model.get_feature_importance(type="PredictionValuesChange")
 if not model.get_text_feature_indices() and not model.get_embedding_feature_indices():
-    model.save_model(sys.argv[3], format="json")
+    model.save_model(made, format="json")
 """
-TRIAL_SECONDS = 30
 
 
 def read(model: Any) -> Imported:
@@ -62,28 +56,14 @@ def read(model: Any) -> Imported:
     return imported if type(model).__name__ == "CatBoost" else replace(imported, predict=None)
 
 
-def read_file(path: Path, content: bytes, document: Any = None) -> Imported:
+def read_file(content: bytes, document: Any = None) -> Imported:
     """`document` is the content of a JSON file. A binary file can be opened only by CatBoost itself."""
     file_format = "json" if document else "cbm"
 
     @Once
     def trial() -> Any:
-        if find_spec("catboost") is None:
-            library("catboost", f"Reading {path}")
-        with TemporaryDirectory() as folder:
-            copy, exported = Path(folder, "given"), Path(folder, "model.json")
-            copy.write_bytes(content)
-            command = [sys.executable, "-P", "-c", _TRIAL_LOAD, str(copy), file_format, str(exported)]
-            try:
-                subprocess.run(
-                    command,
-                    capture_output=True,
-                    check=True,
-                    timeout=TRIAL_SECONDS + len(content) / 1e6,
-                )
-            except subprocess.SubprocessError as error:
-                raise InputError(f"CatBoost can't open {path}: it is damaged or cut off.") from error
-            return msgspec.json.decode(exported.read_bytes()) if exported.exists() else None
+        exported = try_apart("catboost", _TRIAL.format(file_format), content)
+        return msgspec.json.decode(exported) if exported else None
 
     @Once
     def model() -> Any:
@@ -91,7 +71,9 @@ def read_file(path: Path, content: bytes, document: Any = None) -> Imported:
         with TemporaryDirectory() as folder:  # A worker on another machine has the content but not the path.
             Path(folder, "given").write_bytes(content)
             return (
-                library("catboost", f"Reading {path}").CatBoost().load_model(f"{folder}/given", file_format)
+                library("catboost", "Opening this model")
+                .CatBoost()
+                .load_model(f"{folder}/given", file_format)
             )
 
     with parsing("CatBoost"):

@@ -16,22 +16,15 @@ from varimp.errors import InputError
 from varimp.tables.coding import is_categorical
 from varimp.tables.table import Table, default_names
 from varimp.trees.ensemble import LEAF, NUMERIC, Ensemble, Feature
-from varimp.trees.importers.base import (
-    MAX_OUTPUTS,
-    Imported,
-    Once,
-    bounded,
-    labels_of,
-    library,
-    parsing,
-    starts_of,
-)
+from varimp.trees.importers.base import MAX_OUTPUTS, Imported, bounded, labels_of, parsing, starts_of
+from varimp.trees.importers.libraries import Once, library, try_apart
 
 ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as 0.
 CATEGORICAL_BIT, DEFAULT_LEFT_BIT = 1, 2
 MISSING_NONE, MISSING_ZERO = 0, 1
 LINEAR_LEAVES = "its leaves are linear models"
 
+_TRIAL = "model = lightgbm.Booster(model_file=given); model.predict([[0.0] * model.num_feature()])"
 _LINKS = {
     **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile", "mape"), "identity"),
     **dict.fromkeys(("lambdarank", "rank_xendcg", "custom"), "identity"),
@@ -54,6 +47,7 @@ def read(model: Any) -> Imported:
 def read_text(text: str) -> Imported:
     @Once
     def booster() -> Any:
+        try_apart("lightgbm", _TRIAL, text.encode())
         return library("lightgbm", "Predicting with this model").Booster(model_str=text)
 
     with parsing("LightGBM"):

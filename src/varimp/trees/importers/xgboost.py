@@ -19,19 +19,22 @@ from varimp.trees.importers.base import (
     MAX_FEATURES,
     MAX_OUTPUTS,
     Imported,
-    Once,
     bounded,
     joined,
     labels_of,
     level_sets,
-    library,
     parsing,
     starts_of,
 )
+from varimp.trees.importers.libraries import Once, library, try_apart
 from varimp.trees.links import LINKS
 
 DELETED = 2**31 - 1  # the feature of a node that pruning left behind
 
+_TRIAL = """
+model = xgboost.Booster(model_file=bytearray(open(given, "rb").read()))
+model.predict(xgboost.DMatrix([[0.0] * model.num_features()]), validate_features=False)
+"""
 _LINKS = {
     **dict.fromkeys(("reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror"), "identity"),
     **dict.fromkeys(("reg:absoluteerror", "reg:quantileerror", "reg:linear", "binary:logitraw"), "identity"),
@@ -61,6 +64,7 @@ def read(model: Any) -> Imported:
 def read_file(content: bytes, document: Any = None) -> Imported:
     @Once
     def booster() -> Any:
+        try_apart("xgboost", _TRIAL, content)
         return library("xgboost", "Predicting with this model").Booster(model_file=bytearray(content))
 
     with parsing("XGBoost"):
