@@ -16,6 +16,7 @@ import numpy as np
 import varimp
 from tests.support import awkward_table, forest_for
 from tests.zoo import fitted
+from varimp.trees import curves
 
 MODELS = [
     ("lightgbm", ".txt"),
@@ -118,6 +119,7 @@ def failures(n_trials, seed, folder):
         originals.append((path.name, folder / "result.json", path.read_bytes(), [show_result]))
 
     for trial in range(n_trials):
+        curves.LEVEL_COST = 1e12 * (trial % 3 > 0)  # Both ways of walking get their turn.
         if trial % 20 == 0:
             run_other_kernels(seed + trial)
         for name, path, content, uses in originals:

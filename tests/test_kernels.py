@@ -4,13 +4,13 @@ import pytest
 import varimp
 from tests.support import awkward_table, plain_table
 from varimp.forest.growth import grow_forest, prepare, tree_seeds
-from varimp.kernels import curves, forest, jumps, layout, predict, tally
+from varimp.kernels import curves, forest, jumps, layout, masks, predict, tally
 from varimp.tables.table import as_table
 from varimp.tables.target import as_target
 from varimp.work import Workers
 
 
-def test_each_kernel_compiles_once_whatever_the_input():
+def test_each_kernel_compiles_once_whatever_the_input(monkeypatch):
     X, y = plain_table()
     for table, target in (
         (X, y),
@@ -18,11 +18,17 @@ def test_each_kernel_compiles_once_whatever_the_input():
         awkward_table(0, n_classes=3),
         (X[:2], y[:2]),
     ):
-        varimp.permutation(varimp.ForestRegressor(3).fit(table, target), table, target, oob=False)
+        for cost in (0, 1e12):
+            monkeypatch.setattr("varimp.trees.curves.LEVEL_COST", cost)
+            varimp.permutation(varimp.ForestRegressor(3).fit(table, target), table, target, oob=False)
     kernels = (
         forest.grow_trees,
+        masks.mark_rows,
+        masks.sum_terms,
+        tally.tally_step_losses,
+        tally.tally_terms,
         layout.lay_out,
-        layout.rank_thresholds,
+        layout.bisect,
         predict.sum_leaves,
         curves.trace_curves,
         jumps.find_jumps,

@@ -19,6 +19,8 @@ from varimp.forest.growth import out_of_bag, tree_seeds
 from varimp.tables.table import as_table
 from varimp.tables.target import per_class
 
+pytestmark = pytest.mark.usefixtures("each_way_of_walking")
+
 
 @given(seeds, class_counts)
 def test_held_out_rows_match_brute_force_in_value_and_error(seed, n_classes):

@@ -128,7 +128,10 @@ def compiled_by(
 
 
 def short_loops() -> None:
-    """Tell LLVM not to unroll or vectorise this routine's loops, which would cost more than they have to do."""
+    """Tell LLVM not to unroll or vectorise this routine's loops, nor to turn its selections into branches.
+
+    That suits loops that are short, or that jump about in memory.
+    """
 
 
 def _mark_for_size(context: Any, builder: Any, *_: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Sixteen 32-bit numbers that are worked on at once.
+"""Numbers that are worked on at once: sixteen of 32 bits, or a sum for each of 64 rows.
 
 LLVM vectorises a plain loop only if it is long, and the loops over a small node's rows are short. In a
 kernel, lanes are one LLVM vector, which becomes whatever the processor has. They take the usual operators,
@@ -18,18 +18,18 @@ from numpy.typing import NDArray
 
 from varimp.kernels.jit import Function, compiled_by
 
-N_LANES = 16
+N_LANES, N_ROWS = 16, 64
 Lanes = NDArray[Any]
 
 
 class _Type(types.Type):
-    def __init__(self, number: Any, element: Any) -> None:
-        super().__init__(f"lanes({number})")
-        self.number, self.vector = number, ir.VectorType(element, N_LANES)
+    def __init__(self, number: Any, element: Any, count: int = N_LANES) -> None:
+        super().__init__(f"lanes({number})")  # type: ignore[no-untyped-call]
+        self.number, self.vector = number, ir.VectorType(element, count)
 
 
 _INTS, _FLOATS = _Type(types.int32, ir.IntType(32)), _Type(types.float32, ir.FloatType())
-_FLAGS = _Type(types.boolean, ir.IntType(1))
+_FLAGS, _SUMS = _Type(types.boolean, ir.IntType(1)), _Type(types.float64, ir.DoubleType(), N_ROWS)
 
 
 @register_model(_Type)
@@ -56,12 +56,14 @@ class _Call:
         kind = kind or self.signature.return_type
         value = self.context.cast(self.builder, value, given, kind.number)
         return self.shuffled(
-            self.builder.insert_element(kind.vector(None), value, ir.IntType(32)(0)), [0] * N_LANES
+            self.builder.insert_element(kind.vector(None), value, ir.IntType(32)(0)), [0] * kind.vector.count
         )
 
     def shuffled(self, lanes: Any, sources: list[int]) -> Any:
         """A source past the last lane gives 0."""
-        return self.builder.shuffle_vector(lanes, lanes.type(None), _INTS.vector(sources))
+        return self.builder.shuffle_vector(
+            lanes, lanes.type(None), ir.VectorType(ir.IntType(32), len(sources))(sources)
+        )
 
     def address(self, length: int = N_LANES) -> Any:
         """Of the lanes that start at array[index], which are the first two arguments."""
@@ -76,7 +78,7 @@ class _Call:
         cgutils.get_item_pointer(context, builder, kind, array, last, boundscheck=context.enable_boundscheck)
         pointer = cgutils.get_item_pointer(context, builder, kind, array, index)
         return builder.bitcast(
-            pointer, ir.VectorType(_lanes_of(kind.dtype).vector.element, length).as_pointer()
+            pointer, ir.VectorType(context.get_value_type(kind.dtype), length).as_pointer()
         )
 
     def intrinsic(self, name: str, returned: Any, *arguments: Any) -> Any:
@@ -145,14 +147,15 @@ def load_fields(array: Any, index: Any) -> tuple[Lanes, Lanes, Lanes]:
     return first, second, third
 
 
-@_compiled(
-    lambda array, index, lanes: types.void,
-    lambda call: (
-        call.builder.store(call.lanes(2), call.address(), align=4) and call.context.get_dummy_value()
-    ),
-)
+def _emit_store(call: _Call) -> Any:
+    lanes = call.lanes(2)
+    call.builder.store(lanes, call.address(lanes.type.count), align=4)
+    return call.context.get_dummy_value()
+
+
+@_compiled(lambda array, index, lanes: types.void, _emit_store)
 def store(array: Any, index: Any, lanes: Lanes) -> None:
-    array[_span(index)] = lanes
+    array[_span(index, len(lanes))] = lanes
 
 
 @_compiled(lambda number: _lanes_of(number), lambda call: call.lanes(0))
@@ -214,3 +217,19 @@ def _emit_running_total(call: _Call) -> Any:
 @_compiled(lambda ints: _INTS, _emit_running_total)
 def running_total(ints: Lanes) -> Lanes:
     return np.asarray(ints.cumsum(dtype=np.int32))
+
+
+@_compiled(lambda: _SUMS, lambda call: _SUMS.vector(None))
+def no_sums() -> Lanes:
+    return np.zeros(N_ROWS)
+
+
+def _emit_add_to_rows(call: _Call) -> Any:
+    chosen = call.builder.bitcast(call.arguments[1], ir.VectorType(ir.IntType(1), N_ROWS))
+    return call.builder.select(chosen, call.builder.fadd(call.lanes(0), call.lanes(2)), call.lanes(0))
+
+
+@_compiled(lambda sums, rows, value: _SUMS, _emit_add_to_rows)
+def add_to_rows(sums: Lanes, rows: np.uint64, value: float) -> Lanes:
+    """Add to the sums whose bits are set in `rows`."""
+    return np.where(rows >> np.arange(N_ROWS, dtype=np.uint64) & 1, sums + value, sums)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from varimp.arrays import Flags, Floats, Ints, Records
 from varimp.kernels.bits import Words, add_member, is_member
-from varimp.kernels.jit import kernel, step
+from varimp.kernels.jit import kernel, short_loops, step
 
 NONE = -1
 
@@ -64,37 +64,16 @@ def side_taken(node: Any, slots: Ints, members: Words) -> np.int64:
 
 
 @kernel
-def rank_thresholds(source: Source, splits: Ints, distinct: Floats, offsets: Ints, ranks: Ints) -> None:
-    """For each split, find the first of its column's sorted values that is above the threshold.
+def bisect(rising: Floats, values: Floats, ends: Ints, n_bits: int, places: Ints) -> None:
+    """Move each place on to the first entry above its value. rising[ends[i]] is NaN, within 2**n_bits of it.
 
-    Column c's values are distinct[offsets[c]:offsets[c + 1]], and end in two NaNs.
+    All values take each halving together, so that none waits for its own last comparison.
     """
-    for node in splits:
-        column = source.column[node]
-        ranks[node] = _first_above(distinct, offsets[column], offsets[column + 1], source.threshold[node])
-
-
-@kernel
-def fill_slots(values: Floats, first_row: int, first_step: Ints, step_value: Floats, slots: Ints) -> None:
-    """Fill slots[row] from values[:, first_row + row]. `step_value` has each step's lowest value."""
-    for column in range(len(values)):
-        missing = first_step[column + 1] - 2
-        for row in range(len(slots)):
-            value = values[column, first_row + row]
-            found = _first_above(step_value, first_step[column], missing + 1, value) - 1
-            slots[row, 2 * column] = found if value == value else missing
-            slots[row, 2 * column + 1] = found if value == value else -1
-
-
-@step
-def _first_above(rising: Floats, first: int, end: int, value: float) -> int:
-    """Bisect without branches. The last entry of rising[first:end] must be NaN."""
-    length = end - first
-    while length > 1:
-        half = length >> 1
-        first += half * (rising[np.uint64(first + half - 1)] <= value)
-        length -= half
-    return first
+    short_loops()
+    for bit in range(n_bits - 1, -1, -1):
+        for i in range(len(values)):
+            probe = np.uint32(min(places[i] + (1 << bit) - 1, ends[i]))
+            places[i] += np.int64(rising[probe] <= values[i]) << bit  # A product would become a branch.
 
 
 @kernel

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from varimp.arrays import Flags, Floats, Ints, Records
 from varimp.kernels.bits import ONE
-from varimp.kernels.jit import kernel, step
+from varimp.kernels.jit import kernel, short_loops, step
 from varimp.kernels.layout import Layout, side_taken
 from varimp.kernels.predict import Paths, leaf_value, move_to, start_paths
 
@@ -40,6 +40,7 @@ class Scratch(NamedTuple):
 @kernel
 def rewalk(layout: Layout, swaps: Swaps, voters: Flags, scratch: Scratch, changes: Floats) -> None:
     """Add to changes[cell] how the swap moves the row's sums of leaves."""
+    short_loops()
     for tree in range(len(layout.roots)):
         n_walkers = _walk_own_paths(layout, swaps, voters, tree, scratch)
         _walk_swapped_paths(layout, swaps, n_walkers, scratch)

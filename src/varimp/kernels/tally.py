@@ -106,3 +106,34 @@ def tally_terms(
                 with_rise[term] += common[row, term] * rise
             in_step[n_common] += rise
             with_rise[n_common] += rise * rise
+
+
+@kernel
+def tally_step_losses(
+    first_step: Ints, share: Floats, loss: Floats, own_loss: Floats, received: Floats
+) -> None:
+    """As `tally_losses`, for whole curves. loss[step, row] becomes the rise, and adds to received[column, row]."""
+    for column in range(len(received)):
+        mean = received[column]
+        for at in range(first_step[column], first_step[column + 1]):
+            rises, donors = loss[at - first_step[0]], share[at]
+            for row in range(len(rises)):
+                rises[row] = rise = rises[row] - own_loss[row] if donors > 0 else 0.0
+                mean[row] += donors * rise
+
+
+@kernel
+def tally_step_moves(
+    first_step: Ints, share: Floats, prediction: Floats, own: Floats, own_steps: Ints, moves: Floats
+) -> None:
+    """As `tally_moves`, for whole curves (outputs, steps, rows). `moves` is (columns, outputs, 2, rows)."""
+    for column in range(len(moves)):
+        missing, own_step = first_step[column + 1] - 2, own_steps[column]
+        for output in range(len(own)):
+            net, total, start = moves[column, output, 0], moves[column, output, 1], own[output]
+            for at in range(first_step[column], missing):
+                curve, donors = prediction[output, at - first_step[0]], share[at]
+                for row in range(len(curve)):
+                    move = donors * (curve[row] - start[row]) if own_step[row] != missing else 0.0
+                    net[row] += move if at > own_step[row] else -move
+                    total[row] += abs(move)

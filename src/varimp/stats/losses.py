@@ -17,8 +17,13 @@ def _mean(per_output: Floats) -> Floats:
     return per_output[..., 0] if per_output.shape[-1] == 1 else _total(per_output) / per_output.shape[-1]
 
 
+def _squared_errors(prediction: Floats, ideal: Floats) -> Floats:
+    errors = prediction - ideal
+    return np.square(errors, out=errors)
+
+
 def squared(prediction: Floats, ideal: Floats) -> Floats:
-    return _mean(np.square(prediction - ideal))
+    return _mean(_squared_errors(prediction, ideal))
 
 
 def absolute(prediction: Floats, ideal: Floats) -> Floats:
@@ -42,7 +47,7 @@ def gamma(prediction: Floats, ideal: Floats) -> Floats:
 
 
 def brier(prediction: Floats, ideal: Floats) -> Floats:
-    return _total(np.square(prediction - ideal))
+    return _total(_squared_errors(prediction, ideal))
 
 
 def log_loss(prediction: Floats, ideal: Floats) -> Floats:

@@ -169,7 +169,7 @@ class Ensemble:
 
     def from_raw(self, raw: Floats) -> Floats:
         prediction = LINKS[self.link](raw if self.steepness == 1 else self.steepness * raw)
-        return prediction[:, 1:] if self.second_only else prediction
+        return prediction[..., 1:] if self.second_only else prediction
 
     def _check_shapes(self) -> None:
         n_nodes = len(self.feature)

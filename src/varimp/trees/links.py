@@ -9,12 +9,17 @@ from varimp.arrays import Floats
 
 def _sigmoid(raw: Floats) -> Floats:
     with np.errstate(over="ignore"):  # NumPy's exp is vectorised and SciPy's expit is not.
-        return np.asarray(1 / (1 + np.exp(-raw)))
+        odds = np.negative(raw)
+        np.exp(odds, out=odds)
+    odds += 1
+    return np.reciprocal(odds, out=odds)
 
 
 def _softmax(raw: Floats) -> Floats:
-    odds = np.exp(raw - raw.max(axis=1, keepdims=True))
-    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+    odds: Floats = raw - raw.max(axis=-1, keepdims=True)
+    np.exp(odds, out=odds)
+    odds /= odds.sum(axis=-1, keepdims=True)
+    return odds
 
 
 LINKS: dict[str, Callable[[Floats], Floats]] = {
@@ -25,5 +30,5 @@ LINKS: dict[str, Callable[[Floats], Floats]] = {
     "softplus": lambda raw: np.logaddexp(0, raw),
     "signed_square": lambda raw: raw * np.abs(raw),
     "step": lambda raw: np.heaviside(raw, 0),
-    "mean_and_variance": lambda raw: np.column_stack([raw[:, 0], np.exp(2 * raw[:, -1])]),
+    "mean_and_variance": lambda raw: np.stack([raw[..., 0], np.exp(2 * raw[..., -1])], axis=-1),
 }

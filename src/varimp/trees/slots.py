@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from varimp.arrays import Floats, Ints
-from varimp.kernels.layout import fill_slots
+from varimp.arrays import Floats, Ints, frozen
+from varimp.kernels.layout import bisect
 from varimp.tables.table import Table
 from varimp.trees.ensemble import Feature
 from varimp.work import Workers, blocks
@@ -18,12 +18,34 @@ from varimp.work.memory import require_memory
 CELLS_PER_JOB = 2**16
 
 
+def first_above(rising: Floats, starts: Ints, values: Floats, columns: Ints) -> Ints:
+    """For each value, the first entry above it in its column's stretch of `rising`, which ends in two NaNs."""
+    starts = starts.astype(np.uint32)
+    places = starts.take(columns)
+    bisect(
+        rising,
+        frozen(values),
+        (starts[1:] - 1).take(columns),
+        int(np.diff(starts).max(initial=1)).bit_length(),
+        places,
+    )
+    return places
+
+
+def _slots_of(values: Floats, columns: Ints, first_step: Ints, step_value: Floats) -> Ints:
+    """(values, 2). `step_value` has each step's lowest value."""
+    slots, missing = np.empty((len(values), 2), np.int32), np.flatnonzero(np.isnan(values))
+    slots[:, 0] = slots[:, 1] = first_above(step_value, first_step, values, columns) - 1
+    slots[missing, 0], slots[missing, 1] = first_step[columns[missing] + 1] - 2, -1
+    return slots
+
+
 class DenseValues:
     """The columns that the trees use, as the trees read them."""
 
     def __init__(self, features: Sequence[Feature], table: Table, used: Ints, workers: Workers) -> None:
         require_memory(
-            28 * len(used) * len(table),
+            24 * len(used) * len(table),
             f"Walking trees over {len(table):,} rows and {len(used):,} columns",
             "Give fewer rows, or a Dask frame.",
         )
@@ -43,9 +65,12 @@ class DenseValues:
         slots = np.zeros((n_rows, 2 * max(n_columns, 1)), np.int32)  # Leaves read slot 0.
 
         def fill(rows: slice) -> None:
-            fill_slots(self._values, rows.start, first_step, step_value, slots[rows])
+            values = self._values[:, rows]
+            columns = np.arange(n_columns).repeat(values.shape[1])
+            found = _slots_of(values.ravel(), columns, first_step, step_value).reshape(*values.shape, 2)
+            slots[rows].view(np.int64)[:, :n_columns] = found.view(np.int64)[..., 0].T
 
-        self._workers.run(fill, blocks(n_rows, max(4 * CELLS_PER_JOB // slots.shape[1], 64)), "Reading")
+        self._workers.run(fill, blocks(n_rows, max(CELLS_PER_JOB // slots.shape[1], 16)), "Reading")
         return slots
 
 
@@ -63,14 +88,15 @@ class SparseValues:
         self.distinct = list(map(np.unique, self._columns))
 
     def slots(self, first_step: Ints, step_value: Floats) -> "SparseSlots":
-        pairs = [np.empty((len(values), 2), np.int32) for values in self._columns]
-        for column, (values, found) in enumerate(zip(self._columns, pairs, strict=True)):
-            fill_slots(values[None], 0, first_step[column:], step_value, found)
-        stored, matrix = np.concatenate([found[:-1] for found in pairs]), self._matrix
+        sizes, matrix = np.diff(self._matrix.indptr) + 1, self._matrix
+        found = _slots_of(
+            np.concatenate(self._columns), np.arange(len(sizes)).repeat(sizes), first_step, step_value
+        )
+        stored, absent = np.delete(found, np.cumsum(sizes) - 1, axis=0), found[np.cumsum(sizes) - 1]
         entries = sparse.csc_array(
             (np.arange(1, len(stored) + 1), matrix.indices, matrix.indptr), matrix.shape
         )
-        return SparseSlots(entries.tocsr(), stored, np.array([found[-1] for found in pairs]))
+        return SparseSlots(entries.tocsr(), stored, absent)
 
 
 @dataclass(frozen=True, eq=False)

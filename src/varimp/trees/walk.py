@@ -9,17 +9,17 @@ import numpy as np
 
 from varimp.arrays import Flags, Floats, Ints, frozen
 from varimp.kernels import rewalk
-from varimp.kernels.layout import NODE, NONE, REGION, Layout, Source, lay_out, rank_thresholds
+from varimp.kernels.layout import NODE, NONE, REGION, Layout, Source, lay_out
 from varimp.kernels.nodes import PLACE, Summary, summarise
 from varimp.kernels.predict import new_paths, sum_leaves
 from varimp.tables.table import Table
 from varimp.trees.ensemble import Ensemble
-from varimp.trees.slots import CELLS_PER_JOB, DenseValues, SparseSlots, SparseValues
+from varimp.trees.slots import CELLS_PER_JOB, DenseValues, SparseSlots, SparseValues, first_above
 from varimp.work import Workers, blocks
 from varimp.work.memory import require_memory
 
 WALKS_PER_JOB = 2**17
-REWALKED_ROWS = 128
+REWALKED_CELLS = 2**17  # rows x units x repeats
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +77,10 @@ class Walk:
         """One tree of a forest, over the same rows."""
         return replace(self, layout=self.layout._replace(roots=self.layout.roots[tree : tree + 1]))
 
-    def row_blocks(self, n_rows: int) -> list[slice]:
+    def row_blocks(self, n_rows: int, most: int = WALKS_PER_JOB) -> list[slice]:
         """A large tree needs many rows to repay loading it, and each row keeps a list per tree."""
         mean_size = len(self.layout.nodes) // max(self.ensemble.n_trees, 1)
-        size = max(min(mean_size // 10, WALKS_PER_JOB // max(self.n_trees, 1)), 128)
+        size = max(min(mean_size // 10, WALKS_PER_JOB // max(self.n_trees, 1), most), 128)
         return blocks(n_rows, math.ceil(n_rows / math.ceil(n_rows / size)) if n_rows else 1)
 
     def voters(self, block: slice, voters: Flags | None) -> Flags:
@@ -138,7 +138,11 @@ class Walk:
             by_row = found.reshape(len(own), *changes.shape[:2], changes.shape[-1])
             changes[:, :, block] = by_row.transpose(1, 2, 0, 3)
 
-        workers.run(walk_block, blocks(len(rows), REWALKED_ROWS), "Permuting")
+        workers.run(
+            walk_block,
+            self.row_blocks(len(rows), REWALKED_CELLS // max(donors[:, :, 0].size, 1)),
+            "Permuting",
+        )
         return changes
 
 
@@ -168,9 +172,12 @@ def walk_over(ensemble: Ensemble, table: Table, workers: Workers) -> Walk:
         has_missing,
     )
     ranks = np.zeros(len(ensemble.feature), np.int64)
-    parts = [frozen(ensemble.splits[part]) for part in blocks(len(ensemble.splits), CELLS_PER_JOB)]
-    workers.run(lambda splits: rank_thresholds(source, splits, distinct, offsets, ranks), parts, "Reading")
 
+    def rank(part: slice) -> None:
+        splits = ensemble.splits[part]
+        ranks[splits] = first_above(distinct, offsets, ensemble.threshold[splits], source.column[splits])
+
+    workers.run(rank, blocks(len(ensemble.splits), CELLS_PER_JOB // 4), "Reading")
     begins_step = np.isnan(distinct) | np.append(np.repeat(categorical, np.diff(offsets)), True)
     begins_step[offsets] = begins_step[ranks] = True
     step_of = np.cumsum(begins_step, dtype=np.int32) - 1

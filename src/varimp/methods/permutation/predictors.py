@@ -1,7 +1,7 @@
 """Predictions for rows whose columns are swapped: by walking the trees, or by calling the model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from varimp.models.trees import Trees, transformed
 from varimp.stats.metrics import Response
 from varimp.tables.swapping import Swaps
 from varimp.tables.table import Table
+from varimp.trees.curves import ROWS_PER_JOB, Curves, in_sixty_fours, terms_if_quicker
 from varimp.work import Workers, blocks
 
 # Large enough to hide a call's overhead, and small enough for the model to work in cache.
@@ -40,6 +41,10 @@ class TreePredictor:
             return np.full((len(self.rows), 1), self.trees.walk.n_trees)
         return np.asarray(np.count_nonzero(self.voters, axis=1))[:, None]
 
+    def of(self, part: slice) -> "TreePredictor":
+        """For some of the rows."""
+        return replace(self, rows=self.rows[part], voters=None if self.voters is None else self.voters[part])
+
     def columns_of(self, inputs: Sequence[int]) -> list[int]:
         """The walk's columns that come from these inputs of the model."""
         return [column for position in inputs for column in self.trees.columns_by_input.get(position, ())]
@@ -54,10 +59,42 @@ class TreePredictor:
     def swapped(self, units: Sequence[Sequence[int]], donors: Ints, response: Response) -> Floats:
         """(units, repeats, rows, outputs), for donors (units, repeats, rows)."""
         walk, columns = self.trees.walk, [self.columns_of(unit) for unit in units]
-        sums = walk.swap_changes(self.rows, self.voters, donors, columns, self.workers) + self.sums
-        n_voters = np.tile(self.n_voters, (len(units) * donors.shape[1], 1))
-        prediction = walk.ensemble.finish(sums.reshape(-1, sums.shape[-1]), n_voters)
-        return prediction.reshape(*sums.shape[:-1], prediction.shape[-1])
+        lone = self.column_of_each(units)
+        if max(map(len, columns), default=0) == 1 and (
+            terms := terms_if_quicker(walk, lone[lone >= 0], len(self.rows), self.voters)
+        ):
+            sums = self._read_off(Curves(walk, terms, lone[lone >= 0]), lone, donors)
+        else:
+            sums = walk.swap_changes(self.rows, self.voters, donors, columns, self.workers) + self.sums
+        return walk.ensemble.finish(sums, self.n_voters)
+
+    def _read_off(self, curves: Curves, columns: Ints, donors: Ints) -> Floats:
+        """With whole curves at hand, a swap is a look-up at the donor's step."""
+        walk = self.trees.walk
+        sums, steps = np.empty((*donors.shape, walk.ensemble.n_outputs)), np.zeros(donors.shape, np.int32)
+        for unit in np.flatnonzero(columns >= 0):
+            steps[unit] = np.ascontiguousarray(walk.steps(columns[unit]))[donors[unit]]
+        own_sums = np.empty(sums.shape[2:])
+
+        def one_job(job: slice) -> None:
+            for rows, filled in in_sixty_fours(job.stop - job.start):
+                places, filled = slice(job.start + rows.start, job.start + rows.stop), job.start + filled
+                own, stretches = curves.of(
+                    walk.slots[self.rows[filled]], None if self.voters is None else self.voters[filled]
+                )
+                lanes = np.arange(rows.stop - rows.start)
+                sums[columns < 0, :, places] = own_sums[places] = own[lanes]
+                for stretch in stretches:
+                    units = np.flatnonzero(
+                        (stretch.columns.start <= columns) & (columns < stretch.columns.stop)
+                    )
+                    sums[units, :, places] = stretch.sums[
+                        steps[units, :, places] - stretch.first_step[0], lanes
+                    ]
+
+        self.workers.run(one_job, blocks(len(self.rows), ROWS_PER_JOB), "Permuting")
+        vars(self)["sums"] = own_sums  # They came for free.
+        return sums
 
 
 class ModelPredictor:

@@ -73,11 +73,11 @@ class Plan:
             : 1 if setup.sampled_by == "tree" else None
         ]  # A forest's share one layout.
         widths = [max(len(one.columns_of(unit)) for one in distinct) for unit in self._inputs]
-        self._wanted = np.flatnonzero(widths)
+        self._wanted, self._widest = np.flatnonzero(widths), max(widths)
         self.means = [metric for metric in setup.metrics if isinstance(metric, MeanMetric)]
         self.on_trees = [one for one in self._predictors if isinstance(one, TreePredictor)]
         self._only_trees = len(self.on_trees) == len(self._predictors)
-        self.can_be_exact = self._only_trees and len(self.means) == len(setup.metrics) and max(widths) <= 1
+        self.can_be_exact = self._only_trees and len(self.means) == len(setup.metrics) and self._widest <= 1
 
     def run(self, seed: int, n_repeats: int | None = None) -> Importance:
         """Exact where possible, unless a number of shuffles is asked for."""
@@ -115,7 +115,7 @@ class Plan:
         setup = self._setup
         if not self._only_trees:
             return self._in_batches("model shuffles", self._predictors, donors)
-        if len(setup.target) >= MANY_ROWS and _predicts_faster_itself(setup.fitted):
+        if self._widest > 1 and len(setup.target) >= MANY_ROWS and _predicts_faster_itself(setup.fitted):
             own = [replace(trial, trees=None).predictor(self._workers) for trial in setup.trials]
             return self._in_batches("model shuffles", own, donors)
         return self._in_batches("tree shuffles", self._predictors, donors)
@@ -156,7 +156,7 @@ class Plan:
 
 
 def _predicts_faster_itself(fitted: Fitted) -> bool:
-    """CatBoost evaluates its symmetric trees in vector lanes, which beats walking only part of them."""
+    """CatBoost evaluates its symmetric trees in vector lanes, which beats walking them for groups of columns."""
     ensemble = fitted.imported.ensemble if fitted.imported else None
     return bool(ensemble and ensemble.symmetric and hasattr(fitted.model, "get_params"))
 

@@ -29,10 +29,8 @@ class Shuffles:
             known = (
                 next(iter(self._predictions.values()), None) if isinstance(predictor, TreePredictor) else None
             )
-            self._predictions[response] = known or (
-                predictor.own(response),
-                predictor.swapped(units, self._givers, response),
-            )
+            swapped = known[1] if known else predictor.swapped(units, self._givers, response)
+            self._predictions[response] = predictor.own(response), swapped
 
     def scores(self, metric: Metric, label: int | None) -> Scores:
         rows = rows_of(self.sample, label)
