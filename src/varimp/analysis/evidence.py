@@ -126,7 +126,7 @@ def _tree_methods(trial: Trial, setup: Setup, units: Units, workers: Workers) ->
             else replace(target, weight=target.weight * ~np.isin(np.arange(len(target)), trial.rows))
         )
         affordable = SURROGATE_CELLS // (len(target) * len(fitted.names) * len(setup.trials))
-        few = replace(few, walk=few.walk.first(max(affordable, 4)))
+        few = replace(few, walk=few.walk.first(max(affordable, 2)))
         per_part = surrogate_importance(fitted, few, training, in_bag, "cart", None, None, workers).values
         found["surrogate"] = Importance.of(
             "surrogate", tuple(units), np.array([per_part[parts].max() for parts in units.values()])

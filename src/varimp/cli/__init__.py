@@ -1,6 +1,7 @@
 """The varimp command. Each command imports what it needs, so that --help starts at once."""
 
 import csv
+import gc
 import logging
 import os
 import shlex
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
     from varimp.results.base import Result
 
 BAD_INPUT, INTERRUPTED = 2, 130
+# Searching the libraries' many objects for cycles, while importing and at exit, takes a tenth of a short run.
+GC_THRESHOLD = 200_000
 
 app = typer.Typer(
     help="Which columns matter, and whether to believe the ranking.",
@@ -179,4 +182,8 @@ def main() -> None:
     log = logging.getLogger("varimp")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
-    app(prog_name="varimp")
+    gc.set_threshold(GC_THRESHOLD)
+    try:
+        app(prog_name="varimp")
+    finally:
+        gc.freeze()

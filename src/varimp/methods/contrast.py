@@ -16,7 +16,7 @@ from varimp.stats.metrics import MeanMetric, Metric
 from varimp.stats.scorers import Scorer
 from varimp.tables.target import Target
 
-BATCH_CELLS = 2**24  # Columns are measured in batches whose per-row arrays have about this many entries.
+BATCH_CELLS = 2**23  # Columns are measured in batches whose per-row arrays have about this many entries.
 
 
 class Scores(NamedTuple):

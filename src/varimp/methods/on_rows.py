@@ -7,7 +7,7 @@ import numpy as np
 from varimp.arrays import Flags, frozen
 from varimp.errors import InputError
 from varimp.kernels.nodes import credit_paths
-from varimp.methods.contrast import Contrast
+from varimp.methods.contrast import BATCH_CELLS, Contrast
 from varimp.methods.refits.base import Predictions
 from varimp.methods.shap import RowShapley, membership
 from varimp.models.bagging import is_bagged, left_out
@@ -21,7 +21,7 @@ from varimp.stats.scorers import read_metrics
 from varimp.tables.groups import Units
 from varimp.tables.target import Target
 from varimp.trees.links import LINKS
-from varimp.work import Workers
+from varimp.work import Workers, blocks
 from varimp.work.memory import require_memory
 
 ROW_KINDS = ("oob_impurity", "loss_change")
@@ -70,10 +70,11 @@ def oob_impurity(
         exposure[rows] = voters[rows] @ tree_weight
 
     workers.run(one_block, walk.row_blocks(len(target)), "Out-of-bag impurity")
-    parts = membership(trees.source, fitted, units) @ credit.T * weight
-    values = parts.sum(axis=1)
-    variance = np.square(parts - values[:, None] * exposure * weight).sum(axis=1)
-    inference = infer(values, variance, int(np.count_nonzero(exposure * weight)), overlap=PERMUTATION_OVERLAP)
+    members, share = membership(trees.source, fitted, units), exposure * weight
+    values, variance = members @ (weight @ credit), np.zeros(len(units))
+    for rows in blocks(len(target), BATCH_CELLS // 8 // len(units)):
+        variance += np.square(members @ credit[rows].T * weight[rows] - values[:, None] * share[rows]).sum(axis=1)
+    inference = infer(values, variance, int(np.count_nonzero(share)), overlap=PERMUTATION_OVERLAP)
     return Importance.of("oob_impurity", tuple(units), values, **inference._asdict())
 
 

@@ -1,11 +1,13 @@
 """CART's importance, which also credits the columns that a slightly better one masks."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import pairwise
 from dataclasses import replace
 from typing import Any, Literal, get_args
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.class_weight import compute_sample_weight
 
 from varimp.arrays import Flags, Floats
@@ -104,6 +106,7 @@ def surrogate_importance(
     walk, is_rpart = trees.walk, rule == "rpart"
     most = RPART_SURROGATES if most is None and is_rpart else most
     owner = np.array([fitted.positions[min(origin.inputs)] for origin in origins_of(fitted)])
+    n_columns = len(fitted.names)
     single = walk.n_trees == 1  # Then the threads share the columns instead of the trees.
     gini = (
         2**0.5 if len(target.classes or ()) == 2 else 1
@@ -113,34 +116,25 @@ def surrogate_importance(
     )
     weights: Callable[[int], Floats] = draws_of(fitted, target) if in_bag else lambda _: target.weight
 
-    def one_tree(tree: int) -> tuple[TreeSurrogates, Floats]:
+    def one_tree(tree: int) -> tuple[Floats, Any, list[Split]]:
+        """Each column's credit; that of each feature behind each other; and the splits, if they are listed."""
         found = finder.of_tree(tree, weights(tree))
-        credit = np.where(
-            _counted(found, is_rpart, most),
-            found.adjusted * found.gain if is_rpart else found.found["gain"],
-            0,
-        )
-        return found, credit
+        earned = found.adjusted * found.gain if is_rpart else found.found["gain"]
+        credit = np.where(_counted(found, is_rpart, most), earned, 0)
+        own = np.bincount(owner[found.feature], found.gain, n_columns)
+        behind = sparse.csr_array((n_columns, n_columns))
+        if listed is not None:
+            column, split = np.nonzero((credit > 0) & (found.adjusted > 0))
+            behind = sparse.csr_array((credit[column, split], (owner[column], owner[found.feature[split]])), behind.shape)
+        names = [fitted.names[position] for position in owner] if tree == listed else []
+        splits = list(_splits(finder, tree, found, credit, names)) if names else []
+        return own + np.bincount(owner, credit.sum(axis=1), n_columns), behind, splits
 
-    totals, masked = np.zeros(len(fitted.names)), Counter[tuple[int, int]]()
-    splits: list[Split] = []
-    for tree, (found, credit) in enumerate(workers.map(one_tree, range(walk.n_trees), "Surrogates")):
-        totals += np.bincount(owner, credit.sum(axis=1), len(totals)) + np.bincount(
-            owner[found.feature], found.gain, len(totals)
-        )
-        for winner in np.unique(found.feature).tolist():
-            behind = (credit * (found.adjusted > 0))[:, found.feature == winner].sum(axis=1)
-            for column in np.flatnonzero(behind).tolist():
-                masked[owner[column], owner[winner]] += behind[column]
-        if tree == listed:
-            splits = list(
-                _splits(finder, tree, found, credit, [fitted.names[position] for position in owner])
-            )
-    scale, seen, masks = 100 / (totals.max() or 1), Counter[int](), []
-    for (column, winner), credit_behind in masked.most_common():
-        seen[column] += 1
-        if column != winner and seen[column] <= MASKS_PER_COLUMN:
-            masks.append(Mask(fitted.names[column], fitted.names[winner], float(scale * credit_behind)))
+    totals, masked, splits = np.zeros(n_columns), sparse.csr_array((n_columns, n_columns)), list[Split]()
+    for credit, behind, rows in workers.map(one_tree, range(walk.n_trees), "Surrogates"):
+        totals, masked, splits = totals + credit, masked + behind, splits or rows
+    scale = 100 / (totals.max() or 1)
+    masks = _masks(scale * masked, fitted.names)
     notes = ("These aren't the forest's training rows, so every tree sees all of them.",) * (
         is_bagged(fitted) and not in_bag
     )
@@ -153,6 +147,17 @@ def surrogate_importance(
         split_rows=tuple(splits),
         mask_rows=tuple(masks),
     )
+
+
+def _masks(behind: Any, names: Sequence[Hashable]) -> list[Mask]:
+    """For each column, the winners behind which it earned the most. The largest credit comes first."""
+    masks = []
+    for column, (start, end) in enumerate(pairwise(behind.indptr)):
+        winners, credit = behind.indices[start:end], behind.data[start:end]
+        for place in np.argsort(-credit, kind="stable")[:MASKS_PER_COLUMN]:
+            if winners[place] != column:
+                masks.append((-credit[place], Mask(names[column], names[winners[place]], float(credit[place]))))
+    return [mask for _, mask in sorted(masks, key=lambda one: one[0])]
 
 
 def _counted(found: TreeSurrogates, is_rpart: bool, most: int | None) -> Flags:

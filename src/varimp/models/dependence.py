@@ -67,7 +67,7 @@ class Dependence:
     @cached_property
     def pairwise(self) -> Floats:
         """[j, k]: how well column k alone predicts column j."""
-        return predictability(self.coded)
+        return predictability(self.coded, self.workers)
 
     @cached_property
     def _training(self) -> Training:
@@ -81,10 +81,8 @@ class Dependence:
 
     def candidates(self, columns: Sequence[int], most: int) -> list[int]:
         """The other columns that are most likely to predict these."""
-        closeness = self.pairwise[list(columns)].max(axis=0)
-        return [other for other in np.argsort(-closeness, kind="stable").tolist() if other not in columns][
-            :most
-        ]
+        closest = np.argsort(-self.pairwise[list(columns)].max(axis=0), kind="stable")[: most + len(columns)]
+        return [other for other in closest.tolist() if other not in columns][:most]
 
     def fit(self, target: Floats, candidates: Sequence[int]) -> Fit:
         """Predict a centred target by ridge regression, then by a small forest on what is left."""
@@ -140,7 +138,7 @@ class Dependence:
 
     def _stand_ins(self, column: int) -> StandIns:
         alone, target = self.pairwise[column], self.coded[column].ranked
-        closest = self.candidates([column], len(alone))
+        closest = self.candidates([column], max(FEW_COLUMNS, int(np.sum(alone >= RELATED))))
         named = [other for other in closest if alone[other] >= RELATED]
         share = float(alone.max())
         chance = 6 * np.sqrt(2 * 40) / len(target)  # far in the tail of what 40 cells explain by luck
@@ -161,7 +159,7 @@ class Dependence:
         """Sets of two or more columns that are related on average, or that tightly predict a member."""
         sets = DisjointSet(range(len(self.coded)))
         if len(self.coded) > 1:
-            distance = squareform(1 - np.maximum(self.pairwise, self.pairwise.T), checks=False)
+            distance = 1 - np.maximum(*(squareform(one, checks=False) for one in (self.pairwise, self.pairwise.T)))
             labels, first = (
                 fcluster(linkage(distance, "average"), 1 - RELATED, "distance").tolist(),
                 dict[int, int](),

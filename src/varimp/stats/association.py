@@ -9,11 +9,12 @@ from scipy.stats import rankdata
 
 from varimp.arrays import Floats, Ints
 from varimp.tables.coding import as_numbers, factorize, is_categorical
-from varimp.work import blocks
+from varimp.work import Workers, blocks
 
 MOST_INDICATORS = 32
 MOST_RANGES = 40
 MOST_LEVELS = 255
+TARGETS_PER_BLOCK = 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,28 +52,40 @@ def _unit(matrix: Any) -> Floats:
     return np.asarray(centred / (np.sqrt(np.square(centred).mean(axis=0).sum()) or 1))
 
 
-def predictability(columns: list[Coded]) -> Floats:
+def predictability(columns: list[Coded], workers: Workers) -> Floats:
     """[j, k]: the share of column j's variance that column k's cells explain, less what chance would.
 
     It is the correlation ratio for numbers and Goodman and Kruskal's tau for levels. The diagonal is 0.
     """
     n_rows = len(columns[0].cells)
-    targets = np.hstack([column.ranked for column in columns], dtype=np.float32)
-    first_target = np.cumsum([0, *(column.ranked.shape[1] for column in columns)])[:-1]
+    # Each block of targets stays in cache while the cells of many columns are totalled over it.
+    targets = [
+        (
+            np.hstack([column.ranked for column in columns[part]], dtype=np.float32),
+            np.cumsum([0, *(column.ranked.shape[1] for column in columns[part])])[:-1],
+        )
+        for part in blocks(len(columns), TARGETS_PER_BLOCK)
+    ]
     shares = np.empty((len(columns), len(columns)))
-    for part in blocks(len(columns), 32):
+
+    def explain_by(part: slice) -> None:
         cells = [np.unique(column.cells, return_inverse=True)[1] for column in columns[part]]
         first_cell = np.cumsum([0, *(found.max() + 1 for found in cells)])
         member = np.concatenate([found + first for found, first in zip(cells, first_cell, strict=False)])
         scale = (np.bincount(member) ** -0.5).astype(np.float32)[member]
-        sums = sparse.csr_array((scale, (member, np.tile(np.arange(n_rows), len(cells))))) @ targets
-        explained = (
-            np.add.reduceat(np.add.reduceat(np.square(sums), first_cell[:-1]), first_target, axis=1) / n_rows
-        )
+        totals = sparse.csr_array((scale, (member, np.tile(np.arange(n_rows), len(cells)))))
+        explained = np.hstack(
+            [
+                np.add.reduceat(np.add.reduceat(np.square(totals @ values), first_cell[:-1]), firsts, axis=1)
+                for values, firsts in targets
+            ]
+        ) / n_rows
         freedom = n_rows - np.diff(first_cell)[:, None]
         # With fewer than two rows per cell, the estimate is too noisy to mean anything.
         shares[:, part] = (
             (1 - (1 - explained) * (n_rows - 1) / np.maximum(freedom, 1)) * (2 * freedom >= n_rows)
         ).T
+
+    workers.run(explain_by, blocks(len(columns), 32), "Relating columns")
     np.fill_diagonal(shares, 0)
-    return shares.clip(0, 1)
+    return shares.clip(0, 1, out=shares)

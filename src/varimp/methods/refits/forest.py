@@ -95,11 +95,12 @@ class ForestRefits(Refits):
             self.recipe.splits,
         )
         settings = {"n_estimators": n_trees or forest.n_estimators, "random_state": self._seed}
+        trained: list[Ints | slice] = [train for train, _ in splits] or [slice(None)]
         models = [
             type(forest)(**forest.get_params() | settings).grow(
                 table.take(rows), target.take(rows), self._workers
             )
-            for rows in [train for train, _ in splits] or [np.arange(len(table))]
+            for rows in trained
         ]
         if splits:
             return on_folds(models, splits, table, target, self._metric, self._workers)
