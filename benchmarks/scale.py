@@ -21,7 +21,7 @@ from sklearn.linear_model import Ridge
 
 import varimp
 from benchmarks.tables import benchmark_table
-from benchmarks.timing import header, row, timed
+from benchmarks.timing import compile_kernels, header, row, timed
 
 
 def apart(function, *arguments):
@@ -162,6 +162,7 @@ def cluster():
 
 
 if __name__ == "__main__":
+    compile_kernels()
     for part in sys.argv[1:] or ["large", "tenfold", "cluster"]:
         globals()[part]()
         print()

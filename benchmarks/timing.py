@@ -2,11 +2,27 @@
 
 import time
 
+import varimp
+from benchmarks.tables import benchmark_table
 
-def timed(function, repeats=3):
-    """The quickest of several calls, in seconds, and the last result."""
+
+def compile_kernels():
+    X, y = benchmark_table(3000, 5)
+    for depth in (2, None):
+        forest = varimp.ForestRegressor(40, max_depth=depth).fit(X, y)
+        for options in ({}, {"groups": {"pair": ["x0", "x1"]}}):
+            varimp.permutation(forest, X, y, **options)
+    (
+        varimp.shap(forest, X[:9]),
+        varimp.surrogate(forest, X, y),
+        varimp.builtin(forest, X, y, kind="oob_impurity"),
+    )
+
+
+def timed(function, repeats=5, budget=1.5):
+    """The quickest of several calls, in seconds, and the last result. It stops once `budget` seconds are spent."""
     seconds = []
-    for _ in range(repeats):
+    while len(seconds) < repeats and sum(seconds) < budget:
         start = time.perf_counter()
         result = function()
         seconds.append(time.perf_counter() - start)

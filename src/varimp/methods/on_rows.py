@@ -73,7 +73,9 @@ def oob_impurity(
     members, share = membership(trees.source, fitted, units), exposure * weight
     values, variance = members @ (weight @ credit), np.zeros(len(units))
     for rows in blocks(len(target), BATCH_CELLS // 8 // len(units)):
-        variance += np.square(members @ credit[rows].T * weight[rows] - values[:, None] * share[rows]).sum(axis=1)
+        variance += np.square(members @ credit[rows].T * weight[rows] - values[:, None] * share[rows]).sum(
+            axis=1
+        )
     inference = infer(values, variance, int(np.count_nonzero(share)), overlap=PERMUTATION_OVERLAP)
     return Importance.of("oob_impurity", tuple(units), values, **inference._asdict())
 

@@ -1,9 +1,8 @@
 """CART's importance, which also credits the columns that a slightly better one masks."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from itertools import pairwise
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -26,6 +25,7 @@ from varimp.work import Seed, Workers, seed_from
 Rule = Literal["cart", "rpart"]
 
 RPART_SURROGATES = 5
+LARGE_TABLE = 2_000_000  # cells
 LISTED_PER_NODE, LISTED_NODES, MASKS_PER_COLUMN = 5, 2000, 3
 
 
@@ -107,12 +107,12 @@ def surrogate_importance(
     most = RPART_SURROGATES if most is None and is_rpart else most
     owner = np.array([fitted.positions[min(origin.inputs)] for origin in origins_of(fitted)])
     n_columns = len(fitted.names)
-    single = walk.n_trees == 1  # Then the threads share the columns instead of the trees.
+    single = walk.n_trees == 1 or len(target) * n_columns > LARGE_TABLE  # Threads share columns, not trees.
     gini = (
         2**0.5 if len(target.classes or ()) == 2 else 1
     )  # Two classes have one output, and half the impurity.
     finder = SurrogateFinder(
-        walk, trees.table, gini * target.ideal, 2 if is_rpart else 1, workers if single else Workers(1)
+        walk, trees.table, gini * target.ideal, 2 if is_rpart else 1, Workers(workers.n_jobs if single else 1)
     )
     weights: Callable[[int], Floats] = draws_of(fitted, target) if in_bag else lambda _: target.weight
 
@@ -125,13 +125,17 @@ def surrogate_importance(
         behind = sparse.csr_array((n_columns, n_columns))
         if listed is not None:
             column, split = np.nonzero((credit > 0) & (found.adjusted > 0))
-            behind = sparse.csr_array((credit[column, split], (owner[column], owner[found.feature[split]])), behind.shape)
+            behind = sparse.csr_array(
+                (credit[column, split], (owner[column], owner[found.feature[split]])), behind.shape
+            )
         names = [fitted.names[position] for position in owner] if tree == listed else []
         splits = list(_splits(finder, tree, found, credit, names)) if names else []
         return own + np.bincount(owner, credit.sum(axis=1), n_columns), behind, splits
 
     totals, masked, splits = np.zeros(n_columns), sparse.csr_array((n_columns, n_columns)), list[Split]()
-    for credit, behind, rows in workers.map(one_tree, range(walk.n_trees), "Surrogates"):
+    for credit, behind, rows in (replace(workers, n_jobs=1) if single else workers).map(
+        one_tree, range(walk.n_trees), "Surrogates"
+    ):
         totals, masked, splits = totals + credit, masked + behind, splits or rows
     scale = 100 / (totals.max() or 1)
     masks = _masks(scale * masked, fitted.names)
@@ -156,7 +160,9 @@ def _masks(behind: Any, names: Sequence[Hashable]) -> list[Mask]:
         winners, credit = behind.indices[start:end], behind.data[start:end]
         for place in np.argsort(-credit, kind="stable")[:MASKS_PER_COLUMN]:
             if winners[place] != column:
-                masks.append((-credit[place], Mask(names[column], names[winners[place]], float(credit[place]))))
+                masks.append(
+                    (-credit[place], Mask(names[column], names[winners[place]], float(credit[place])))
+                )
     return [mask for _, mask in sorted(masks, key=lambda one: one[0])]
 
 

@@ -159,7 +159,9 @@ class Dependence:
         """Sets of two or more columns that are related on average, or that tightly predict a member."""
         sets = DisjointSet(range(len(self.coded)))
         if len(self.coded) > 1:
-            distance = 1 - np.maximum(*(squareform(one, checks=False) for one in (self.pairwise, self.pairwise.T)))
+            distance = 1 - np.maximum(
+                *(squareform(one, checks=False) for one in (self.pairwise, self.pairwise.T))
+            )
             labels, first = (
                 fcluster(linkage(distance, "average"), 1 - RELATED, "distance").tolist(),
                 dict[int, int](),

@@ -74,12 +74,17 @@ def predictability(columns: list[Coded], workers: Workers) -> Floats:
         member = np.concatenate([found + first for found, first in zip(cells, first_cell, strict=False)])
         scale = (np.bincount(member) ** -0.5).astype(np.float32)[member]
         totals = sparse.csr_array((scale, (member, np.tile(np.arange(n_rows), len(cells)))))
-        explained = np.hstack(
-            [
-                np.add.reduceat(np.add.reduceat(np.square(totals @ values), first_cell[:-1]), firsts, axis=1)
-                for values, firsts in targets
-            ]
-        ) / n_rows
+        explained = (
+            np.hstack(
+                [
+                    np.add.reduceat(
+                        np.add.reduceat(np.square(totals @ values), first_cell[:-1]), firsts, axis=1
+                    )
+                    for values, firsts in targets
+                ]
+            )
+            / n_rows
+        )
         freedom = n_rows - np.diff(first_cell)[:, None]
         # With fewer than two rows per cell, the estimate is too noisy to mean anything.
         shares[:, part] = (

@@ -1,0 +1,1 @@
+"""Every method beside the fastest peer that is installed, on one thread."""
