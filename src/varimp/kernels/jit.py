@@ -96,7 +96,7 @@ class _Unoptimised(JITCodeLibrary):
 class _PartCompiler(Compiler):
     def define_pipelines(self) -> Any:
         self.state.library = _Unoptimised(self.state.targetctx.codegen(), self.state.func_id.func_qualname)  # type: ignore[no-untyped-call]
-        return super().define_pipelines()
+        return super().define_pipelines()  # type: ignore[no-untyped-call]
 
 
 # That leans on Numba's insides, so a version that it wasn't tested with compiles in the ordinary way.

@@ -54,7 +54,7 @@ class Target:
             f"Scoring {len(self):,} rows on {len(self.classes):,} classes",
             "Give fewer rows, or merge the rare classes.",
         )
-        return (self.codes[:, None] == np.arange(len(self.classes))).astype(np.float64)
+        return np.asarray(self.codes[:, None] == np.arange(len(self.classes)), np.float64)
 
     def take(self, rows: Ints | slice) -> "Target":
         return Target(self.given[rows], self.values[rows], self.weight[rows], self.classes, self.weighted)

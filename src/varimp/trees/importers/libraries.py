@@ -40,13 +40,13 @@ def try_apart(name: str, script: str, content: bytes) -> bytes:
             "-P",
             "-c",
             f"import sys, {name}; given, made = sys.argv[1:]\n{script}",
-            given,
-            made,
+            str(given),
+            str(made),
         ]
         try:
             subprocess.run(
                 command, capture_output=True, check=True, timeout=TRIAL_SECONDS + len(content) / 1e6
-            )  # type: ignore[arg-type]
+            )
         except subprocess.SubprocessError as error:
             raise InputError(f"The model is damaged or cut off: {name} can't open it.") from error
         return made.read_bytes() if made.exists() else b""
