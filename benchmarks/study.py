@@ -22,7 +22,15 @@ FIGURE = Path(__file__).parents[1] / "docs" / "images" / "study.png"
 QUIET = {"n_jobs": 1, "progress": False}
 REFERENCE = "drop-column"
 N_ROWS, MOST_REAL_ROWS, QUICK_TREES = 600, 2000, 300
-KINDS = ["split_count", "total_cover", "mean_cover", "total_gain", "mean_gain", "impurity", "prediction_change"]
+KINDS = [
+    "split_count",
+    "total_cover",
+    "mean_cover",
+    "total_gain",
+    "mean_gain",
+    "impurity",
+    "prediction_change",
+]
 
 
 def forest(classes, n_trees, seed):
@@ -41,24 +49,41 @@ def every_method(X, y, classes, n_trees, seed=0, time=None):
         **{kind: partial(varimp.builtin, model, kind=kind) for kind in KINDS},
         "surrogate": partial(varimp.surrogate, model, X, y, **QUIET),
         "shap": partial(varimp.shap, model, X[:500], **QUIET),
-        "loss_change": partial(varimp.builtin, forest(classes, 60, seed + 1), X, y, "loss_change", cv=5, metric="brier" if classes else "mse", **scored),
+        "loss_change": partial(
+            varimp.builtin,
+            forest(classes, 60, seed + 1),
+            X,
+            y,
+            "loss_change",
+            cv=5,
+            metric="brier" if classes else "mse",
+            **scored,
+        ),
         "oob_impurity": partial(varimp.builtin, model, X, y, "oob_impurity", **QUIET),
         "permutation, training rows": partial(varimp.permutation, model, X, y, oob=False, **QUIET),
         "permutation": partial(varimp.permutation, model, X, y, **scored),
         "conditional": partial(varimp.conditional, model, X, y, **scored),
-        "shuffle and refit": partial(varimp.permutation, forest(classes, 100, seed + 1), X, y, refit=True, **scored),
+        "shuffle and refit": partial(
+            varimp.permutation, forest(classes, 100, seed + 1), X, y, refit=True, **scored
+        ),
         "drop-column, LightGBM": partial(varimp.drop_column, booster, coded, y, **scored),
         "drop-column, 100 trees": partial(varimp.drop_column, forest(classes, 100, seed + 2), X, y, **scored),
         REFERENCE: partial(varimp.drop_column, forest(classes, n_trees, seed), X, y, **scored),
     }
     found = {name: timed(call, 1) for name, call in calls.items()}
-    return {name: result for name, (_, result) in found.items()}, {name: found[name][0] / fitting for name in found}
+    return {name: result for name, (_, result) in found.items()}, {
+        name: found[name][0] / fitting for name in found
+    }
 
 
 def titanic_one_hot():
     X, y, classes = real_table("titanic")
     X = X.drop(columns="Ticket").assign(Cabin=X["Cabin"].str[0])
-    return pd.get_dummies(X, columns=["Pclass", "Sex", "SibSp", "Parch", "Cabin", "Embarked"], dtype=float), y, classes
+    return (
+        pd.get_dummies(X, columns=["Pclass", "Sex", "SibSp", "Parch", "Cabin", "Embarked"], dtype=float),
+        y,
+        classes,
+    )
 
 
 def on_real_table(name):
@@ -70,35 +95,71 @@ def on_real_table(name):
     clear = (reference.low > 0) | (reference.high < 0)
     summary = comparison.summary.assign(
         sign_errors=lambda found: found["sign_errors"] / X.shape[1],
-        clear_errors=pd.Series({name: np.sum(((one.values >= 0) != (reference.values >= 0))[clear]) for name, one in results.items()}),
+        clear_errors=pd.Series(
+            {
+                name: np.sum(((one.values >= 0) != (reference.values >= 0))[clear])
+                for name, one in results.items()
+            }
+        ),
         cost=pd.Series(costs),
     )
-    return summary, (f"{len(X):,} x {X.shape[1]}", clear.sum(), comparison.reliability, comparison.ceiling), costs[REFERENCE]
+    return (
+        summary,
+        (f"{len(X):,} x {X.shape[1]}", clear.sum(), comparison.reliability, comparison.ceiling),
+        costs[REFERENCE],
+    )
 
 
 def real_tables():
     names = ["titanic", "titanic, one-hot", *list(REAL_TABLES)[1:]]
-    summaries, references, costs = zip(*Parallel(-1)(delayed(on_real_table)(name) for name in names), strict=True)
+    summaries, references, costs = zip(
+        *Parallel(-1)(delayed(on_real_table)(name) for name in names), strict=True
+    )
     names = [name.partition("_")[0] for name in names]
     header("Table", "Size", "Columns whose interval leaves out 0", "Reliability", "Ceiling")
     for name, (size, n_clear, *figures) in zip(names, references, strict=True):
         row(name, size, n_clear, *(f"{figure:.2f}" for figure in figures))
     print(f"\nThe reference costs a median of {np.median(costs):.0f} fits.\n")
     by_method = pd.concat(summaries, keys=names).groupby(level=1, sort=False)
-    header("Method", "Spearman: mean", "lowest", "Same top third", "Sign errors", "on clear columns", "Cost in fits")
+    header(
+        "Method",
+        "Spearman: mean",
+        "lowest",
+        "Same top third",
+        "Sign errors",
+        "on clear columns",
+        "Cost in fits",
+    )
     for method, one in by_method:
-        agreement = (f"{one['spearman'].mean():.2f}", f"{one['spearman'].min():.2f}", f"{one['top_overlap'].mean():.0%}")
-        row(method, *agreement, f"{one['sign_errors'].mean():.0%}", one["clear_errors"].sum(), f"{one['cost'].median():.2g}")
+        agreement = (
+            f"{one['spearman'].mean():.2f}",
+            f"{one['spearman'].min():.2f}",
+            f"{one['top_overlap'].mean():.0%}",
+        )
+        row(
+            method,
+            *agreement,
+            f"{one['sign_errors'].mean():.0%}",
+            one["clear_errors"].sum(),
+            f"{one['cost'].median():.2g}",
+        )
     return pd.concat([summary["spearman"] for summary in summaries], axis=1, keys=names)
 
 
 def generated(case, rng):
     """A table, its target, whether that holds classes, and the columns that should outrank all others."""
     a, b, c, error, *spare = rng.normal(size=(10, N_ROWS))
-    noise = pd.DataFrame({"noise": spare[0], "noise, rounded": spare[1].round(), "noise, 0 or 1": 1.0 * (spare[2] > 0)})
+    noise = pd.DataFrame(
+        {"noise": spare[0], "noise, rounded": spare[1].round(), "noise, 0 or 1": 1.0 * (spare[2] > 0)}
+    )
     if case == "many-level noise":
         levels = {f"noise, {n} levels": pd.Categorical(rng.integers(n, size=N_ROWS)) for n in (4, 20, 60)}
-        return noise.assign(**levels, flag=1.0 * (a > 0)), (a > 0) ^ (rng.random(N_ROWS) < 0.3), True, ["flag"]
+        return (
+            noise.assign(**levels, flag=1.0 * (a > 0)),
+            (a > 0) ^ (rng.random(N_ROWS) < 0.3),
+            True,
+            ["flag"],
+        )
     if case == "copies":
         return noise.assign(a=a, copy=a, b=b), a + 0.5 * b + error, False, ["a", "copy", "b"]
     if case == "correlated group":
@@ -107,9 +168,19 @@ def generated(case, rng):
     if case == "interaction":
         return noise.assign(a=a, b=b, c=c), np.sign(a) * np.sign(b) + 0.5 * c + error, False, ["a", "b", "c"]
     if case == "masked column":
-        return noise.assign(a=a, masked=a + 0.3 * c, b=b), 2 * (a > 0) + 0.4 * b + 0.5 * error, False, ["a", "masked"]
+        return (
+            noise.assign(a=a, masked=a + 0.3 * c, b=b),
+            2 * (a > 0) + 0.4 * b + 0.5 * error,
+            False,
+            ["a", "masked"],
+        )
     X, y = autoregression(N_ROWS, rng)
-    return pd.concat([noise, X.rename(columns={"drift": "noise, drifting"})], axis=1), y, False, list(X.columns[:-1])
+    return (
+        pd.concat([noise, X.rename(columns={"drift": "noise, drifting"})], axis=1),
+        y,
+        False,
+        list(X.columns[:-1]),
+    )
 
 
 CASES = ["many-level noise", "interaction", "correlated group", "copies", "lags", "masked column"]
@@ -125,7 +196,9 @@ def on_generated_table(case, seed):
             "case": case,
             "right": one.values[counts].min() > one.values[~counts].max(),
             **{
-                kind: np.mean(one.p_values[starts(kind)] < 0.05) if starts(kind).any() and np.isfinite(one.p_values).all() else np.nan
+                kind: np.mean(one.p_values[starts(kind)] < 0.05)
+                if starts(kind).any() and np.isfinite(one.p_values).all()
+                else np.nan
                 for kind in ("noise", "echo")
             },
         }
@@ -145,8 +218,13 @@ def known_truth(n_runs):
 
 def draw(agreement, right):
     _, panels = plt.subplots(1, 2, figsize=(13, 7), sharey=True, layout="constrained", width_ratios=[9, 6.5])
-    titles = ("Real tables: Spearman agreement with drop-column", "Known truth: runs with the right columns on top")
-    for ax, grid, title, form in zip(panels, (agreement.reindex(right.index), right), titles, (".2f", ".0%"), strict=True):
+    titles = (
+        "Real tables: Spearman agreement with drop-column",
+        "Known truth: runs with the right columns on top",
+    )
+    for ax, grid, title, form in zip(
+        panels, (agreement.reindex(right.index), right), titles, (".2f", ".0%"), strict=True
+    ):
         ax.imshow(grid, cmap="RdYlBu", vmin=0, vmax=1, alpha=0.55, aspect="auto")
         for (y, x), value in np.ndenumerate(grid):
             ax.text(x, y, "" if np.isnan(value) else format(value, form), ha="center", va="center")

@@ -58,14 +58,14 @@ def _telco():
 
 def _sparse():
     rng = np.random.default_rng(0)
-    X = sparse.random_array((4500, 300), density=0.02, format="csr", rng=rng)
-    return Input(sparse.csr_matrix(X), X[:, :60] @ rng.normal(size=60) + rng.normal(0, 0.1, 4500), 0)
+    X = sparse.random_array((3000, 200), density=0.02, format="csr", rng=rng)
+    return Input(sparse.csr_matrix(X), X[:, :60] @ rng.normal(size=60) + rng.normal(0, 0.1, 3000), 0)
 
 
 INPUTS = {
     "small": lambda: _shuffled(*datasets.load_diabetes(return_X_y=True, as_frame=True), 0),
-    "large": lambda: Input(*datasets.make_friedman1(45_000, 15, noise=1, random_state=0), 0),
-    "wide": lambda: Input(*datasets.make_classification(1500, 300, n_informative=15, random_state=0), 2),
+    "large": lambda: Input(*datasets.make_friedman1(30_000, 15, noise=1, random_state=0), 0),
+    "wide": lambda: Input(*datasets.make_classification(1200, 200, n_informative=15, random_state=0), 2),
     "categorical": _telco,
     "10 classes": lambda: Input(*datasets.load_digits(return_X_y=True), 10),
     "sparse": _sparse,

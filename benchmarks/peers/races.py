@@ -36,9 +36,7 @@ def race(ours, tolerance, peers):
     for name, (_, values) in ran.items():
         if values is not None:
             share = ONEDAL_TOLERANCE if name == "oneDAL" else tolerance
-            np.testing.assert_allclose(
-                result.values, values, atol=share * np.abs(values).max(), err_msg=name
-            )
+            np.testing.assert_allclose(result.values, values, atol=share * np.abs(values).max(), err_msg=name)
     best = min(ran, key=lambda name: ran[name][0], default=None)
     return best and Race(seconds, best, ran[best][0])
 
@@ -123,7 +121,7 @@ def drop_column(name):
     for kind in MODELS[1:] if data.X.shape[1] <= MANY_COLUMNS else ():
         (X, y), model, folds = data.halves(kind)[1], learner(kind, data), KFold(2)
         peers = {"a plain loop": rivals.plain_loop(model, X, y, folds, data.scoring)}
-        if kind != "CatBoost":  # lofo can't clone it.
+        if kind != "CatBoost" and not data.categories:  # lofo can't clone it, and makes numbers of categories.
             found = rivals.lofo(model, X, y, folds, data.scoring)
             peers["lofo"] = found and (found[0], None)  # It reorders the columns, which moves ties.
         yield kind, race(partial(varimp.drop_column, model, X, y, cv=folds, **QUIET), 1e-4, peers)

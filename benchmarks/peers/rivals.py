@@ -1,6 +1,7 @@
 """How each peer is asked. Every function returns its seconds and its figures, or None where it can't run."""
 
 import contextlib
+import copy
 import io
 import shutil
 import subprocess
@@ -144,7 +145,7 @@ def onedal_shap(model, X):
     import daal4py
 
     daal4py.daalinit(1)
-    if library_of(model) == "sklearn" or len(getattr(model, "classes_", ())) > 2 or sparse.issparse(X):
+    if library_of(model) not in ("lightgbm", "xgboost") or len(getattr(model, "classes_", ())) > 2 or sparse.issparse(X):
         return None
     if isinstance(X, pd.DataFrame) and (X.dtypes != "float64").any():
         return None
@@ -204,7 +205,7 @@ def hidimstat_conditional(model, train, test):
         if is_classifier(model)
         else {}
     )
-    seconds = timed(lambda: CFI(model, n_permutations=5, **settings).fit(train[0]).importance(*test))[0]
+    seconds = timed(lambda: CFI(model, n_permutations=5, feature_types="continuous", **settings).fit(train[0]).importance(*test))[0]
     return seconds, None
 
 
@@ -237,7 +238,7 @@ def plain_loop(model, X, y, folds, scoring):
                     cat_features=[name for name in model.get_params()["cat_features"] if name in rows]
                 )
         take = rows.iloc if isinstance(rows, pd.DataFrame) else rows
-        fits = ((learner.fit(take[train], y[train]), test) for train, test in folds.split(X))
+        fits = ((copy.deepcopy(learner).fit(take[train], y[train]), test) for train, test in folds.split(X))
         return np.mean([get_scorer(scoring)(Scored(one, False), take[test], y[test]) for one, test in fits])
 
     return timed(lambda: score(None) - np.array([score(column) for column in range(X.shape[1])]))

@@ -57,10 +57,18 @@ def as_frame(names: Sequence[Hashable] | None, levels: Mapping[int, Sequence[Has
         )
         frame = frame.set_axis(list(rows.names) if labels is None else labels, axis=1)
         for position, known in levels.items():
-            codes = np.nan_to_num(as_codes(rows.column(position), rows.names[position], known), nan=-1)
-            frame.isetitem(
-                position, pd.Categorical.from_codes(codes.astype(int), pd.Index(list(known), dtype=None))
-            )
+            column, categories = rows.column(position), pd.Index(list(known))
+            if (
+                column.dtype == "category"
+                and column.cat.categories.dtype.kind in "iu"
+                and categories.dtype.kind == "i"
+            ):
+                narrow = categories.astype(
+                    column.cat.categories.dtype
+                )  # XGBoost minds the width of the levels.
+                categories = narrow if (narrow == categories).all() else categories
+            codes = np.nan_to_num(as_codes(column, rows.names[position], known), nan=-1)
+            frame.isetitem(position, pd.Categorical.from_codes(codes.astype(int), categories))
         return frame
 
     return convert

@@ -92,8 +92,10 @@ class Sample:
     def mean(self, values: Floats, weight: Floats) -> Estimate:
         """The weighted mean over the last axis."""
         share = weight / weight.sum()
-        mean = (values * share).sum(axis=-1)
-        return self.estimate(mean, (values - _per_row(mean)) * share)
+        influence = values * share
+        mean = influence.sum(axis=-1)
+        np.subtract(values, _per_row(mean), out=influence)
+        return self.estimate(mean, np.multiply(influence, share, out=influence))
 
     def spread(self) -> Estimate:
         """The target's variance."""

@@ -1,9 +1,9 @@
 """One type for every kind of table that users bring."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -25,6 +25,9 @@ class Table:
     names: tuple[Hashable, ...]
     kind: Kind  # what the user passed
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (self.data, self.names, self.kind)
+
     def __len__(self) -> int:
         return int(self.data.shape[0])
 
@@ -35,6 +38,11 @@ class Table:
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
         return {name: position for position, name in enumerate(self.names)}
+
+    @cached_property
+    def _column_at(self) -> Callable[[int], Any]:
+        frame = self.data
+        return cache(lambda position: frame.iloc[:, position])
 
     def position(self, name: Hashable) -> int:
         if not isinstance(name, Hashable) or name not in self._positions:
@@ -50,7 +58,7 @@ class Table:
     def column(self, position: int, absent: float = 0.0) -> Any:
         """A pandas series or a NumPy vector. A sparse matrix's absent entries read as `absent`."""
         if self.is_frame:
-            return self.data.iloc[:, position]
+            return self._column_at(position)
         if self.kind != "sparse":
             return self.data[:, position]
         stored = slice(*self.data.indptr[position : position + 2])

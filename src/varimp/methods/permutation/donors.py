@@ -25,6 +25,8 @@ class AnyRow:
     def __init__(self, n_rows: int, n_repeats: int, seed: int) -> None:
         rng, self.n_repeats = np.random.default_rng(seed), n_repeats
         self.shuffles = np.array([rng.permutation(n_rows) for _ in range(n_repeats)])
+        self._receivers = np.empty_like(self.shuffles)
+        np.put_along_axis(self._receivers, self.shuffles, np.arange(n_rows), axis=1)
 
     def of(self, units: Sequence[Sequence[int]]) -> Ints:
         return np.broadcast_to(self.shuffles, (len(units), *self.shuffles.shape))
@@ -35,8 +37,8 @@ class AnyRow:
         That counts what is peculiar to a pair twice, so the influences are scaled to take it off once.
         """
         influence = changes.influence.sum(axis=1)
-        for repeat, givers in enumerate(self.shuffles):
-            influence += changes.influence[:, repeat].take(np.argsort(givers), axis=1)
+        for repeat, receivers in enumerate(self._receivers):
+            influence += changes.influence[:, repeat].take(receivers, axis=1)
         twice = Estimate(changes.value.mean(axis=1), influence / self.n_repeats)
         variance, of_pairs = twice.variance, changes.variance.sum(axis=1) / self.n_repeats**2
         return twice.mapped(

@@ -1,4 +1,4 @@
-"""Predictions for rows whose columns are swapped: by walking the trees, or by calling the model."""
+"""Predictions for rows whose columns are swapped: from its trees or coefficients, or by calling the model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ from varimp.arrays import Flags, Floats, Ints
 from varimp.errors import InputError, failing, listing
 from varimp.models.bagging import member_mean
 from varimp.models.fitted import Fitted
+from varimp.models.linear import Linear
 from varimp.models.trees import Trees, transformed
 from varimp.stats.metrics import Response
 from varimp.tables.swapping import Swaps
@@ -97,6 +98,29 @@ class TreePredictor:
         return sums
 
 
+@dataclass(frozen=True, eq=False)
+class LinearPredictor:
+    """A swap trades the row's term of the raw score for the donor's."""
+
+    linear: Linear
+    rows: Ints
+
+    def columns_of(self, inputs: Sequence[int]) -> list[int]:
+        return [column for position in inputs for column in self.linear.columns_by_input.get(position, ())]
+
+    def own(self, response: Response) -> Floats:
+        return self.linear.respond(self.linear.raw[self.rows], response)
+
+    def swapped(self, units: Sequence[Sequence[int]], donors: Ints, response: Response) -> Floats:
+        """(units, repeats, rows, outputs), for donors (units, repeats, rows)."""
+        raw = np.empty((*donors.shape, self.linear.raw.shape[1]))
+        for unit, theirs, out in zip(units, donors, raw, strict=True):
+            term = self.linear.term(self.columns_of(unit))
+            np.subtract(term.take(theirs, axis=0), term[self.rows], out=out)
+        raw += self.linear.raw[self.rows]
+        return self.linear.respond(raw, response)
+
+
 class ModelPredictor:
     """With `voters`, each row is predicted by those members of a bagged model."""
 
@@ -110,18 +134,7 @@ class ModelPredictor:
         self._rows_per_call = max(min(int(CELLS_PER_CALL / width), ROWS_PER_CALL), 1)
 
     def columns_of(self, inputs: Sequence[int]) -> list[int]:
-        """Those of the inputs that the model may read."""
-        return [position for position in inputs if position not in self._ignored]
-
-    @cached_property
-    def _ignored(self) -> set[int]:
-        """A plain linear model ignores the columns whose coefficients are all 0."""
-        model = self.fitted.model
-        if not type(model).__module__.startswith("sklearn.linear_model.") or not isinstance(
-            getattr(model, "coef_", None), np.ndarray
-        ):
-            return set()
-        return set(np.flatnonzero(~np.atleast_2d(model.coef_).any(axis=0)).tolist())
+        return list(inputs)
 
     def own(self, response: Response) -> Floats:
         if response not in self._own:
@@ -172,4 +185,4 @@ class ModelPredictor:
         return prediction
 
 
-Predictor = TreePredictor | ModelPredictor
+Predictor = TreePredictor | LinearPredictor | ModelPredictor

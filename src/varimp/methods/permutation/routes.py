@@ -14,7 +14,7 @@ from varimp.methods.permutation.donors import AnyRow, Donors
 from varimp.methods.permutation.pair_rows import PairRows
 from varimp.methods.permutation.pair_sums import Census, PairSums, SummedPairs, sum_pairs
 from varimp.methods.permutation.pairs import oriented
-from varimp.methods.permutation.predictors import Predictor, TreePredictor
+from varimp.methods.permutation.predictors import LinearPredictor, Predictor, TreePredictor
 from varimp.methods.permutation.shuffles import Shuffles
 from varimp.methods.permutation.trials import Setup
 from varimp.models.fitted import Fitted
@@ -35,6 +35,7 @@ BYTES_PER_SHUFFLED_CELL = 64
 _HOW = {
     "exact": "Exact: the mean over all pairs of a row and a donor.",
     "tree shuffles": "{} shuffles per column, walked on the trees.",
+    "linear shuffles": "{} shuffles per column, worked out from the coefficients.",
     "model shuffles": "{} shuffles per column, through the model's own predict.",
 }
 
@@ -67,7 +68,7 @@ class Plan:
             [place[position] for position in unit if position in place] for unit in units.values()
         ]
         self._predictors = [trial.predictor(workers) for trial in setup.trials]
-        _check_predictions(setup.trials[0].head(CHECKED_ROWS).predictor(workers), setup)
+        _check_predictions(self._predictors[0], setup)
 
         distinct = self._predictors[
             : 1 if setup.sampled_by == "tree" else None
@@ -113,6 +114,8 @@ class Plan:
 
     def shuffled(self, donors: Donors) -> Importance:
         setup = self._setup
+        if all(isinstance(one, LinearPredictor) for one in self._predictors):
+            return self._in_batches("linear shuffles", self._predictors, donors)
         if not self._only_trees:
             return self._in_batches("model shuffles", self._predictors, donors)
         if self._widest > 1 and len(setup.target) >= MANY_ROWS and _predicts_faster_itself(setup.fitted):
@@ -176,6 +179,8 @@ def _disjoint_batches(units: Sequence[Sequence[int]], wanted: Ints, size: int) -
 
 
 def _check_predictions(predictor: Predictor, setup: Setup) -> None:
+    if isinstance(predictor, TreePredictor):  # The others need all their own predictions anyway.
+        predictor = predictor.of(slice(CHECKED_ROWS))
     for metric in setup.metrics:
         prediction, wanted = predictor.own(metric.response), setup.target.ideal.shape[1]
         if prediction.shape[1] != wanted:

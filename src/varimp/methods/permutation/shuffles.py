@@ -22,7 +22,8 @@ class Shuffles:
         metrics: Sequence[Metric],
     ) -> None:
         self.sample, self._units, self._donors = sample, units, donors
-        self._givers = donors.of(units)[:, :, sample.rows]
+        givers = donors.of(units)
+        self._givers = givers if len(sample.rows) == sample.n_rows else givers[:, :, sample.rows]
         self._predictions: dict[Response, tuple[Floats, Floats]] = {}
         for response in dict.fromkeys(metric.response for metric in metrics):
             # Trees give probabilities, which serve every metric.
@@ -46,8 +47,13 @@ class Shuffles:
         moves = np.zeros((len(keys), own.shape[1], 2))
         for position, key in enumerate(keys):
             if key is not None:
-                theirs, ours = key[self._givers[position]], key[self.sample.rows]
-                signs = ((theirs > ours) * 1.0 - (theirs < ours)) * self.sample.target.weight
-                move = (swapped[position] - own) * signs[:, :, None]
-                moves[position] = np.column_stack([move.sum(axis=(0, 1)), np.abs(move).sum(axis=(0, 1))])
+                theirs, ours = key.take(self._givers[position]), key[self.sample.rows]
+                signs = (
+                    (theirs > ours).view(np.int8) - (theirs < ours).view(np.int8)
+                ) * self.sample.target.weight
+                move = (swapped[position] - own).reshape(signs.size, -1)
+                moves[position, :, 0] = np.einsum("i,ik->k", signs.ravel(), move)
+                moves[position, :, 1] = np.einsum(
+                    "i,ik->k", np.abs(signs, out=signs).ravel(), np.abs(move, out=move)
+                )
         return moves

@@ -8,10 +8,11 @@ import numpy as np
 
 from varimp.arrays import Flags, Ints
 from varimp.errors import InputError
-from varimp.methods.permutation.predictors import ModelPredictor, Predictor, TreePredictor
+from varimp.methods.permutation.predictors import LinearPredictor, ModelPredictor, Predictor, TreePredictor
 from varimp.models.bagging import is_bagged, left_out
 from varimp.models.fitted import Fitted, metrics_for
 from varimp.models.folds import Design, Split, cross_fitted
+from varimp.models.linear import linear_form
 from varimp.models.refitting import Recipe, fit_folds, target_for
 from varimp.models.trees import Trees, transformed, trees_over
 from varimp.models.wrappers import is_fitted
@@ -39,14 +40,11 @@ class Trial:
     fold: int | None = None
 
     def predictor(self, workers: Workers) -> Predictor:
+        if self.trees is None and (linear := linear_form(self.fitted)):
+            return LinearPredictor(linear, self.rows)
         if self.trees is None:
             return ModelPredictor(self.fitted, self.rows, self.voters, workers, self.fold)
         return TreePredictor(self.trees, self.rows, self.voters, workers)
-
-    def head(self, n_rows: int) -> "Trial":
-        return replace(
-            self, rows=self.rows[:n_rows], voters=None if self.voters is None else self.voters[:n_rows]
-        )
 
     def per_member(self) -> Iterator["Trial"]:
         assert self.voters is not None
