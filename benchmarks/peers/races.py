@@ -121,7 +121,9 @@ def drop_column(name):
     for kind in MODELS[1:] if data.X.shape[1] <= MANY_COLUMNS else ():
         (X, y), model, folds = data.halves(kind)[1], learner(kind, data), KFold(2)
         peers = {"a plain loop": rivals.plain_loop(model, X, y, folds, data.scoring)}
-        if kind != "CatBoost" and not data.categories:  # lofo can't clone it, and makes numbers of categories.
+        if (
+            kind != "CatBoost" and not data.categories
+        ):  # lofo can't clone it, and makes numbers of categories.
             found = rivals.lofo(model, X, y, folds, data.scoring)
             peers["lofo"] = found and (found[0], None)  # It reorders the columns, which moves ties.
         yield kind, race(partial(varimp.drop_column, model, X, y, cv=folds, **QUIET), 1e-4, peers)

@@ -145,7 +145,11 @@ def onedal_shap(model, X):
     import daal4py
 
     daal4py.daalinit(1)
-    if library_of(model) not in ("lightgbm", "xgboost") or len(getattr(model, "classes_", ())) > 2 or sparse.issparse(X):
+    if (
+        library_of(model) not in ("lightgbm", "xgboost")
+        or len(getattr(model, "classes_", ())) > 2
+        or sparse.issparse(X)
+    ):
         return None
     if isinstance(X, pd.DataFrame) and (X.dtypes != "float64").any():
         return None
@@ -205,7 +209,13 @@ def hidimstat_conditional(model, train, test):
         if is_classifier(model)
         else {}
     )
-    seconds = timed(lambda: CFI(model, n_permutations=5, feature_types="continuous", **settings).fit(train[0]).importance(*test))[0]
+    seconds = timed(
+        lambda: (
+            CFI(model, n_permutations=5, feature_types="continuous", **settings)
+            .fit(train[0])
+            .importance(*test)
+        )
+    )[0]
     return seconds, None
 
 

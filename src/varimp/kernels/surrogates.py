@@ -86,7 +86,10 @@ def _went_left(item: Any, side: tuple[int, int]) -> bool:
 @step
 def _lead(item: Any, side: tuple[int, int], weight: Floats) -> float:
     """The row's weight, positive if it went left."""
-    return float(weight[np.uint32(item["row"])] * (2 * _went_left(item, side) - 1))
+    flip = np.uint64(not _went_left(item, side)) << np.uint64(63)  # Anything plainer would become a branch.
+    return float(
+        np.uint64(np.float64(weight[np.uint32(item["row"])]).view(np.uint64) ^ flip).view(np.float64)
+    )
 
 
 @step

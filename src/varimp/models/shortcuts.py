@@ -14,9 +14,9 @@ import numpy as np
 
 from varimp.arrays import Flags, Floats
 from varimp.models.fitted import Fitted
+from varimp.models.folds import Split
 from varimp.models.refitting import Recipe
 from varimp.tables.table import Table
-from varimp.tables.target import Target
 
 _COMMON = {
     "n_estimators",
@@ -109,7 +109,7 @@ class Resumer:
         ensemble = fitted.imported.ensemble if fitted.imported else None
         assert ensemble is not None
         self._family, self._fitted, self._ensemble = _family(fitted.model), fitted, ensemble
-        self._binned, self._lock = threading.local(), threading.Lock()
+        self._kept, self._lock = threading.local(), threading.Lock()
         self._n_rounds = ensemble.n_trees // ensemble.n_outputs
         self._first_round = np.full(len(ensemble.features), self._n_rounds)
         rounds = ensemble.tree_of_split // ensemble.n_outputs
@@ -119,59 +119,72 @@ class Resumer:
         """Binned rows can't be sent to another process, which makes its own."""
         return Resumer, (self._fitted.model, self._fitted.inputs)
 
-    def resume(self, columns: Sequence[int], train: Table, target: Target, test: Table) -> Floats:
-        """The refit's numbers or probabilities for the test rows."""
-        start, present = int(self._first_round[list(columns)].min()), self._fitted.present
-        allowed = np.isin(np.arange(len(train.names)), columns, invert=True)
-        resume = self._resume_lightgbm if self._family == "LGBM" else self._resume_xgboost
-        return resume(allowed, start, present(train), target, present(test))
+    def resume(self, columns: Sequence[int], recipe: Recipe, split: Split) -> Floats:
+        """The refit's numbers or probabilities for the fold's test rows."""
+        is_lightgbm, kept = self._family == "LGBM", self._kept
+        if not hasattr(kept, "binned"):
+            kept.plain = [self._fitted.present(recipe.table.take(rows)) for rows in split]
+            target = recipe.target.take(split.train)
+            bin_rows = self._bin_for_lightgbm if is_lightgbm else self._bin_for_xgboost
+            kept.binned = bin_rows(target.values, target.weight if target.weighted else None)
+        allowed = np.isin(np.arange(len(self._first_round)), columns, invert=True)
+        resume = self._resume_lightgbm if is_lightgbm else self._resume_xgboost
+        return resume(allowed, int(self._first_round[list(columns)].min()))
 
-    def _resume_lightgbm(self, allowed: Any, start: int, train: Any, target: Target, test: Any) -> Floats:
+    def _bin_for_lightgbm(self, y: Floats, weight: Floats | None) -> Any:
+        settings = self._fitted.model.booster_.params
+        return (
+            sys.modules["lightgbm"]
+            .Dataset(self._kept.plain[0], y[:, 0], weight=weight, params=settings)
+            .construct()
+        )
+
+    def _resume_lightgbm(self, allowed: Flags, start: int) -> Floats:
         lightgbm, full = sys.modules["lightgbm"], self._fitted.model.booster_
         settings = full.params | {
             "feature_contri": allowed.astype(float).tolist(),
             "metric": "None",
             "verbose": -1,
         }
-        if not hasattr(self._binned, "rows"):
-            weight = target.weight if target.weighted else None
-            self._binned.rows = lightgbm.Dataset(
-                train, target.values[:, 0], weight=weight, params=full.params
-            ).construct()
-
         with self._lock:  # A booster keeps the number of rounds to predict with in shared state.
             before, before_test = (
                 full.predict(rows, num_iteration=start, raw_score=True, num_threads=1) if start else None
-                for rows in (train, test)
+                for rows in self._kept.plain
             )
-        self._binned.rows.set_field("init_score", before)
-        booster = lightgbm.Booster(settings, self._binned.rows)
+        self._kept.binned.set_field("init_score", before)
+        booster = lightgbm.Booster(settings, self._kept.binned)
         for _ in range(start, self._fitted.model.n_estimators):
             if booster.update():
                 break
-        raw = booster.predict(test, raw_score=True, num_threads=1) + (before_test if start else 0)
+        raw = booster.predict(self._kept.plain[1], raw_score=True, num_threads=1) + (
+            before_test if start else 0
+        )
         return self._ensemble.finish(raw.reshape(len(raw), -1), 1)
 
-    def _resume_xgboost(self, allowed: Any, start: int, train: Any, target: Target, test: Any) -> Floats:
+    def _bin_for_xgboost(self, y: Floats, weight: Floats | None) -> Any:
+        xgboost, model, kept = sys.modules["xgboost"], self._fitted.model, self._kept
+        options = {"missing": model.missing, "enable_categorical": model.enable_categorical, "nthread": 1}
+        binned = xgboost.QuantileDMatrix(kept.plain[0], y, weight=weight, max_bin=model.max_bin, **options)
+        binned.feature_names = None  # XGBoost would compare them again in every round.
+        kept.plain, kept.test = (
+            [xgboost.DMatrix(rows, **options) for rows in kept.plain],
+            xgboost.DMatrix(kept.plain[1], **options),
+        )
+        return binned
+
+    def _resume_xgboost(self, allowed: Flags, start: int) -> Floats:
         """XGBoost can't be told to ignore a column, but it can be made to sample all the others."""
         xgboost, model = sys.modules["xgboost"], self._fitted.model
-        options = {"missing": model.missing, "enable_categorical": model.enable_categorical, "nthread": 1}
-        if not hasattr(self._binned, "rows"):
-            weight = target.weight if target.weighted else None
-            self._binned.rows = xgboost.QuantileDMatrix(
-                train, target.values, weight=weight, max_bin=model.max_bin, **options
-            )
-            self._binned.plain = [xgboost.DMatrix(rows, **options) for rows in (train, test)]
         # Before the first round there is only the base score, which no range of rounds can ask for.
         full, rounds = model.get_booster(), (0, start)
         before, before_test = (
             full.predict(rows, output_margin=True, iteration_range=rounds) if start else np.empty(0)
-            for rows in self._binned.plain
+            for rows in self._kept.plain
         )
-        self._binned.rows.set_info(base_margin=before, feature_weights=allowed * 1e30)
+        self._kept.binned.set_info(base_margin=before, feature_weights=allowed * 1e30)
         settings = model.get_xgb_params() | {"colsample_bytree": (allowed.sum() + 0.5) / len(allowed)}
         settings |= {"num_class": self._fitted.n_classes} if self._fitted.n_classes > 2 else {}
-        booster = xgboost.train(settings, self._binned.rows, self._n_rounds - start)
-        margin = before_test if start else None
-        raw = booster.inplace_predict(test, missing=model.missing, base_margin=margin, predict_type="margin")
+        booster = xgboost.train(settings, self._kept.binned, self._n_rounds - start)
+        self._kept.test.set_base_margin(before_test)
+        raw = booster.predict(self._kept.test, output_margin=True, validate_features=False)
         return self._ensemble.from_raw(np.asarray(raw, np.float64).reshape(len(raw), -1))

@@ -166,10 +166,10 @@ def _refit(responses: Sequence[Response], recipe: Recipe, job: tuple[Refit, Resu
     refit, resumer = job
     if resumer is None or len(refit.columns) == len(recipe.table.names):
         return _from_scratch(responses, recipe, refit)
-    (train, test), occasion = recipe.splits[refit.fold], _occasion(recipe, refit)
+    occasion = _occasion(recipe, refit)
     with failing(f"Fitting {type(recipe.model).__name__} {occasion} failed"):
-        rows = (recipe.table.take(train), recipe.target.take(train), recipe.table.take(test))
-        return _finite(dict.fromkeys(responses, resumer.resume(refit.columns, *rows)), occasion)
+        prediction = resumer.resume(refit.columns, recipe, recipe.splits[refit.fold])
+    return _finite(dict.fromkeys(responses, prediction), occasion)
 
 
 def _occasion(recipe: Recipe, refit: Refit) -> str:
