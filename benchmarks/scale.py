@@ -150,7 +150,7 @@ def cluster():
         }
         seconds = {name: [] for name in jobs}
         for n_workers in (1, 2):
-            local = LocalCluster(n_workers=n_workers, threads_per_worker=1, dashboard_address=None)
+            local = LocalCluster(n_workers=n_workers, threads_per_worker=1, dashboard_address="127.0.0.1:0")
             with local, Client(local), joblib.parallel_config(backend="dask"):
                 for warm_up in (varimp.shap, partial(varimp.permutation, y=y.sample(frac=0.001))):
                     warm_up(booster, X.sample(frac=0.001))

@@ -20,7 +20,7 @@ def compile_kernels():
 
 
 def timed(function, repeats=5, budget=1.5):
-    """The quickest of several calls, in seconds, and the last result. It stops once `budget` seconds are spent."""
+    """The seconds of the quickest call, and the last result. It stops once `budget` seconds are spent."""
     seconds = []
     while len(seconds) < repeats and sum(seconds) < budget:
         start = time.perf_counter()

@@ -23,7 +23,9 @@ def as_classes(y, n_classes):
 def awkward_table(seed, n_rows=60, n_classes=0):
     """Ties, missing values, infinities, a copy, a constant, and categories with few and many levels."""
     rng = np.random.default_rng(seed)
-    smooth, tied, level = rng.normal(size=n_rows), rng.integers(4, size=n_rows), rng.integers(4, size=n_rows)
+    smooth = rng.normal(size=n_rows)
+    tied = rng.integers(4, size=n_rows)
+    level = rng.integers(4, size=n_rows)
     X = pd.DataFrame(
         {
             "smooth": smooth,

@@ -78,7 +78,8 @@ def test_the_tree_limit_is_kept_and_noted():
 
 def test_the_reference_is_drop_column_on_the_given_forest():
     table, forest = frame(), ForestRegressor(60, max_features=2, random_state=4)
-    ours, alone = quick(table, model=forest), varimp.drop_column(forest, table[list("abc")], table["y"])
+    ours = quick(table, model=forest)
+    alone = varimp.drop_column(forest, table[list("abc")], table["y"])
     np.testing.assert_array_equal(ours.reference.values, alone.values)
 
     # With so few trees, the intervals also hold the seed noise that the note states.
@@ -173,7 +174,8 @@ def test_a_few_wild_targets_do_not_decide_the_ranking():
 
 def test_a_users_model_keeps_its_labels_and_their_splits_keep_their_rows():
     table = frame(2).assign(y=lambda rows: (rows["y"] + 1).mask(rows.index < 10))
-    model, X = DecisionTreeClassifier(max_depth=1, class_weight={1: 50}), table[list("abc")]
+    model = DecisionTreeClassifier(max_depth=1, class_weight={1: 50})
+    X = table[list("abc")]
     result = varimp.analyze(table, "y", model, cv=[(np.arange(100), np.arange(100, 150))])
     chance = model.fit(X[10:100], table["y"][10:100]).predict_proba(X[100:150])[:, 1]
     assert result.score == pytest.approx(np.mean((chance - (table["y"][100:150] == 2)) ** 2))

@@ -34,8 +34,10 @@ class Learner(Ridge):
     def predict(self, X):
         return super().predict(X.assign(**{n: X[n].isin({"p", "q"}) for n in X if n == "kind"}))
 
-X = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 2)), columns=["a", "b"]).assign(kind=list("pqr") * 30)
-varimp.drop_column(Learner(), X, X["a"] + X.index % 5, cache=sys.argv[2], n_jobs=1).save(sys.argv[2] + ".json")
+X = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 2)), columns=["a", "b"])
+X["kind"] = list("pqr") * 30
+result = varimp.drop_column(Learner(), X, X["a"] + X.index % 5, cache=sys.argv[2], n_jobs=1)
+result.save(sys.argv[2] + ".json")
 """
 
 

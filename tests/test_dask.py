@@ -28,15 +28,17 @@ from xgboost import XGBClassifier, XGBRegressor
 import varimp
 from tests.support import awkward_table, class_counts, forest_for, plain_table, seeds
 from varimp import InputError
+from varimp.cli.cluster import connected
+
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     # The memory manager may drop a worker's copy of the table between steps, at times of its own choosing.
     with (
         dask.config.set({"distributed.scheduler.active-memory-manager.start": False}),
-        LocalCluster(**options) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
         Client(cluster) as client,
     ):
         yield client
@@ -146,7 +148,9 @@ def test_other_models_get_donors_from_the_whole_table(client, monkeypatch):
     monkeypatch.setattr("varimp.methods.permutation.partitioned.FEWEST_PILE_ROWS", 1000)
     X, y = plain_table(n_rows=6000, n_classes=2)
     model, order = LogisticRegression().fit(X, y), np.argsort(X["a"].to_numpy())
-    X, y, options = X.iloc[order], y[order], {"metric": ["brier", "roc_auc"], "groups": {"rest": ["b", "c"]}}
+    X = X.iloc[order]
+    y = y[order]
+    options = {"metric": ["brier", "roc_auc"], "groups": {"rest": ["b", "c"]}}
     found, again = (
         varimp.permutation(model, cut(X, at), cut(y, at), **options) for at in (range(500, 6000, 500), [17])
     )
@@ -181,7 +185,9 @@ def test_what_reaches_the_client_does_not_grow_with_the_rows(client, monkeypatch
 
 def test_bad_input_is_refused_by_name(client):
     X, y = plain_table()
-    model, rows, labels = LGBMRegressor(n_estimators=3, verbose=-1).fit(X, y), cut(X, [9]), cut(y, [9])
+    model = LGBMRegressor(n_estimators=3, verbose=-1).fit(X, y)
+    rows = cut(X, [9])
+    labels = cut(y, [9])
     for message, call in {
         "y has 399": lambda: varimp.permutation(model, rows, cut(y[1:], [9])),
         "but y isn't": lambda: varimp.permutation(model, rows, y),
@@ -255,7 +261,8 @@ def test_refits_run_on_the_workers_and_the_table_travels_once(client, tmp_path):
 @pytest.mark.parametrize("backend", ["dask", "loky"])
 def test_results_do_not_depend_on_the_backend(client, model, backend):
     X, y = plain_table()
-    expected, before = varimp.drop_column(model, X, y), sum(client.run(executed).values())
+    expected = varimp.drop_column(model, X, y)
+    before = sum(client.run(executed).values())
     with joblib.parallel_config(backend=backend):
         assert varimp.drop_column(model, X, y) == expected
     assert (sum(client.run(executed).values()) > before + 5) == (backend == "dask")
@@ -298,3 +305,16 @@ def test_killing_a_worker_midway_changes_nothing(client, tmp_path):
     rows = cut(X, [100, 250, 300]).map_partitions(fatal_in_the_second_pass, meta=X[:0])
     assert_same(varimp.permutation(model, rows, cut(y, [200])), varimp.permutation(model, X, y))
     assert (tmp_path / "died").exists()
+
+
+def test_a_lost_scheduler_gets_one_line():
+    cluster = LocalCluster(n_workers=1, processes=False, protocol="tcp://", **LOOPBACK)
+
+    def run():
+        with connected(cluster.scheduler_address):
+            never = Client.current().submit(abs, 1, resources={"absent": 1})
+            cluster.close()
+            never.result()
+
+    with pytest.raises(InputError, match="was lost"):
+        run()

@@ -33,7 +33,8 @@ def test_python_examples_run(page, capsys, tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     """The files that the examples name."""
-    folder, table = tmp_path_factory.mktemp("examples"), customers(300).drop(columns="postcode")
+    folder = tmp_path_factory.mktemp("examples")
+    table = customers(300).drop(columns="postcode")
     for name in ("customers", "test"):
         table.to_csv(folder / f"{name}.csv", index=False)
     table.to_excel(folder / "customers.xlsx", index=False)
@@ -47,7 +48,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def scheduler():
     with LocalCluster(
-        n_workers=1, processes=False, protocol="tcp://", host="127.0.0.1", dashboard_address=None
+        n_workers=1, processes=False, protocol="tcp://", host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as cluster:
         yield cluster.scheduler_address
 

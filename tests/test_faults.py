@@ -65,7 +65,8 @@ def test_a_metric_that_breaks_down_names_the_column():
 
 def test_calls_from_several_threads_agree_and_leave_the_process_as_it_was():
     X, y = plain_table()
-    booster, forest = LGBMRegressor(n_estimators=20, verbose=-1).fit(X, y), varimp.ForestRegressor(20)
+    booster = LGBMRegressor(n_estimators=20, verbose=-1).fit(X, y)
+    forest = varimp.ForestRegressor(20)
     calls = [
         lambda: varimp.permutation(booster, X, y),
         lambda: varimp.conditional(booster, X, y),
@@ -89,7 +90,8 @@ from tests.zoo import fitted
 def everything(_):
     found = [varimp.analyze(X.assign(y=y), "y", max_trees=20)]
     for model in models:
-        found += [varimp.permutation(model, X, y), varimp.shap(model, X), varimp.drop_column(model, X, y, cv=2, n_jobs=1)]
+        found += [varimp.permutation(model, X, y), varimp.shap(model, X)]
+        found.append(varimp.drop_column(model, X, y, cv=2, n_jobs=1))
     return found
 
 models, (_, X, y) = [], fitted("lightgbm")

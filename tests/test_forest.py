@@ -92,7 +92,8 @@ def test_many_levels_of_noise_take_less_credit_than_a_weak_cause():
 
 def test_more_values_and_levels_than_bins():
     rng = np.random.default_rng(0)
-    code, x = rng.zipf(1.3, 6000) % 900, np.where(rng.random(6000) < 0.9, 0, rng.random(6000))
+    code = rng.zipf(1.3, 6000) % 900
+    x = np.where(rng.random(6000) < 0.9, 0, rng.random(6000))
     X, y = pd.DataFrame({"code": code.astype(str), "x": x}), code % 2 + 3 * x
     assert X["code"].nunique() > 500
     assert np.mean((ForestRegressor(30).fit(X, y).oob_prediction_ - y) ** 2) < 0.15 * y.var()

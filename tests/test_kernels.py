@@ -4,7 +4,7 @@ import pytest
 import varimp
 from tests.support import awkward_table, plain_table
 from varimp.forest.growth import grow_forest, prepare, tree_seeds
-from varimp.kernels import curves, forest, jumps, layout, masks, predict, tally
+from varimp.kernels import forest, jumps, layout, masks, pieces, predict, tally
 from varimp.tables.table import as_table
 from varimp.tables.target import as_target
 from varimp.work import Workers
@@ -30,7 +30,7 @@ def test_each_kernel_compiles_once_whatever_the_input(monkeypatch):
         layout.lay_out,
         layout.bisect,
         predict.sum_leaves,
-        curves.trace_curves,
+        pieces.trace_curves,
         jumps.find_jumps,
         tally.tally_losses,
     )

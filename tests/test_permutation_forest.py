@@ -27,7 +27,8 @@ def test_held_out_rows_match_brute_force_in_value_and_error(seed, n_classes):
     forest = forest_for(n_classes, 8, random_state=seed).fit(*awkward_table(seed, 240, n_classes))
     X, y = awkward_table(seed + 1, 30, n_classes)
     weight = np.random.default_rng(seed).uniform(0.2, 2, 30)
-    result, share = varimp.permutation(forest, X, y, sample_weight=weight), weight / weight.sum()
+    result = varimp.permutation(forest, X, y, sample_weight=weight)
+    share = weight / weight.sum()
     own = squared_losses(outputs(forest, X), y)
     for position, column in enumerate(X):
         pairs, receivers = all_pairs(X, column)
@@ -67,7 +68,8 @@ def test_out_of_bag_rows_match_brute_force(n_classes):
 def test_only_the_training_rows_in_order_are_out_of_bag():
     X, y = plain_table()
     forest = ForestRegressor(50).fit(X, y)
-    default, on_training = varimp.permutation(forest, X, y), varimp.permutation(forest, X, y, oob=False)
+    default = varimp.permutation(forest, X, y)
+    on_training = varimp.permutation(forest, X, y, oob=False)
     assert default.baseline == pytest.approx(np.mean((forest.oob_prediction_ - y) ** 2))
     assert default.p_values[2] > 0.05 > on_training.p_values[2]
     with pytest.raises(InputError, match="same order"):
@@ -83,7 +85,8 @@ def test_threads_change_nothing():
 def test_builtin_lists_unused_columns_and_counts_every_split():
     X, y = awkward_table(0)
     forest = ForestRegressor(10).fit(X, y)
-    counts, impurity = varimp.builtin(forest, kind="split_count"), varimp.builtin(forest)
+    counts = varimp.builtin(forest, kind="split_count")
+    impurity = varimp.builtin(forest)
     assert counts.features == impurity.features == tuple(X)
     assert counts["constant"] == impurity["constant"] == 0
     assert counts.values.sum() == (len(forest.ensemble_.feature) - 10) / 2

@@ -9,20 +9,23 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn import metrics as sk
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, PoissonRegressor, Ridge
 from sklearn.model_selection import FixedThresholdClassifier, KFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, SplineTransformer, StandardScaler
 from sklearn.svm import SVC, SVR
+from xgboost import XGBRegressor
 
 import varimp
 from tests.support import plain_table, shuffles, swapped
 from tests.zoo import cat_r, hist_c, hist_r, light_r, xg_r
 from varimp import InputError
+from varimp.models.refitting import last_step
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -51,16 +54,55 @@ from varimp import InputError
 def test_equal_to_a_plain_loop(model, n_classes, metric, scoring, monkeypatch):
     monkeypatch.setattr("varimp.methods.permutation.predictors.ROWS_PER_CALL", 300)
     X, y = plain_table(n_rows=150, n_classes=n_classes)
-    X, y = X.assign(c=(X["c"] > 1) * 1.0), np.array(list("uvw"))[y] if n_classes == 3 else y
+    X = X.assign(c=(X["c"] > 1) * 1.0)
+    y = np.array(list("uvw"))[y] if n_classes == 3 else y
     model.fit(X.copy(), y)
-    result, weight = varimp.permutation(model, X, y, metric=metric, n_repeats=3), sk.get_scorer(scoring)
+    result = varimp.permutation(model, X, y, metric=metric, n_repeats=3)
+    weight = sk.get_scorer(scoring)
     for column, samples in zip(X, result.samples, strict=True):
         expected = [
             weight(model, X.copy(), y) - weight(model, swapped(X, [column], donors).copy(), y)
             for donors in shuffles(0, 150, 3)
         ]
         np.testing.assert_allclose(samples, expected, atol=1e-12)
-    assert (result.route, result.to_frame().index[0]) == ("model shuffles", "a")
+    is_linear = isinstance(last_step(model), Ridge | LinearRegression | LogisticRegression)
+    assert result.route == ("linear shuffles" if is_linear else "model shuffles")
+    assert result.to_frame().index[0] == "a"
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+@pytest.mark.parametrize(
+    ("step", "route"),
+    [
+        (make_column_transformer((OneHotEncoder(), ["kind"]), remainder=SplineTransformer()), "linear"),
+        (make_column_transformer((OneHotEncoder(), ["kind", "b"]), sparse_threshold=1), "linear"),
+        (make_column_transformer((PolynomialFeatures(), ["a", "b"])), "model"),
+    ],
+)
+def test_coefficients_give_what_the_model_would_predict(step, route, n_classes):
+    X, y = plain_table(n_rows=200, n_classes=n_classes)
+    X = X.assign(b=X["b"].round(), kind=np.where(X["a"] > 0, "high", "low"))
+    model = make_pipeline(clone(step), LogisticRegression() if n_classes else Ridge()).fit(X, y)
+    found, expected = (
+        varimp.permutation(one, X, y, metric="brier" if n_classes else "mse", groups={"both": ["a", "c"]})
+        for one in (model, model.predict_proba if n_classes else model.predict)
+    )
+    assert found.route == f"{route} shuffles"
+    np.testing.assert_allclose([found.values, found.high], [expected.values, expected.high], atol=1e-12)
+
+
+def test_a_linear_model_with_another_link_goes_through_its_own_predict():
+    X, y = plain_table()
+    assert varimp.permutation(PoissonRegressor().fit(X, np.exp(y)), X, np.exp(y)).route == "model shuffles"
+
+
+def test_xgboost_takes_its_own_narrow_category_levels():
+    X, y = plain_table()
+    X = X.assign(a=X["a"].round().astype("int8").astype("category"))
+    model = XGBRegressor(n_estimators=5, enable_categorical=True).fit(X, y)
+    assert varimp.permutation(model, X, y).baseline == pytest.approx(
+        sk.mean_squared_error(y, model.predict(X))
+    )
 
 
 def test_plain_functions_of_every_sort():
@@ -90,7 +132,8 @@ def test_plain_functions_of_every_sort():
 @pytest.mark.filterwarnings("error")
 def test_every_kind_of_table_gives_the_same_result(make, fitted_on):
     (train, y_train), (X, y) = plain_table(0), plain_table(1, 100)
-    X, model = X.mask(X < -0.3, 0), make().fit(train if fitted_on == "pandas" else train.to_numpy(), y_train)
+    X = X.mask(X < -0.3, 0)
+    model = make().fit(train if fitted_on == "pandas" else train.to_numpy(), y_train)
     locked = X.to_numpy(copy=True)
     locked.flags.writeable = False
     forms = [
@@ -127,10 +170,8 @@ def test_the_users_data_is_neither_changed_nor_locked():
 def test_columns_are_matched_by_name(make):
     X, y = plain_table()
     model = make().fit(X, y)
-    expected, moved = (
-        varimp.permutation(model, X, y),
-        varimp.permutation(model, X[["c", "b", "a"]].assign(extra="x"), y),
-    )
+    expected = varimp.permutation(model, X, y)
+    moved = varimp.permutation(model, X[["c", "b", "a"]].assign(extra="x"), y)
     assert moved.features == ("c", "b", "a", "extra")
     assert moved.values.tolist() == [*expected.values[::-1], 0]
     with pytest.raises(InputError, match="needs 'b'"):
@@ -194,7 +235,8 @@ def test_a_group_is_shuffled_as_one():
 def test_weights_reach_the_fit_and_the_score():
     X, _ = plain_table(n_rows=2000)
     heavy = np.arange(2000) % 10 == 0
-    model, y = make_pipeline(StandardScaler(), LogisticRegression()), np.where(heavy, X["a"], X["b"]) > 0
+    model = make_pipeline(StandardScaler(), LogisticRegression())
+    y = np.where(heavy, X["a"], X["b"]) > 0
     result = varimp.permutation(model, X, y, cv=3, sample_weight=np.where(heavy, 100, 1))
     assert result["a"] > 10 * result["b"]
     np.testing.assert_allclose(

@@ -35,7 +35,9 @@ def losses(model, X, y):
 
 @pytest.mark.parametrize("name", ZOO)
 def test_exact_equals_brute_force_over_all_pairs(name):
-    model, (X, y), weight = fitted(name)[0], table_for(name, 1, 30), np.linspace(0.2, 2, 30)
+    model = fitted(name)[0]
+    (X, y) = table_for(name, 1, 30)
+    weight = np.linspace(0.2, 2, 30)
     result = varimp.permutation(model, X, y, sample_weight=weight)
     assert result.route == "exact"
     assert result.baseline == pytest.approx(np.average(losses(model, X, y), weights=weight), abs=1e-6)
@@ -71,7 +73,8 @@ def test_shuffles_on_trees_equal_the_models_own_predict(name):
 )
 def test_several_exact_metrics_in_one_pass(name, metrics):
     model, (X, y) = fitted(name)[0], table_for(name, 1, 30)
-    result, (pairs, receivers) = varimp.permutation(model, X, y, metric=metrics), all_pairs(X, "smooth")
+    result = varimp.permutation(model, X, y, metric=metrics)
+    (pairs, receivers) = all_pairs(X, "smooth")
     assert (result.route, result.metric, list(result.by_metric)) == ("exact", metrics[0], metrics)
     for metric in metrics:
         score = sk.get_scorer(metric)
@@ -92,7 +95,8 @@ def test_several_exact_metrics_in_one_pass(name, metrics):
 def test_other_metrics_use_shuffles(metric):
     X, y = plain_table(n_classes=2)
     # Without the penalty, pure leaves differ only by rounding, and the library ranks them by that.
-    model, score = hist_c(l2_regularization=1).fit(*plain_table(1, n_classes=2)), sk.get_scorer(metric)
+    model = hist_c(l2_regularization=1).fit(*plain_table(1, n_classes=2))
+    score = sk.get_scorer(metric)
     result = varimp.permutation(model, X, y, metric=metric)
     expected = [
         score(model, X, y) - score(model, swapped(X, ["a"], donors), y) for donors in shuffles(0, 400, 5)
@@ -102,8 +106,10 @@ def test_other_metrics_use_shuffles(metric):
 
 
 def test_by_class_and_ratio():
-    model, (X, y) = fitted("histogram, 3 classes")[0], table_for("histogram, 3 classes", 1, 30)
-    result, (pairs, receivers) = varimp.permutation(model, X, y, form="ratio"), all_pairs(X, "level")
+    model = fitted("histogram, 3 classes")[0]
+    (X, y) = table_for("histogram, 3 classes", 1, 30)
+    result = varimp.permutation(model, X, y, form="ratio")
+    (pairs, receivers) = all_pairs(X, "level")
     own, permuted = losses(model, X, y), losses(model, pairs, y[receivers])
     assert (result["level"], result["idle"]) == pytest.approx((permuted.mean() / own.mean(), 1))
     for label in range(3):
@@ -126,7 +132,8 @@ def test_folds_score_their_own_rows_with_donors_from_the_whole_table():
     X["period"] = np.repeat([0, 1], 20)
     y = y + 5 * X["period"].to_numpy()
     folds = list(KFold(4).split(X))
-    result, (pairs, receivers) = varimp.permutation(light_r(), X, y, cv=iter(folds)), all_pairs(X, "period")
+    result = varimp.permutation(light_r(), X, y, cv=iter(folds))
+    (pairs, receivers) = all_pairs(X, "period")
     for (train, test), value in zip(folds, result.samples[3], strict=True):
         model = light_r().fit(X.iloc[train], y[train])
         rise = (
@@ -169,7 +176,8 @@ def test_training_rows_of_bagged_models_are_scored_out_of_bag(model, n_classes):
 def test_per_tree_is_breimans_mean_over_trees():
     X, y = plain_table(n_rows=30)
     forest = RandomForestRegressor(4, random_state=0).fit(X, y)
-    result, (pairs, receivers) = varimp.permutation(forest, X, y, oob="per_tree"), all_pairs(X, "a")
+    result = varimp.permutation(forest, X, y, oob="per_tree")
+    (pairs, receivers) = all_pairs(X, "a")
     for tree, drawn, value in zip(
         forest.estimators_, forest.estimators_samples_, result.samples[0], strict=True
     ):
@@ -198,10 +206,8 @@ def test_per_tree_is_breimans_mean_over_trees():
 def test_pipelines_use_their_trees_where_that_is_right(steps, route):
     X, y = plain_table()
     X = X.assign(b=X["b"].mask(X["b"] > 1), kind=np.array(list("uvw"))[np.arange(400) % 3])
-    model, before = (
-        make_pipeline(*steps, RandomForestRegressor(30, random_state=0, oob_score=True)).fit(X.copy(), y),
-        X.copy(),
-    )
+    model = make_pipeline(*steps, RandomForestRegressor(30, random_state=0, oob_score=True)).fit(X.copy(), y)
+    before = X.copy()
     out_of_bag = varimp.permutation(model, X, y)
     assert out_of_bag.route == route
     assert out_of_bag.baseline == pytest.approx(np.mean((model[-1].oob_prediction_ - y) ** 2))
@@ -214,10 +220,8 @@ def test_pipelines_use_their_trees_where_that_is_right(steps, route):
 
 def test_models_beyond_an_ensemble_go_through_their_own_predict(tmp_path):
     X, y = table_for("catboost, one-hot", 0)
-    with_statistics, linear = (
-        cat_c(cat_features=["level", "code"]).fit(X, y),
-        light_r(linear_tree=True).fit(*plain_table()),
-    )
+    with_statistics = cat_c(cat_features=["level", "code"]).fit(X, y)
+    linear = light_r(linear_tree=True).fit(*plain_table())
     with_statistics.save_model(str(tmp_path / "model.cbm"))
     linear.booster_.save_model(tmp_path / "model.txt")
     for model, path, rows in ((with_statistics, "model.cbm", (X, y)), (linear, "model.txt", plain_table(1))):

@@ -163,10 +163,8 @@ def test_a_failed_refit_names_the_column_and_fold():
 def test_forward_folds_keep_the_gap_and_ties_and_groups_stay_whole():
     rng = np.random.default_rng(0)
     days, customers = rng.integers(50, size=300), rng.integers(30, size=300)
-    table, target = (
-        as_table(pd.DataFrame({"day": pd.to_datetime(days, unit="D"), "who": customers, "x": 0})),
-        as_target(days, 300, classify=False),
-    )
+    table = as_table(pd.DataFrame({"day": pd.to_datetime(days, unit="D"), "who": customers, "x": 0}))
+    target = as_target(days, 300, classify=False)
     design, rest = read_design(table, time="day", gap=10)
     assert rest.names == ("who", "x")
     for train, test in design.splits(None, table, target, 0):
@@ -184,7 +182,8 @@ def test_forward_folds_keep_the_gap_and_ties_and_groups_stay_whole():
 def test_repeated_rows_are_not_extra_evidence(method):
     X, y = plain_table(n_rows=100)
     rows = np.arange(1000) % 100
-    once, tenfold = method(Ridge(), X, y, cv=5), method(Ridge(), X.iloc[rows], y[rows], cv_groups=rows)
+    once = method(Ridge(), X, y, cv=5)
+    tenfold = method(Ridge(), X.iloc[rows], y[rows], cv_groups=rows)
     assert tenfold.n_independent == 100
     assert 0.5 < tenfold.errors[0] / once.errors[0] < 1.5
 

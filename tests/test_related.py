@@ -55,7 +55,8 @@ def test_auto_groups_among_two_thousand_columns():
 
 
 def test_conditional_matches_the_gaussian_closed_form():
-    covariance, effects = 0.7 ** np.abs(np.subtract.outer(range(4), range(4))), np.array([1, 0, 2, 0.5])
+    covariance = 0.7 ** np.abs(np.subtract.outer(range(4), range(4)))
+    effects = np.array([1, 0, 2, 0.5])
     rng = np.random.default_rng(0)
     X = rng.multivariate_normal(np.zeros(4), covariance, 8000)
     y = X @ effects + rng.normal(size=8000)

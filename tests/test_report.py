@@ -33,7 +33,9 @@ def browser():
 
 def test_the_report_works_offline_in_a_browser(analysis, browser, tmp_path):
     analysis.save(path := tmp_path / "report.html")
-    page, requests, errors = browser.new_page(viewport={"width": 375, "height": 700}), [], []
+    page = browser.new_page(viewport={"width": 375, "height": 700})
+    requests = []
+    errors = []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: errors.append(message.text))
     page.on("pageerror", errors.append)
@@ -46,7 +48,8 @@ def test_the_report_works_offline_in_a_browser(analysis, browser, tmp_path):
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
     table = page.locator("table").first
-    names, ranked = table.locator("tbody tr:visible td:first-child"), analysis.to_frame().index.tolist()
+    names = table.locator("tbody tr:visible td:first-child")
+    ranked = analysis.to_frame().index.tolist()
     assert names.all_inner_texts() == ranked
     table.get_by_role("button", name="value").click()
     assert names.all_inner_texts()[-1] == ranked[0]
@@ -84,10 +87,8 @@ def test_a_file_lists_every_column_and_a_screen_the_top(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:Glyph")
 def test_every_plot_draws_on_the_given_axes(analysis):
-    selection, per_fold = (
-        varimp.select(Ridge(), *plain_table()),
-        varimp.permutation(Ridge(), *plain_table(), cv=3),
-    )
+    selection = varimp.select(Ridge(), *plain_table())
+    per_fold = varimp.permutation(Ridge(), *plain_table(), cv=3)
     plots = [(analysis, {"kind": kind}) for kind in ("ranking", "methods", "dependence")]
     plots += [(analysis.comparison, {"shifts": "impurity"}), (per_fold, {"kind": "spread"}), (selection, {})]
     for result, options in plots:

@@ -137,10 +137,8 @@ def test_groups_intervals_chunks_and_plots(monkeypatch):
     model = light_r().fit(X, y)
     whole = varimp.shap(model, X, per_row=True)
     monkeypatch.setattr("varimp.methods.shap.CELLS_PER_CHUNK", 1)
-    chunked, sizes = (
-        varimp.shap(model, X, groups={"pair": ["a", "b"]}, n_jobs=1),
-        np.abs(whole.row_values[:, :2].sum(axis=1)),
-    )
+    chunked = varimp.shap(model, X, groups={"pair": ["a", "b"]}, n_jobs=1)
+    sizes = np.abs(whole.row_values[:, :2].sum(axis=1))
     assert (chunked.low[0], chunked.high[0]) == pytest.approx(
         stats.ttest_1samp(sizes, 0).confidence_interval()
     )
@@ -200,6 +198,7 @@ def test_other_models_are_refused(model, reason):
 
 
 def test_rows_that_share_a_symmetric_trees_leaf_get_catboosts_values():
-    model, (X, _) = fitted("catboost, one-hot")[0], table_for("catboost, one-hot", 1, 1000)
+    model = fitted("catboost, one-hot")[0]
+    (X, _) = table_for("catboost, one-hot", 1, 1000)
     expected = own_contributions("catboost", model, X)
     np.testing.assert_allclose(varimp.shap(model, X, per_row=True).row_values, expected, atol=1e-9)

@@ -27,7 +27,8 @@ CASES = [
 def scored(n_classes, weight):
     rng = np.random.default_rng(0)
     if n_classes:
-        y, prediction = np.arange(40) % n_classes, rng.dirichlet(np.ones(n_classes), 10).repeat(4, axis=0)
+        y = np.arange(40) % n_classes
+        prediction = rng.dirichlet(np.ones(n_classes), 10).repeat(4, axis=0)
         prediction = prediction[:, 1:] if n_classes == 2 else prediction
     else:
         y, prediction = rng.uniform(1, 3, 40), rng.uniform(1, 3, (40, 1))

@@ -31,7 +31,8 @@ def test_equal_to_rpart_on_the_same_tree(case):
 
 
 def test_the_worked_gini_example(tmp_path):
-    X, y = pd.DataFrame({"x": np.repeat([0, 1], 50)}), np.repeat([0, 1, 0, 1], [45, 5, 5, 45])
+    X = pd.DataFrame({"x": np.repeat([0, 1], 50)})
+    y = np.repeat([0, 1, 0, 1], [45, 5, 5, 45])
     result = varimp.surrogate(DecisionTreeClassifier(), X.assign(mirror=-X["x"]), y)
     assert result.splits["improvement"].tolist() == pytest.approx([0.5 - 0.18] * 2)
     assert result.splits[["role", "rows", "agreement"]].to_numpy().tolist() == [
@@ -137,7 +138,8 @@ def test_boosters_are_refused_with_the_reason():
 
 def test_oob_impurity_follows_its_definition():
     X, y = plain_table(n_rows=60, n_classes=3)
-    forest, centred = RandomForestClassifier(4, random_state=0).fit(X, y), np.eye(3)[y] - 1 / 3
+    forest = RandomForestClassifier(4, random_state=0).fit(X, y)
+    centred = np.eye(3)[y] - 1 / 3
     expected = np.zeros(3)
     for member, drawn in zip(forest.estimators_, forest.estimators_samples_, strict=True):
         rows, tree = np.setdiff1d(range(60), drawn), member.tree_
@@ -157,12 +159,10 @@ def test_with_no_signal_only_oob_impurity_ignores_the_number_of_levels():
     runs = {kind: [] for kind in ("split_count", "impurity", "oob_impurity")}
     for seed in range(60):
         rng = np.random.default_rng(seed)
-        X, y = (
-            np.column_stack(
-                [*(rng.integers(levels, size=120) for levels in (2, 4, 10, 20)), rng.normal(size=120)]
-            ),
-            rng.integers(2, size=120),
+        X = np.column_stack(
+            [*(rng.integers(levels, size=120) for levels in (2, 4, 10, 20)), rng.normal(size=120)]
         )
+        y = rng.integers(2, size=120)
         forest = RandomForestClassifier(15, random_state=seed).fit(X, y)
         for kind, found in runs.items():
             found.append(varimp.builtin(forest, X, y, kind=kind).values)

@@ -21,12 +21,14 @@ _LIGHT = {
     "n_jobs": 1,
 }
 _CAT = {"iterations": 6, "depth": 4, "silent": True, "allow_writing_files": False, "thread_count": 1}
-light_r, light_c = partial(LGBMRegressor, **_LIGHT), partial(LGBMClassifier, **_LIGHT)
+light_r = partial(LGBMRegressor, **_LIGHT)
+light_c = partial(LGBMClassifier, **_LIGHT)
 xg_r, xg_c = (
     partial(kind, n_estimators=6, max_depth=4, n_jobs=1, enable_categorical=True)
     for kind in (XGBRegressor, XGBClassifier)
 )
-cat_r, cat_c = partial(CatBoostRegressor, **_CAT), partial(CatBoostClassifier, **_CAT)
+cat_r = partial(CatBoostRegressor, **_CAT)
+cat_c = partial(CatBoostClassifier, **_CAT)
 hist_r, hist_c = (
     partial(kind, max_iter=6, min_samples_leaf=4)
     for kind in (ens.HistGradientBoostingRegressor, ens.HistGradientBoostingClassifier)

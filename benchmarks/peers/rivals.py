@@ -233,10 +233,8 @@ def plain_loop(model, X, y, folds, scoring):
     from sklearn.metrics import get_scorer
 
     def score(dropped):
-        learner, rows = (
-            type(model)(**model.get_params()) if library_of(model) == "catboost" else clone(model),
-            X,
-        )
+        learner = type(model)(**model.get_params()) if library_of(model) == "catboost" else clone(model)
+        rows = X
         if dropped is not None:
             rows = (
                 X.drop(columns=X.columns[dropped])

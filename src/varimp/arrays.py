@@ -1,4 +1,4 @@
-"""Names for the array types used throughout."""
+"""Array types and helpers used throughout."""
 
 from typing import Any, TypeVar
 
@@ -18,3 +18,8 @@ def frozen(array: NDArray[Scalar]) -> NDArray[Scalar]:
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
+
+
+def sampled_rows(n_rows: int, most: int, seed: int = 0) -> Ints:
+    """Up to `most` distinct, rising row numbers."""
+    return np.sort(np.random.default_rng(seed).choice(n_rows, min(n_rows, most), replace=False))

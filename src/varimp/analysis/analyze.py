@@ -6,16 +6,18 @@ from typing import Any, Literal
 
 import numpy as np
 
+from varimp.analysis.choices import Task
 from varimp.analysis.evidence import Evidence, gather
 from varimp.analysis.leaks import find_leak
 from varimp.analysis.learners import choose_learner
-from varimp.analysis.problem import Problem, Task, pose
+from varimp.analysis.problem import Problem, pose
 from varimp.analysis.sampling import MaxRows
 from varimp.analysis.skill import NO_SKILL, measure_skill
 from varimp.analysis.verdicts import Relatives, find_relatives, give_verdicts, joint_excess
 from varimp.errors import listing, whole_number
 from varimp.methods.compare import compare
-from varimp.models.dependence import Dependence, group_name
+from varimp.models.dependence import Dependence
+from varimp.models.grouping import group_name, is_auto
 from varimp.results.analysis import REFERENCE, Analysis, ColumnReport, GroupReport, Verdict
 from varimp.stats.inference import LEVEL, adjust
 from varimp.tables.groups import Groups, units_of
@@ -82,11 +84,9 @@ def analyze(
     >>> sorted(result.to_frame().index[:2])
     ['bmi', 's5']
     """
-    max_trees, seed, workers = (
-        max_trees if max_trees is None else whole_number("max_trees", max_trees, 20),
-        seed_from(random_state),
-        Workers(n_jobs, progress, Cache.at(cache)),
-    )
+    max_trees = max_trees if max_trees is None else whole_number("max_trees", max_trees, 20)
+    seed = seed_from(random_state)
+    workers = Workers(n_jobs, progress, Cache.at(cache))
     rows = {"sample_weight": sample_weight, "cv": cv, "cv_groups": cv_groups, "time": time}
     problem = pose(
         table,
@@ -105,7 +105,7 @@ def analyze(
     )
     names, design = problem.table.names, problem.design
     learner = choose_learner(model, problem.offered, problem.table, problem.target, seed)
-    asked = _asked_groups(problem, None if isinstance(groups, str) and groups == "auto" else groups)
+    asked = _asked_groups(problem, None if is_auto(groups) else groups)
     dependence = Dependence.sampled(problem.table, workers)
     relatives = find_relatives(dependence, list(asked.values()))
     evidence = gather(learner, relatives.sets, design, problem.cv, metric, max_trees, seed, workers)

@@ -8,6 +8,7 @@ import numpy as np
 
 from varimp.analysis.learners import Learner
 from varimp.analysis.stability import stable_importance
+from varimp.arrays import sampled_rows
 from varimp.errors import InputError
 from varimp.methods.builtin import across_folds, read_builtin
 from varimp.methods.contrast import Contrast
@@ -19,7 +20,6 @@ from varimp.methods.refits.base import Refits
 from varimp.methods.refits.forest import ForestRefits
 from varimp.methods.shap import RowShapley, mean_magnitude
 from varimp.methods.surrogate import surrogate_importance
-from varimp.models.dependence import sampled_rows
 from varimp.models.folds import Design
 from varimp.results.analysis import REFERENCE
 from varimp.results.importance import Importance
@@ -67,7 +67,8 @@ def gather(
     if isinstance(refits, ForestRefits):
         refits.plant(units)
         reference, contrast, notes = stable_importance(refits, contrast, max_trees)
-        n_trees, how = refits.n_trees, f" of {refits.n_trees:,} trees, scored {refits.scoring}"
+        n_trees = refits.n_trees
+        how = f" of {refits.n_trees:,} trees, scored {refits.scoring}"
         # The quick methods settle with far fewer trees, so only the first of the same forest's are kept.
         setup = refits.full_models(min(QUICK_TREES, refits.n_trees))
     else:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-from varimp.analysis.problem import LEFT_OUT, labelled_rows, target_name
+from varimp.analysis.targets import LEFT_OUT, labelled_rows, target_name
 from varimp.errors import InputError, listing
 from varimp.methods.builtin import read_builtin
 from varimp.methods.compare import compare
@@ -43,7 +43,7 @@ def explain(
         if whole.parquet is not None and getattr(chosen_backend(), "client", None):
             if reading:
                 raise InputError(
-                    f"On a cluster, Parquet columns are used as they are stored, so {listing(reading)} can't be set."
+                    f"A cluster uses Parquet columns as stored, so {listing(reading)} can't be set."
                 )
             rows = whole.parquet.on_workers().dropna(subset=[target])
             X, y = rows[list(table.names)], rows[target]

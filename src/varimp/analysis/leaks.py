@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from itertools import combinations
 
-from varimp.models.dependence import Dependence, sampled_rows
+from varimp.arrays import sampled_rows
+from varimp.models.dependence import SAMPLED_ROWS, Dependence
 from varimp.tables.table import Table
 from varimp.tables.target import Target
 from varimp.work import Workers
@@ -14,8 +15,9 @@ N_SUSPECTS, MOST_TOGETHER = 5, 3
 
 def find_leak(table: Table, target: Target, ranking: Sequence[int], workers: Workers) -> list[int]:
     """The smallest such set among the top of a ranking, or nothing."""
-    rows, suspects = sampled_rows(len(table)), list(ranking[:N_SUSPECTS])
-    dependence, ideal = Dependence(table.select(suspects).take(rows), workers), target.ideal[rows]
+    rows, suspects = sampled_rows(len(table), SAMPLED_ROWS), list(ranking[:N_SUSPECTS])
+    dependence = Dependence(table.select(suspects).take(rows), workers)
+    ideal = target.ideal[rows]
     centred = ideal - ideal.mean(axis=0)
 
     def explained(columns: Sequence[int]) -> float:

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
+from varimp.analysis.choices import Model
 from varimp.arrays import Floats
 from varimp.errors import InputError, listing, unknown
 from varimp.forest.binning import LevelBins, learn_bins
@@ -20,8 +21,6 @@ from varimp.tables.dates import date_parts
 from varimp.tables.table import Table, as_table
 from varimp.tables.target import Target
 from varimp.trees.importers.libraries import library
-
-MODELS = ("forest", "lightgbm", "xgboost", "catboost", "hgb")
 
 # With few candidates per split, dropping one of two copies makes their signal rarer, and so it looks needed.
 CANDIDATE_SHARE = 0.7
@@ -96,7 +95,7 @@ def _named(name: str, classify: bool, min_leaf: int) -> Any:
         "catboost": ("CatBoost", {"iterations": 150, "depth": 5, "one_hot_max_size": MISSING_BIN}),
     }
     if name not in settings:
-        raise unknown("model", name, MODELS)
+        raise unknown("model", name, get_args(Model))
     prefix, own = settings[name]
     return getattr(library(name, f"The model {name}"), prefix + task)(**own, **common)
 
@@ -116,9 +115,8 @@ def _for_trees(learner: Any, table: Table) -> Table:
     for position, name in enumerate(table.names):
         column = table.column(position)
         if isinstance(bins := learn_bins(name, column), LevelBins):
-            codes = np.minimum(bins.apply(column), len(bins.levels)).astype(
-                np.int64
-            )  # Missing joins the rarest.
+            rarest = len(bins.levels)  # Missing joins these.
+            codes = np.minimum(bins.apply(column), rarest).astype(np.int64)
             columns[name] = codes if is_catboost else pd.Categorical(codes)
             categories.append(position)
         else:

@@ -1,11 +1,12 @@
 """Choose the rows that stand for a large table."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from varimp.arrays import Floats, Ints
 from varimp.errors import whole_number
+from varimp.tables.target import as_weights
 
 MaxRows = int | Literal["auto"] | None
 
@@ -14,19 +15,41 @@ VOTE_CELLS = 40_000_000  # rows x columns x classes; the forest keeps about 32 b
 RARE_SHARE = 0.2  # of the sample is set aside, in equal parts, to hold each class up
 
 
+SAMPLED = (
+    "Analysed a random sample of {:,} of the {:,} rows{}. The model and the intervals are those of the "
+    "sample. To use every row, say --all-rows or max_rows=None."
+)
+WEIGHTED = ", with rare classes and heavy rows drawn more often and weighted back"
+UNWEIGHTED = ", with rare classes drawn more often (this model takes no weights to undo that)"
+
+
 class Chosen(NamedTuple):
     rows: Ints
     weight: Floats | None  # what makes them stand for all rows, unless they do so as they are
+    notes: tuple[str, ...] = ()
 
 
-def row_limit(max_rows: MaxRows, n_rows: int, n_columns: int, n_classes: int) -> int:
+def sample_rows(
+    strata: Ints, weight: Any, max_rows: MaxRows, n_columns: int, can_weigh: bool, seed: int
+) -> Chosen:
+    """All the rows or, if they are too many, a sample. `strata` has each row's class."""
+    limit = _row_limit(max_rows, len(strata), n_columns, strata.max() + 1)
+    if len(strata) <= limit:
+        return Chosen(np.arange(len(strata)), weight)
+    rows, standing = choose_rows(strata, as_weights(weight, len(strata)), limit, seed)
+    weighs = can_weigh or weight is not None
+    how = "" if standing is None else WEIGHTED if weighs else UNWEIGHTED
+    return Chosen(rows, standing if weighs else None, (SAMPLED.format(len(rows), len(strata), how),))
+
+
+def _row_limit(max_rows: MaxRows, n_rows: int, n_columns: int, n_classes: int) -> int:
     if max_rows != "auto":
         return n_rows if max_rows is None else whole_number("max_rows", max_rows, 100)
     quick = min(max(SAMPLED_CELLS // n_columns, FEWEST_ROWS), MOST_ROWS)
     return min(quick, max(VOTE_CELLS // (n_columns * (n_classes if n_classes > 2 else 1)), 500))
 
 
-def choose_rows(strata: Ints, weight: Floats, size: int, seed: int) -> Chosen:
+def choose_rows(strata: Ints, weight: Floats, size: int, seed: int) -> tuple[Ints, Floats | None]:
     """About `size` rising rows. A row's chance follows its weight, and is raised if its class is rare."""
     totals, counts = np.bincount(strata, weight), np.bincount(strata, weight > 0)
     fair = size * totals / totals.sum()
@@ -43,4 +66,4 @@ def choose_rows(strata: Ints, weight: Floats, size: int, seed: int) -> Chosen:
     picks = np.diff(np.floor(np.cumsum(chance[order]) + rng.uniform(0.01, 0.99)), prepend=0)
     rows = np.sort(order[picks > 0])
     standing = weight[rows] / chance[rows]
-    return Chosen(rows, None if np.allclose(standing / standing[0], 1) else standing / standing.mean())
+    return rows, None if np.allclose(standing / standing[0], 1) else standing / standing.mean()

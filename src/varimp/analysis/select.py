@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from varimp.analysis.choices import Method
 from varimp.analysis.skill import NO_SKILL, measure_skill
 from varimp.arrays import Floats
 from varimp.errors import InputError, listing, unknown
@@ -13,8 +14,9 @@ from varimp.methods.permutation.routes import Plan
 from varimp.methods.refits import recipe_for, refits_of
 from varimp.methods.refits.base import Refits
 from varimp.methods.refits.learner import LearnerRefits
-from varimp.models.dependence import RELATED, Dependence, settle_groups
+from varimp.models.dependence import RELATED, Dependence
 from varimp.models.folds import Design, Split, among, read_design
+from varimp.models.grouping import settle_groups
 from varimp.models.narrowing import narrowed
 from varimp.models.refitting import Recipe, fresh, target_for
 from varimp.results.selection import Selection, Step
@@ -24,8 +26,6 @@ from varimp.tables.table import Table, as_table
 from varimp.tables.target import Target
 from varimp.work import Seed, Workers, seed_from
 from varimp.work.cache import Cache, Folder
-
-Method = Literal["drop_column", "permutation"]
 
 CHECK_FOLDS = 4  # One of this many folds is kept back to check the choice.
 SINGLES_TRIED = 3
@@ -71,11 +71,9 @@ def select(
     ('x0',)
     """
     design, table = read_design(as_table(X), time, gap, cv_groups)
-    target, seed, workers = (
-        target_for(model, y, len(table), sample_weight),
-        seed_from(random_state),
-        Workers(n_jobs, progress, Cache.at(cache)),
-    )
+    target = target_for(model, y, len(table), sample_weight)
+    seed = seed_from(random_state)
+    workers = Workers(n_jobs, progress, Cache.at(cache))
     return select_columns(
         model, table, target, table.names, design, tolerance, method, metric, groups, cv, seed, workers
     )
@@ -102,7 +100,9 @@ def select_columns(
         raise InputError(f"tolerance must be a share of the loss, 0 or more, not {tolerance!r}.")
     choosing, checking = design.splits(CHECK_FOLDS - (design.time is not None), table, target, seed)[-1]
     cv = among(cv, choosing, len(table))
-    rows, outcome, inner = table.take(choosing), target.take(choosing), design.take(choosing)
+    rows = table.take(choosing)
+    outcome = target.take(choosing)
+    inner = design.take(choosing)
     units = units_of(names, settle_groups(groups, rows, names, workers))
     recipe = recipe_for(fresh(model, seed, one_thread=False), rows, outcome, inner, cv, seed)
     search = _Search(recipe, units, inner, metric, workers)
@@ -119,9 +119,7 @@ def select_columns(
         replace(refits.contrast("select", ["all"], "difference", design), metrics=refits.metrics[:1])
     )
     fold = next(refits.folds(np.arange(1)))
-    reduced = type(fold)(
-        fold.sample, {response: each[0, 0] for response, each in fold.refits.items()}, fold.refits
-    )
+    reduced = replace(fold, full={response: each[0, 0] for response, each in fold.refits.items()})
     skill = measure_skill([reduced], check, target, refits.metrics[0], design)
     return Selection(
         keep=tuple(names[position] for position in kept_columns),
@@ -158,7 +156,8 @@ class _Search:
         kept = list(self.units)
         current = self._refits(kept)
         full = best = _loss(current)
-        allowance, steps = tolerance * abs(full.value), [Step(len(kept), float(full.value), (), True)]
+        allowance = tolerance * abs(full.value)
+        steps = [Step(len(kept), float(full.value), (), True)]
         while len(kept) > 1:
             values = self._importances(current, kept, method)
             weakest = [kept[position] for position in np.argsort(values, kind="stable")]

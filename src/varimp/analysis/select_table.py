@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
+from varimp.analysis.choices import Method
 from varimp.analysis.learners import choose_learner
 from varimp.analysis.problem import pose
 from varimp.analysis.select import select_columns
@@ -17,7 +18,7 @@ def select_from_table(
     target: Hashable,
     model: str,
     tolerance: float,
-    method: Any,
+    method: Method,
     *,
     metric: Any = None,
     cache: Folder = None,

@@ -43,10 +43,8 @@ def measure_skill(
         predictions.append(fold.full[metric.response])
         mean = np.average(target.ideal[train], axis=0, weights=target.weight[train])
         guesses.append(np.broadcast_to(mean, predictions[-1].shape))
-        model, guessing = (
-            metric.measure(predictions[-1], fold.sample),
-            metric.measure(guesses[-1], fold.sample),
-        )
+        model = metric.measure(predictions[-1], fold.sample)
+        guessing = metric.measure(guesses[-1], fold.sample)
         lead.add(fold.sample, model - guessing if metric.higher_is_better else guessing - model)
         scores.append((model.value, guessing.value))
     ahead = lead.estimate().clustered(design.clusters)

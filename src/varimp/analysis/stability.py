@@ -26,7 +26,7 @@ def seed_error(result: Importance) -> float:
 def stable_importance(
     refits: ForestRefits, contrast: Contrast, max_trees: int | None
 ) -> tuple[Importance, Contrast, list[str]]:
-    """Double the trees until the seed error is small. If the limit comes first, widen the intervals for it."""
+    """Double the trees until the seed error is small. At the limit, widen the intervals for it."""
     most = max_trees or min(
         max(MOST_TREE_CELLS // refits.cells_per_tree // 10 * 10, FEWEST_TREES), MOST_TREES
     )
@@ -40,7 +40,7 @@ def stable_importance(
         if refits.n_trees == most:
             widened = replace(contrast, widening=1 + error**2)
             note = (
-                f"Stopped at the limit of {most:,} trees, with seed noise at {error:.0%} of the sampling error. "
-                "The intervals include it. A higher max_trees would steady close ranks."
+                f"Stopped at the limit of {most:,} trees, with seed noise at {error:.0%} of the sampling "
+                "error. The intervals include it. A higher max_trees would steady close ranks."
             )
             return refits.importance(widened), widened, [note]

@@ -10,7 +10,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from varimp.analysis.select import Method, select
+from varimp.analysis.choices import Method
+from varimp.analysis.select import select
 from varimp.arrays import Flags
 from varimp.errors import unknown
 from varimp.methods.conditional import conditional
@@ -65,15 +66,16 @@ class Selector(SelectorMixin, _Wrapper):
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
-        self.model, self.tolerance, self.method, self.metric = model, tolerance, method, metric
+        self.model = model
+        self.tolerance = tolerance
+        self.method = method
+        self.metric = metric
         self.cv, self.n_jobs, self.random_state = cv, n_jobs, random_state
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
         """`sample_weight` is the one fit parameter."""
-        table, options = (
-            checked_table(self, X, reset=True, fewest_rows=2),
-            self._options(fit_params.get("sample_weight")),
-        )
+        table = checked_table(self, X, reset=True, fewest_rows=2)
+        options = self._options(fit_params.get("sample_weight"))
         self.selection_ = select(
             self.model, table, checked_column(y, self.model), self.tolerance, method=self.method, **options
         )
@@ -115,11 +117,9 @@ class WithImportance(_Wrapper):
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.model)
-        tags.estimator_type, tags.classifier_tags, tags.regressor_tags = (
-            inner.estimator_type,
-            inner.classifier_tags,
-            inner.regressor_tags,
-        )
+        tags.estimator_type = inner.estimator_type
+        tags.classifier_tags = inner.classifier_tags
+        tags.regressor_tags = inner.regressor_tags
         if tags.classifier_tags:
             tags.classifier_tags.multi_label = False
         return tags
@@ -128,11 +128,9 @@ class WithImportance(_Wrapper):
         """`sample_weight` is the one fit parameter."""
         if self.method not in _METHODS:
             raise unknown("method", self.method, _METHODS)
-        table, y, weight = (
-            checked_table(self, X, reset=True, fewest_rows=2),
-            checked_column(y, self.model),
-            fit_params.get("sample_weight"),
-        )
+        table = checked_table(self, X, reset=True, fewest_rows=2)
+        y = checked_column(y, self.model)
+        weight = fit_params.get("sample_weight")
         learner = fresh(self.model, seed_from(self.random_state), one_thread=False)
         self.model_ = fit(learner, table, target_for(learner, y, len(table), weight), "on all rows")
         self.importance_ = _METHODS[self.method](self.model_, table, y, **self._options(weight))

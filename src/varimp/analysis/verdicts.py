@@ -78,11 +78,9 @@ def give_verdicts(
 ) -> list[Verdict]:
     """For each column, the first verdict whose Holm-adjusted test passes."""
     place = np.array([-1 if one is None else one for one in relatives.set_of])
-    joint, excess_p, is_copy = (
-        np.append(joint, 0)[place],
-        np.append(excess_p, 1)[place],
-        np.array(relatives.is_copy),
-    )
+    joint = np.append(joint, 0)[place]
+    excess_p = np.append(excess_p, 1)[place]
+    is_copy = np.array(relatives.is_copy)
     harm = -refits.values - HARM_MARGIN * loss
     tests: dict[Verdict, Sequence[bool]] = {
         "replaceable": list(

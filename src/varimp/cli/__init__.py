@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.console import Console
 
+from varimp.analysis.choices import Method
 from varimp.cli.cluster import connected
 from varimp.cli.options import (
     CLUSTER,
@@ -23,8 +24,6 @@ from varimp.cli.options import (
     READING,
     SCORING,
     File,
-    Method,
-    Model,
     ModelName,
     Outputs,
     Target,
@@ -55,7 +54,7 @@ app = typer.Typer(
 def analyze(
     file: File,
     target: Target,
-    model: ModelName = Model.forest,
+    model: ModelName = "forest",
     group: Annotated[
         list[str] | None, typer.Option(help="Also drop these together: NAME=COLUMN,COLUMN. Repeatable.")
     ] = None,
@@ -74,7 +73,7 @@ def analyze(
             name: next(csv.reader([members]), [])
             for name, _, members in (one.partition("=") for one in group or ())
         }
-        result = analyze(file, target, model.value, groups=groups, max_trees=max_trees, **given(options))
+        result = analyze(file, target, model, groups=groups, max_trees=max_trees, **given(options))
         typed = [Path(word).name if Path(word) in (file, *(output or ())) else word for word in sys.argv[1:]]
         _deliver(replace(result, command=shlex.join(["varimp", *typed])), output)
 
@@ -87,8 +86,8 @@ def select(
     tolerance: Annotated[
         float, typer.Option(help="The loss that may be added, as a share of the full model's.")
     ] = 0.01,
-    method: Annotated[Method, typer.Option(help="What ranks the columns.")] = Method.drop_column,
-    model: ModelName = Model.forest,
+    method: Annotated[Method, typer.Option(help="What ranks the columns.")] = "drop_column",
+    model: ModelName = "forest",
     output: Outputs = None,
     **options: Any,
 ) -> None:
@@ -96,9 +95,7 @@ def select(
     with _running(output, [file]), connected(options.pop("scheduler")):
         from varimp.analysis.select_table import select_from_table
 
-        _deliver(
-            select_from_table(file, target, model.value, tolerance, method.value, **given(options)), output
-        )
+        _deliver(select_from_table(file, target, model, tolerance, method, **given(options)), output)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """The --scheduler option."""
 
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 
 from varimp.errors import InputError
@@ -17,7 +18,7 @@ def connected(address: str | None) -> Iterator[None]:
     import joblib
 
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError as error:
         raise InputError("--scheduler needs Dask. Install varimp with its dask extra.") from error
     try:
@@ -29,5 +30,10 @@ def connected(address: str | None) -> Iterator[None]:
             client.wait_for_workers(1, CONNECT_SECONDS)
         except TimeoutError as error:
             raise InputError(f"The scheduler at {address} has no workers.") from error
-        with joblib.parallel_config(backend="dask", client=client):
-            yield
+        try:
+            with joblib.parallel_config(backend="dask", client=client):
+                yield
+        except KilledWorker as error:
+            raise InputError("The same job killed several workers. They may need more memory.") from error
+        except CancelledError as error:
+            raise InputError(f"The scheduler at {address} was lost. With --cache, a run resumes.") from error

@@ -2,19 +2,16 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
+from varimp.analysis.choices import Model, Task
 from varimp.errors import InputError
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
-Task = StrEnum("Task", ["classification", "regression"])
-Model = StrEnum("Model", ["forest", "lightgbm", "xgboost", "catboost", "hgb"])
-Method = StrEnum("Method", ["drop_column", "permutation"])
 
 File = Annotated[
     Path,
@@ -84,10 +81,8 @@ def taking(*panels: Mapping[str, Any]) -> Callable[[Command], Command]:
     """Show Typer these options in place of a command's **options."""
 
     def extend(command: Command) -> Command:
-        signature, shared = (
-            inspect.signature(command),
-            {name: kind for panel in panels for name, kind in panel.items()},
-        )
+        signature = inspect.signature(command)
+        shared = {name: kind for panel in panels for name, kind in panel.items()}
         own = [one for one in signature.parameters.values() if one.kind is not one.VAR_KEYWORD]
         extra = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
@@ -102,11 +97,7 @@ def taking(*panels: Mapping[str, Any]) -> Callable[[Command], Command]:
 
 def given(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that were set, as keywords for the library."""
-    found = {
-        name: str(value) if isinstance(value, StrEnum) else value
-        for name, value in options.items()
-        if value is not None
-    }
+    found = {name: value for name, value in options.items() if value is not None}
     for flag, (name, value) in {"no_time": ("time", False), "all_rows": ("max_rows", None)}.items():
         if found.pop(flag, False):
             if name in found:

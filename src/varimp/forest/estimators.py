@@ -94,7 +94,8 @@ class Forest(BaseEstimator):
 
     def imported(self) -> Imported:
         """This forest as the tree methods see any model."""
-        names, classes = tuple(feature.name for feature in self.ensemble_.features), labels_of(self)
+        names = tuple(feature.name for feature in self.ensemble_.features)
+        classes = labels_of(self)
         return Imported(
             n_features=len(names),
             names=names if self._named else None,

@@ -36,7 +36,7 @@ class Grown(NamedTuple):
 
     @property
     def gains(self) -> Floats:
-        """Each node's drop in the weighted sum of squares, less any discount for many levels, and 0 at a leaf."""
+        """Each split's drop in the weighted sum of squares, less any discount for many levels."""
         nodes, values, _ = self.trees
         splits, gains = np.flatnonzero(nodes["column"] != LEAF), np.zeros(len(nodes))
         left = nodes["child"][splits] + np.repeat(np.cumsum(self.sizes) - self.sizes, self.sizes // 2)
@@ -83,8 +83,8 @@ def prepare(table: Table, target: Target, workers: Workers, held_out: Table | No
     n_rows, n_columns = len(table), len(table.names)
     if len(target.classes or ()) > MAX_CLASSES:
         raise InputError(
-            f"y has {len(target.classes or ()):,} classes, and the embedded forest takes up to {MAX_CLASSES:,}. "
-            "Merge the rare ones or, if they are quantities, use ForestRegressor."
+            f"y has {len(target.classes or ()):,} classes, and the embedded forest takes up to "
+            f"{MAX_CLASSES:,}. Merge the rare ones or, if they are quantities, use ForestRegressor."
         )
     require_memory(
         n_rows * (3 * n_columns + BYTES_PER_ROW + 32 * len(target.classes or ())),

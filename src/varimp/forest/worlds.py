@@ -26,20 +26,22 @@ class Growth:
             f"Growing {len(dropped):,} refits of the forest on {training.n_scored:,} rows",
             "Measure fewer columns with features or groups, or give fewer rows.",
         )
-        self._training, self._rules, self._seed, self._dropped = training, rules, seed, dropped
-        self._workers, self._cache = (
-            workers,
-            workers.cache.about(
-                training.data.bins,
-                training.data.columns["categorical"],
-                training.data.weight,
-                training.data.target,
-                training.n_classes,
-                rules,
-                dropped,
-            ),
+        self._training = training
+        self._rules = rules
+        self._seed = seed
+        self._dropped = dropped
+        self._workers = workers
+        self._cache = workers.cache.about(
+            training.data.bins,
+            training.data.columns["categorical"],
+            training.data.weight,
+            training.data.target,
+            training.n_classes,
+            rules,
+            dropped,
         )
-        self.n_trees, self.cells_per_tree = 0, len(training.data.weight) * rules.n_candidates
+        self.n_trees = 0
+        self.cells_per_tree = len(training.data.weight) * rules.n_candidates
         self._halves: list[Votes] = []
 
     def grow_to(self, n_trees: int) -> None:

@@ -59,10 +59,8 @@ def draw(
         column = found.order[other]
         found.order[other], found.swaps[np.uint32(position)] = found.order[np.uint32(position)], other
         by_cells = n_rows > N_LANES + (columns[column]["n_bins"] >> 2)
-        candidate, place = (
-            found.batch[np.uint32(n_as_rows + n_as_cells)],
-            n_as_cells if by_cells else n_as_rows,
-        )
+        candidate = found.batch[np.uint32(n_as_rows + n_as_cells)]
+        place = n_as_cells if by_cells else n_as_rows
         candidate["column"], candidate["place"], candidate["by_cells"] = column, place, by_cells
         found.by_way[np.uint32(by_cells), np.uint32(place)] = column
         wanted = (not found.dropped[column]) & ((known == NO_COLUMN) | (column == known))
@@ -95,10 +93,8 @@ def read_as_cells(found: Candidates, n_columns: int, node: NodeRows, bins: Ints,
                 store(found.cells, (place, output, start), filled(0))
             store(found.cells, (place, output, CELL * (MISSING_BIN + 1) - N_LANES), filled(0))
     for first in range(0, n_columns, 2):
-        one, other = (
-            bins[found.by_way[1, first]],
-            bins[found.by_way[1, np.uint32(min(first + 1, n_columns - 1))]],
-        )
+        one = bins[found.by_way[1, first]]
+        other = bins[found.by_way[1, np.uint32(min(first + 1, n_columns - 1))]]
         cells, other_cells = found.cell_halves[first], found.cell_halves[first + 1]
         for i in range(len(node.terms)):
             term = node.terms[i]

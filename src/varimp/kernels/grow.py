@@ -223,9 +223,7 @@ def _split(
     Marks the bins that go left, and returns how many of the node's rows do. They now come first.
     """
     found, n_columns = work.candidates, len(data.columns)
-    perfect = np.float32(rows.impurity * (1 - 1e-4)).view(
-        np.int32
-    )  # Both sides are pure: nothing does better.
+    perfect = np.float32(rows.impurity * (1 - 1e-4)).view(np.int32)  # Both sides are pure.
     best, winner, second, runner_up = Found(NO_SPLIT, False, 0, 1.0), LEAF, NO_SPLIT, NO_COLUMN
     spare, n_drawn = 0, 0
     if len(rows.terms) <= SMALL_NODE:

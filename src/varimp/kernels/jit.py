@@ -79,7 +79,7 @@ def kernel(function: Function) -> Function:
 
 
 class _Unoptimised(JITCodeLibrary):
-    """Numba would optimise and assemble a part once on its own and again in each caller, doubling a first run."""
+    """Numba would optimise a part once on its own and again in each caller, doubling a first run."""
 
     codegen: Any = SimpleNamespace(set_env=lambda *_: None)  # Only assembled code has an environment.
 
@@ -116,7 +116,7 @@ def routine(function: Function) -> Function:
 def compiled_by(
     typer: Callable[..., Any], emit: Callable[..., Any], *kinds: Any
 ) -> Callable[[Function], Function]:
-    """Give a plain function LLVM instructions inside kernels. `typer` maps its arguments' types to its own."""
+    """Give a plain function LLVM instructions inside kernels. `typer` gives the type of its result."""
 
     def register(function: Function) -> Function:
         extending: Any = numba.extending

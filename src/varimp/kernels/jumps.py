@@ -78,11 +78,9 @@ def _walk_own_paths(
         for i in range(len(rows)):
             row = rows[i]
             node = layout.nodes[paths.at[row]]
-            child, side, wanted = (
-                node["child"],
-                side_taken(node, slots[row], layout.members),
-                measured[node["slot"]],
-            )
+            child = node["child"]
+            side = side_taken(node, slots[row], layout.members)
+            wanted = measured[node["slot"]]
             _place(queue[n_walkers], child + 1 - side, child + 1 - side, row)
             n_walkers += np.uint64(wanted)
             n_moving = move_to(layout, row, child + side, paths, n_moving)

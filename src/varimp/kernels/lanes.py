@@ -24,7 +24,7 @@ Lanes = NDArray[Any]
 
 class _Type(types.Type):
     def __init__(self, number: Any, element: Any, count: int = N_LANES) -> None:
-        super().__init__(f"lanes({number})")  # type: ignore[no-untyped-call]
+        super().__init__(f"lanes({number})")
         self.number, self.vector = number, ir.VectorType(element, count)
 
 
@@ -35,7 +35,7 @@ _FLAGS, _SUMS = _Type(types.boolean, ir.IntType(1)), _Type(types.float64, ir.Dou
 @register_model(_Type)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Type) -> None:
-        super().__init__(manager, kind, kind.vector)
+        super().__init__(manager, kind, kind.vector)  # type: ignore[no-untyped-call]
 
 
 def _lanes_of(number: Any) -> _Type:

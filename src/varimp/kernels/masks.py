@@ -34,7 +34,7 @@ class Terms(NamedTuple):
 def list_terms(
     layout: Layout, first_step: Ints, measured: Flags, parent: Ints, seen: Ints, terms: Terms
 ) -> None:
-    """Put each term at ends[output, step + 1] and move that on. With no room to list them, this counts them."""
+    """Put each term at ends[output, step + 1] and move that on. With no room, this only counts them."""
     for tree in range(len(layout.roots)):
         root = index = np.int64(layout.roots[tree])
         end = root + 1
@@ -87,7 +87,7 @@ def _add_term(layout: Layout, tree: int, leaf: Any, region: Any, at: Any, sign: 
 def mark_rows(
     layout: Layout, first_step: Ints, slots: Ints, voters: Flags, from_step: Words, marks: Records
 ) -> None:
-    """Mark every node for up to 64 rows. `from_step` gets the rows in each step or a later one of its column."""
+    """Mark every node for up to 64 rows. `from_step` gets the rows at or past each step of a column."""
     for at in range(len(from_step)):
         from_step[at] = 0
     for column in range(len(first_step) - 1):

@@ -46,10 +46,8 @@ def summarise(layout: Layout, leaf_cover: Floats, summary: Summary) -> None:
         for side in range(2 if child > 0 else 0):
             place = places[child + side]
             place["reach"] = place["share"] * (1.0 if region == NONE else places[region]["reach"])
-            place["depth"], place["n_columns"] = (
-                places[index]["depth"] + 1,
-                places[index]["n_columns"] + (region == NONE),
-            )
+            place["depth"] = places[index]["depth"] + 1
+            place["n_columns"] = places[index]["n_columns"] + (region == NONE)
 
 
 @kernel

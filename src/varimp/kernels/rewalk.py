@@ -63,15 +63,11 @@ def _walk_own_paths(layout: Layout, swaps: Swaps, voters: Flags, tree: int, scra
         for i in range(len(rows)):
             row = rows[i]
             node = layout.nodes[paths.at[row]]
-            side, unit = (
-                side_taken(node, swaps.slots[swaps.rows[row]], layout.members),
-                swaps.unit_of[node["slot"]],
-            )
+            side = side_taken(node, swaps.slots[swaps.rows[row]], layout.members)
+            unit = swaps.unit_of[node["slot"]]
             for repeat in range(n_repeats if unit < n_units else 0):
-                cell, donor = (
-                    np.uint32((row * n_units + unit) * n_repeats + repeat),
-                    swaps.donors[row, unit, repeat],
-                )
+                cell = np.uint32((row * n_units + unit) * n_repeats + repeat)
+                donor = swaps.donors[row, unit, repeat]
                 turns = side_taken(node, swaps.slots[donor], layout.members) != side
                 walker, left_in = scratch.walkers[n_walkers], scratch.left_in[cell]
                 walker["node"], walker["row"], walker["unit"] = node["child"] + 1 - side, row, unit

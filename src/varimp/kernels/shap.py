@@ -132,10 +132,8 @@ def _constants(
     """
     if column == pin.column:
         return (0.0, 1.0, 0.0) if pin.known else (edge.share, 0.0, 0.0), (0.0, 0.0)
-    factor, per_before = (
-        edge.reach + t * (1 - edge.reach),
-        1 / (edge.reach_before + t * (1 - edge.reach_before)),
-    )
+    factor = edge.reach + t * (1 - edge.reach)
+    per_before = 1 / (edge.reach_before + t * (1 - edge.reach_before))
     still, stops = factor * per_before, edge.reach * (1 - t) * per_before
     earlier = (1 - edge.reach_before) * per_before
     gain_still, gain_stops = (1 - edge.reach) / factor - earlier, -1 / (1 - t) - earlier

@@ -220,16 +220,10 @@ def _list_levels(cells: Ints, column: Any, n_outputs: int, items: Items) -> int:
         bin_, count, weight = np.uint32(position if position < column["n_bins"] else MISSING_BIN), 0, 0
         for output in range(n_outputs):
             cell = cells[output, CELL * bin_ :]
-            count, weight, items.levels[AMOUNT + output, n_levels] = (
-                count + cell[COUNT],
-                weight + cell[WEIGHT],
-                cell[AMOUNT],
-            )
-        items.level_bins[n_levels], items.levels[COUNT, n_levels], items.levels[WEIGHT, n_levels] = (
-            bin_,
-            count,
-            weight,
-        )
+            count, weight = count + cell[COUNT], weight + cell[WEIGHT]
+            items.levels[AMOUNT + output, n_levels] = cell[AMOUNT]
+        items.level_bins[n_levels] = bin_
+        items.levels[COUNT, n_levels], items.levels[WEIGHT, n_levels] = count, weight
         n_levels += np.uint64(count > 0)
     return int(np.int64(n_levels))
 

@@ -106,11 +106,8 @@ def _best_cut(items: Records, side: tuple[int, int], weight: Floats, fewest: int
         if margin > widest + 1e-12 * total and i + 1 >= fewest and items[i]["rank"] != items[i + 1]["rank"]:
             widest, place, best["reversed"] = margin, i, 2 * lead_below < total_lead
     if place >= 0:
-        best["agreeing"], best["below"], best["above"] = (
-            (total + widest) / 2,
-            items[place]["rank"],
-            items[place + 1]["rank"],
-        )
+        best["agreeing"] = (total + widest) / 2
+        best["below"], best["above"] = items[place]["rank"], items[place + 1]["rank"]
 
 
 @step

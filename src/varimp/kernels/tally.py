@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from varimp.arrays import Floats, Ints
 from varimp.kernels.bits import ONE
-from varimp.kernels.curves import Pieces
 from varimp.kernels.jit import kernel
+from varimp.kernels.pieces import Pieces
 
 
 class Donors(NamedTuple):
@@ -35,12 +35,10 @@ def tally_losses(
     """
     piece = np.uint64(0)
     for row in range(len(own_loss)):
-        end, own, row_weight, row_given = (
-            piece + np.uint64(pieces.per_row[row]),
-            own_loss[row],
-            weight[row],
-            given[stratum[row]],
-        )
+        end = piece + np.uint64(pieces.per_row[row])
+        own = own_loss[row]
+        row_weight = weight[row]
+        row_given = given[stratum[row]]
         while piece < end:
             column = donors.column[pieces.low[piece]]
             last_step, mean = donors.missing_step[column] + 1, 0.0
@@ -112,7 +110,7 @@ def tally_terms(
 def tally_step_losses(
     first_step: Ints, share: Floats, loss: Floats, own_loss: Floats, received: Floats
 ) -> None:
-    """As `tally_losses`, for whole curves. loss[step, row] becomes the rise, and adds to received[column, row]."""
+    """As `tally_losses`, for whole curves. loss[step, row] becomes the rise in loss."""
     for column in range(len(received)):
         mean = received[column]
         for at in range(first_step[column], first_step[column + 1]):

@@ -9,9 +9,9 @@ import numpy as np
 from varimp.arrays import Floats
 from varimp.errors import InputError, listing, unknown
 from varimp.methods.on_rows import ROW_KINDS, row_kind
-from varimp.models.dependence import settle_groups
 from varimp.models.fitted import Fitted
 from varimp.models.folds import read_design
+from varimp.models.grouping import settle_groups
 from varimp.models.lineage import owners
 from varimp.models.refitting import Recipe, fit_folds, target_for
 from varimp.models.trees import CHECKED_ROWS, origins_of, trees_over
@@ -65,12 +65,14 @@ def builtin(
     """
     table, workers = None if X is None else as_table(X), Workers(n_jobs, progress)
     models = model.boosters if type(model).__name__ == "CVBooster" else model  # what lightgbm.cv returns
-    splits, uses_folds = None, cv is not None or time is not None or cv_groups is not None
+    splits = None
+    uses_folds = cv is not None or time is not None or cv_groups is not None
     if (uses_folds or kind in ROW_KINDS) and (table is None or y is None):
         raise InputError(f"{'cv' if uses_folds else kind} needs X and y.")
     if uses_folds and table is not None:
         design, table = read_design(table, time, gap, cv_groups)
-        target, seed = target_for(model, y, len(table), sample_weight), seed_from(random_state)
+        target = target_for(model, y, len(table), sample_weight)
+        seed = seed_from(random_state)
         splits = design.splits(cv, table, target, seed)
         models = fit_folds(Recipe(model, table, target, splits, seed), workers)
     settled = settle_groups(groups, table, table.names if table else (), workers)

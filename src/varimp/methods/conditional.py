@@ -11,8 +11,9 @@ from varimp.arrays import Floats, Ints
 from varimp.errors import whole_number
 from varimp.methods.permutation.routes import DEFAULT_REPEATS, Plan
 from varimp.methods.permutation.trials import Oob, set_up
-from varimp.models.dependence import Dependence, fitted_units
+from varimp.models.dependence import Dependence
 from varimp.models.folds import read_design
+from varimp.models.grouping import fitted_units
 from varimp.results.importance import Form, Importance
 from varimp.stats.estimate import Estimate
 from varimp.tables.groups import Groups
@@ -133,7 +134,8 @@ class SimilarRows:
 
         Circles cut across groups and time, so then each row keeps its part, counted again as a donor.
         """
-        per_row, influence = changes.influence.mean(axis=1), np.zeros(changes.influence.shape[::2])
+        per_row = changes.influence.mean(axis=1)
+        influence = np.zeros(changes.influence.shape[::2])
         for place, unit in enumerate(units):
             order = self._lines[tuple(unit)].order
             totals = np.add.reduceat(per_row[place, order], self._starts)

@@ -196,10 +196,8 @@ class Contrast:
 
     def _result(self, metric: Metric, positions: Ints, parts: Sequence[_Figures], **known: Any) -> Importance:
         null, first = float(self.form == "ratio"), parts[0]
-        values, variance = (
-            np.full(len(self.names), null),
-            np.full(len(self.names), np.nan if isinstance(metric, Scorer) else 0.0),
-        )
+        values = np.full(len(self.names), null)
+        variance = np.full(len(self.names), np.nan if isinstance(metric, Scorer) else 0.0)
         samples = np.full((len(self.names), first.samples.shape[1]), null)
         values[positions] = np.concatenate([part.values for part in parts])
         variance[positions] = np.concatenate([part.variance for part in parts])

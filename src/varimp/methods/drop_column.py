@@ -6,8 +6,8 @@ from typing import Any, Literal
 from varimp.errors import InputError
 from varimp.forest.estimators import Forest
 from varimp.methods.refits import recipe_for, refits_of
-from varimp.models.dependence import settle_groups
 from varimp.models.folds import read_design
+from varimp.models.grouping import settle_groups
 from varimp.models.refitting import target_for
 from varimp.results.importance import Form, Importance
 from varimp.tables.groups import Groups, units_of
@@ -53,7 +53,8 @@ def drop_column(
     'bmi'
     """
     design, table = read_design(as_table(X), time, gap, cv_groups)
-    target, seed = target_for(model, y, len(table), sample_weight), seed_from(random_state)
+    target = target_for(model, y, len(table), sample_weight)
+    seed = seed_from(random_state)
     is_forest = isinstance(model, Forest)
     workers = Workers(model.n_jobs if is_forest and n_jobs is None else n_jobs, progress, Cache.at(cache))
     units = units_of(table.names, settle_groups(groups, table, table.names, workers), features)

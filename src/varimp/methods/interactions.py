@@ -5,11 +5,10 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from varimp.arrays import Floats
+from varimp.arrays import Floats, sampled_rows
 from varimp.errors import InputError, unknown, whole_number
 from varimp.kernels.shap import Pin
 from varimp.methods.shap import membership
-from varimp.models.dependence import sampled_rows
 from varimp.models.fitted import Fitted
 from varimp.models.trees import required_trees
 from varimp.results.interactions import Interactions
@@ -58,7 +57,8 @@ def interactions(
         raise unknown("measure", measure, get_args(Measure))
     if X is None and measure == "shap":
         raise InputError("SHAP interactions are a mean over rows, so they need X.")
-    fitted, workers = Fitted(model, None if X is None else as_table(X)), Workers(n_jobs, progress)
+    fitted = Fitted(model, None if X is None else as_table(X))
+    workers = Workers(n_jobs, progress)
     if not 2 <= len(fitted.names) <= MAX_COLUMNS:
         raise InputError(f"Interactions need 2 to {MAX_COLUMNS:,} columns, not {len(fitted.names):,}.")
     if measure == "catboost":
@@ -95,10 +95,8 @@ def _shap_interactions(fitted: Fitted, rows: Any, workers: Workers) -> tuple[Flo
                 difference += shapley.values(quiet, Pin(column, True), users) - shapley.values(
                     quiet, Pin(column, False), users
                 )
-            sizes, mean = (
-                np.mean([np.abs(members @ output) for output in difference], axis=0),
-                RunningMean(),
-            )
+            sizes = np.mean([np.abs(members @ output) for output in difference], axis=0)
+            mean = RunningMean()
             mean.add(sizes * (sizes > rounding), np.ones(len(rows)))
             values[fitted.positions[source]], variance[fitted.positions[source]] = mean.value, mean.variance
             advance()

@@ -20,7 +20,7 @@ from varimp.stats.metrics import LOG_LOSS, RMSE
 from varimp.stats.scorers import read_metrics
 from varimp.tables.groups import Units
 from varimp.tables.target import Target
-from varimp.trees.links import LINKS
+from varimp.trees.links import LINKS, usual_link
 from varimp.work import Workers, blocks
 from varimp.work.memory import require_memory
 
@@ -51,11 +51,9 @@ def oob_impurity(
     tree_weight = np.divide(
         1 / max(int(np.count_nonzero(held_out)), 1), held_out, out=np.zeros(len(held_out)), where=held_out > 0
     )
-    credit, exposure, means = (
-        np.zeros((len(target), len(walk.used))),
-        np.zeros(len(target)),
-        walk.summary.means,
-    )
+    credit = np.zeros((len(target), len(walk.used)))
+    exposure = np.zeros(len(target))
+    means = walk.summary.means
 
     def one_block(rows: slice) -> None:
         credit_paths(
@@ -99,8 +97,7 @@ def _loss_change(fitted: Fitted, target: Target, units: Units, metric: Any, work
     by_output, base = RowShapley(fitted, with_all, workers).all_values()
     values = by_output.transpose(1, 2, 0)
     raw, ensemble = values[-1] + base, fitted.imported and fitted.imported.ensemble
-    own_link = "softmax" if fitted.n_classes > 2 else "sigmoid" if fitted.n_classes else "identity"
-    link = ensemble.from_raw if ensemble else LINKS[own_link]
+    link = ensemble.from_raw if ensemble else LINKS[usual_link(fitted.n_classes)]
     full = link(raw)
     if full.shape != target.ideal.shape:
         raise InputError(

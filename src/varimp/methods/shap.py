@@ -9,8 +9,8 @@ from scipy import sparse
 
 from varimp.arrays import Floats, Ints
 from varimp.errors import InputError
-from varimp.models.dependence import fitted_units, partition_groups
 from varimp.models.fitted import Fitted
+from varimp.models.grouping import fitted_units, partition_groups
 from varimp.models.trees import Trees, required_trees
 from varimp.models.wrappers import opened
 from varimp.results.importance import Importance
@@ -64,7 +64,8 @@ def shap(
         return ShapValues(**_of_partitions(model, X, groups, features, sample_weight, workers).fields())
     fitted = Fitted(model, as_table(X))
     units, n_rows = fitted_units(fitted, groups, features, workers), len(fitted.inputs)
-    weight, shapley = as_weights(sample_weight, n_rows), RowShapley(fitted, units, workers)
+    weight = as_weights(sample_weight, n_rows)
+    shapley = RowShapley(fitted, units, workers)
     if not per_row:
         return ShapValues(**mean_magnitude(fitted, units, shapley.magnitudes(weight)).fields())
     need = 24 * n_rows * len(units) * (fitted.n_classes if fitted.n_classes > 2 else 1)
@@ -125,7 +126,8 @@ def mean_magnitude(fitted: Fitted, units: Units, found: Magnitudes) -> Importanc
         figures[:, found.places] = mean, variance
         return Importance.with_intervals("shap", tuple(units), figures[0], figures[1], found.n_rows, **known)
 
-    overall, labels = (found.overall.value, found.overall.variance), fitted.classes or range(fitted.n_classes)
+    overall = (found.overall.value, found.overall.variance)
+    labels = fitted.classes or range(fitted.n_classes)
     each = (
         zip(found.per_output.value, found.per_output.variance, strict=True)
         if found.per_output
@@ -146,12 +148,10 @@ class RowShapley:
         source = self._trees.source if self._trees else np.arange(len(fitted.positions))
         members = membership(source, fitted, units)
         self.places = np.flatnonzero(np.diff(members.indptr))
-        self._fitted, self._workers, self._members, self._n_units = (
-            fitted,
-            workers,
-            members[self.places],
-            len(units),
-        )
+        self._fitted = fitted
+        self._workers = workers
+        self._members = members[self.places]
+        self._n_units = len(units)
 
     def magnitudes(self, weight: Floats) -> Magnitudes:
         return magnitudes_of((values for values, _ in self._chunks()), self.places, weight)

@@ -108,16 +108,14 @@ def surrogate_importance(
     owner = np.array([fitted.positions[min(origin.inputs)] for origin in origins_of(fitted)])
     n_columns = len(fitted.names)
     single = walk.n_trees == 1 or len(target) * n_columns > LARGE_TABLE  # Threads share columns, not trees.
-    gini = (
-        2**0.5 if len(target.classes or ()) == 2 else 1
-    )  # Two classes have one output, and half the impurity.
+    gini = 2**0.5 if len(target.classes or ()) == 2 else 1  # One output has half of two classes' impurity.
     finder = SurrogateFinder(
         walk, trees.table, gini * target.ideal, 2 if is_rpart else 1, Workers(workers.n_jobs if single else 1)
     )
     weights: Callable[[int], Floats] = draws_of(fitted, target) if in_bag else lambda _: target.weight
 
     def one_tree(tree: int) -> tuple[Floats, Any, list[Split]]:
-        """Each column's credit; that of each feature behind each other; and the splits, if they are listed."""
+        """Each column's credit; its credit behind each other column; and the splits, if listed."""
         found = finder.of_tree(tree, weights(tree))
         earned = found.adjusted * found.gain if is_rpart else found.found["gain"]
         credit = np.where(_counted(found, is_rpart, most), earned, 0)
@@ -130,9 +128,15 @@ def surrogate_importance(
             )
         names = [fitted.names[position] for position in owner] if tree == listed else []
         splits = list(_splits(finder, tree, found, credit, names)) if names else []
-        return own + np.bincount(owner, credit.sum(axis=1), n_columns), behind, splits
+        return (
+            np.add(own, np.bincount(owner, credit.sum(axis=1), n_columns), dtype=np.float64),
+            behind,
+            splits,
+        )
 
-    totals, masked, splits = np.zeros(n_columns), sparse.csr_array((n_columns, n_columns)), list[Split]()
+    totals = np.zeros(n_columns)
+    masked = sparse.csr_array((n_columns, n_columns))
+    splits = list[Split]()
     for credit, behind, rows in (replace(workers, n_jobs=1) if single else workers).map(
         one_tree, range(walk.n_trees), "Surrogates"
     ):
@@ -182,7 +186,9 @@ def _splits(
     """The splits nearest the root, each followed by its best surrogates."""
     depths = finder.walk.summary.places["depth"][finder.walk.layout.roots[tree] + found.nodes]
     for place in np.argsort(depths, kind="stable")[:LISTED_NODES].tolist():
-        own, weight, column = found.feature[place], found.weight[place] or 1, found.found[:, place]
+        own = found.feature[place]
+        weight = found.weight[place] or 1
+        column = found.found[:, place]
         shared = (int(found.nodes[place]), int(depths[place]), float(found.weight[place]))
         rule = finder.describe(own, column[own]) if column[own]["agreeing"] >= 0 else "missing or not"
         yield Split(*shared, names[own], "split", rule, 1.0, 1.0, float(found.gain[place] / weight))
@@ -192,10 +198,8 @@ def _splits(
             if credit[other, place] > 0
         ]
         for other in best[:LISTED_PER_NODE]:
-            agreement, adjusted = (
-                float(column[other]["agreeing"] / weight),
-                float(found.adjusted[other, place]),
-            )
+            agreement = float(column[other]["agreeing"] / weight)
+            adjusted = float(found.adjusted[other, place])
             yield Split(
                 *shared,
                 names[other],

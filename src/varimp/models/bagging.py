@@ -101,10 +101,8 @@ def _same_leaves(model: Any, table: Table, target: Target, samples: Sequence[Int
         zip(model.estimators_[:CHECKED_TREES], samples, strict=False)
     ):
         tree, rows = estimator.tree_, np.flatnonzero(np.bincount(drawn))
-        leaves, is_leaf = (
-            estimator.apply(_member_columns(model, member, matrix[rows])),
-            tree.children_left < 0,
-        )
+        leaves = estimator.apply(_member_columns(model, member, matrix[rows]))
+        is_leaf = tree.children_left < 0
         if not np.array_equal(
             np.bincount(leaves, minlength=tree.node_count)[is_leaf], tree.n_node_samples[is_leaf]
         ):

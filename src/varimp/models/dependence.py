@@ -1,22 +1,19 @@
 """Which columns predict which, alone or together."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet, fcluster, linkage
 from scipy.spatial.distance import squareform
 
-from varimp.arrays import Floats
+from varimp.arrays import Floats, sampled_rows
 from varimp.errors import InputError
 from varimp.forest.growth import Training, grow_forest, joined, prepare, tree_seeds
 from varimp.kernels.grow import Rules, new_data
-from varimp.models.fitted import Fitted
 from varimp.stats.association import code, predictability
-from varimp.tables.groups import Groups, Units, units_of
-from varimp.tables.partitions import Part, Partitions
 from varimp.tables.table import Table
 from varimp.tables.target import as_target
 from varimp.work import Workers
@@ -62,7 +59,7 @@ class Dependence:
 
     @classmethod
     def sampled(cls, table: Table, workers: Workers) -> "Dependence":
-        return cls(table.take(sampled_rows(len(table))), workers)
+        return cls(table.take(sampled_rows(len(table), SAMPLED_ROWS)), workers)
 
     @cached_property
     def pairwise(self) -> Floats:
@@ -110,18 +107,14 @@ class Dependence:
 
     def _forest(self, values: Floats, candidates: Sequence[int]) -> tuple[Floats, Floats]:
         """Out-of-bag predictions, and each candidate's gain."""
-        whole, spread, chosen = (
-            self._training.data,
-            float(np.abs(values).max()),
-            list(candidates[:FEW_COLUMNS]),
-        )
+        whole = self._training.data
+        spread = float(np.abs(values).max())
+        chosen = list(candidates[:FEW_COLUMNS])
         data = new_data(
             whole.bins[chosen], whole.columns["categorical"][chosen], whole.weight, values / spread
         )
-        training, min_leaf = (
-            replace(self._training, data=data, spread=spread),
-            min(max(len(values) // 100, 2), 8),
-        )
+        training = replace(self._training, data=data, spread=spread)
+        min_leaf = min(max(len(values) // 100, 2), 8)
         rules = Rules(max(len(chosen) // 2, min(len(chosen), 3)), 2 * min_leaf, min_leaf, len(values))
         votes, grown = grow_forest(training, rules, tree_seeds(0, N_TREES), Workers(1))
         trees = joined(grown)
@@ -162,10 +155,8 @@ class Dependence:
             distance = 1 - np.maximum(
                 *(squareform(one, checks=False) for one in (self.pairwise, self.pairwise.T))
             )
-            labels, first = (
-                fcluster(linkage(distance, "average"), 1 - RELATED, "distance").tolist(),
-                dict[int, int](),
-            )
+            labels = fcluster(linkage(distance, "average"), 1 - RELATED, "distance").tolist()
+            first = dict[int, int]()
             for column, label in enumerate(labels):
                 sets.merge(column, first.setdefault(label, column))
         for column, found in enumerate(self.stand_ins):
@@ -201,41 +192,3 @@ def _leave_one_out(terms: Sequence[Floats], target: Floats) -> tuple[Floats, Flo
     _, errors, weights = min(fits, key=lambda one: one[0])
     per_term = np.split(weights, np.cumsum([term.shape[1] for term in terms])[:-1])
     return target - errors, np.array([np.square(t @ w).sum() for t, w in zip(terms, per_term, strict=True)])
-
-
-def sampled_rows(n_rows: int, most: int = SAMPLED_ROWS, seed: int = 0) -> Any:
-    return np.sort(np.random.default_rng(seed).choice(n_rows, min(n_rows, most), replace=False))
-
-
-def group_name(members: Sequence[Hashable]) -> str:
-    shown = [str(member) for member in members]
-    return " + ".join(shown if len(shown) <= 3 else [*shown[:2], f"{len(shown) - 2} more"])
-
-
-def settle_groups(
-    groups: Any, table: Table | None, names: Sequence[Hashable], workers: Workers
-) -> Groups | None:
-    """The `groups` option, with "auto" turned into clusters of the table's columns, by `names`."""
-    if not (isinstance(groups, str) and groups == "auto" and table is not None):
-        return groups  # type: ignore[no-any-return]
-    found = [
-        [names[position] for position in members] for members in Dependence.sampled(table, workers).clusters
-    ]
-    return {group_name(members): members for members in found}
-
-
-def partition_groups(groups: Any, model: Any, parts: Partitions) -> Groups | None:
-    """As `settle_groups`, from the same sample of rows, on a worker."""
-    if not (isinstance(groups, str) and groups == "auto"):
-        return groups  # type: ignore[no-any-return]
-    return parts.on_one_worker(_auto_groups, model, rows=sampled_rows(len(parts)))
-
-
-def _auto_groups(part: Part, model: Any) -> Groups | None:
-    fitted = Fitted(model, part.table)
-    return settle_groups("auto", fitted.inputs, fitted.input_names, Workers(1))
-
-
-def fitted_units(fitted: Fitted, groups: Any, features: Iterable[Hashable] | None, workers: Workers) -> Units:
-    """What to report for a fitted model. "auto" clusters only the columns that it reads."""
-    return units_of(fitted.names, settle_groups(groups, fitted.inputs, fitted.input_names, workers), features)

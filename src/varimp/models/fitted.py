@@ -140,9 +140,8 @@ class Fitted:
     def predict(self, rows: Table, response: Response, threads: int = 1) -> Floats:
         """Predictions (rows, outputs) for rows that have the columns of `inputs`."""
         with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "X does not have valid feature names"
-            )  # They were matched here.
+            # The columns were already matched by name.
+            warnings.filterwarnings("ignore", "X does not have valid feature names")
             with failing("The model failed to predict"):
                 output = np.asarray(self._call(self.present(rows), response, threads))
         if output.ndim == 0 or len(output) != len(rows):

@@ -101,7 +101,7 @@ def read_design(table: Table, time: Any = None, gap: int = 0, cv_groups: Any = N
     times = groups = None
     if time is not None:
         column = _labels(table, time, "time")
-        if _is_name(time) and (is_date(column) or is_categorical(column)):
+        if is_name(time) and (is_date(column) or is_categorical(column)):
             withheld.add(time)
         if is_categorical(column):
             raise InputError(
@@ -111,7 +111,7 @@ def read_design(table: Table, time: Any = None, gap: int = 0, cv_groups: Any = N
             raise InputError(f"time is missing in {np.isnan(times).sum():,} rows. Every row needs one.")
     if cv_groups is not None:
         groups = pd.factorize(_labels(table, cv_groups, "cv_groups"), use_na_sentinel=False)[0]
-        withheld |= {cv_groups} if _is_name(cv_groups) else set()
+        withheld |= {cv_groups} if is_name(cv_groups) else set()
     kept = [position for position, name in enumerate(table.names) if name not in withheld]
     return Design(times, groups, gap), table.select(kept)
 
@@ -124,12 +124,13 @@ def among(cv: Any, rows: Ints, n_rows: int) -> Any:
         return [[np.flatnonzero(np.isin(rows, np.arange(n_rows)[side])) for side in pair] for pair in cv]
 
 
-def _is_name(option: Any) -> bool:
-    return np.ndim(option) == 0
+def is_name(option: Any) -> bool:
+    """Whether an option names a column, rather than giving a value for each row."""
+    return option is not None and np.ndim(option) == 0
 
 
 def _labels(table: Table, option: Any, name: str) -> Any:
-    if _is_name(option):
+    if is_name(option):
         return table.column(table.position(option))
     if np.shape(option) != (len(table),):
         raise InputError(f"{name} must name a column, or have one value for each of the {len(table):,} rows.")

@@ -13,7 +13,7 @@ from varimp.models.lineage import trace
 from varimp.models.presenting import as_array
 from varimp.models.trees import CHECKED_ROWS, transformed
 from varimp.stats.metrics import Response
-from varimp.trees.links import LINKS
+from varimp.trees.links import LINKS, usual_link
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ def linear_form(fitted: Fitted) -> Linear | None:
     columns: dict[int, list[int]] = {}
     for column in np.flatnonzero(coefficients.any(axis=1)).tolist():
         columns.setdefault(min(origins[column].inputs), []).append(column)
-    link = "softmax" if fitted.n_classes > 2 else "sigmoid" if fitted.n_classes else "identity"
+    link = usual_link(fitted.n_classes)
     linear = Linear(matrix, coefficients, matrix @ coefficients + model.intercept_, columns, link)
     ours = linear.respond(linear.raw[: len(theirs)], response)
     agrees = ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=0, atol=1e-5 * np.ptp(theirs))

@@ -57,21 +57,21 @@ def as_frame(names: Sequence[Hashable] | None, levels: Mapping[int, Sequence[Has
         )
         frame = frame.set_axis(list(rows.names) if labels is None else labels, axis=1)
         for position, known in levels.items():
-            column, categories = rows.column(position), pd.Index(list(known))
-            if (
-                column.dtype == "category"
-                and column.cat.categories.dtype.kind in "iu"
-                and categories.dtype.kind == "i"
-            ):
-                narrow = categories.astype(
-                    column.cat.categories.dtype
-                )  # XGBoost minds the width of the levels.
-                categories = narrow if (narrow == categories).all() else categories
+            column = rows.column(position)
+            categories = _as_narrow_as(column, pd.Index(list(known)))
             codes = np.nan_to_num(as_codes(column, rows.names[position], known), nan=-1)
             frame.isetitem(position, pd.Categorical.from_codes(codes.astype(int), categories))
         return frame
 
     return convert
+
+
+def _as_narrow_as(column: Any, levels: pd.Index) -> pd.Index:
+    """XGBoost minds the width of whole-number levels, which its model doesn't show."""
+    if column.dtype != "category" or column.cat.categories.dtype.kind not in "iu" or levels.dtype.kind != "i":
+        return levels
+    narrow = levels.astype(column.cat.categories.dtype)
+    return narrow if (narrow == levels).all() else levels
 
 
 def as_copy(form: Form) -> Form:

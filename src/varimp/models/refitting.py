@@ -74,7 +74,8 @@ def fresh(model: Any, seed: int, one_thread: bool = True) -> Any:
     for part in (learner, *learner.get_params().values()):
         if isinstance(part, type) or not hasattr(part, "get_params"):
             continue
-        given, library = part.get_params(deep=False), type(part).__module__.partition(".")[0]
+        given = part.get_params(deep=False)
+        library = type(part).__module__.partition(".")[0]
         changes: dict[str, Any] = {}
         if (
             "random_state" in given
@@ -187,7 +188,8 @@ def run_fits(
     Tree libraries release the GIL and get threads. Other learners may hold it or share global state, and
     get processes once the first fit shows that this would pay.
     """
-    threaded, width = type(last_step(recipe.model)).__module__.startswith(_RELEASES_THE_GIL), workers.width
+    threaded = type(last_step(recipe.model)).__module__.startswith(_RELEASES_THE_GIL)
+    width = workers.width
     function = partial(_configured, sklearn.get_config(), function)
     with workers.bar(f"Fitting {len(jobs):,} models", len(jobs)) as advance:
         if not threaded and not chosen_backend():

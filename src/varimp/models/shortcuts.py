@@ -108,7 +108,9 @@ class Resumer:
         fitted = Fitted(model, example)
         ensemble = fitted.imported.ensemble if fitted.imported else None
         assert ensemble is not None
-        self._family, self._fitted, self._ensemble = _family(fitted.model), fitted, ensemble
+        self._family = _family(fitted.model)
+        self._fitted = fitted
+        self._ensemble = ensemble
         self._kept, self._lock = threading.local(), threading.Lock()
         self._n_rounds = ensemble.n_trees // ensemble.n_outputs
         self._first_round = np.full(len(ensemble.features), self._n_rounds)
@@ -166,10 +168,8 @@ class Resumer:
         options = {"missing": model.missing, "enable_categorical": model.enable_categorical, "nthread": 1}
         binned = xgboost.QuantileDMatrix(kept.plain[0], y, weight=weight, max_bin=model.max_bin, **options)
         binned.feature_names = None  # XGBoost would compare them again in every round.
-        kept.plain, kept.test = (
-            [xgboost.DMatrix(rows, **options) for rows in kept.plain],
-            xgboost.DMatrix(kept.plain[1], **options),
-        )
+        kept.test = xgboost.DMatrix(kept.plain[1], **options)
+        kept.plain = [xgboost.DMatrix(rows, **options) for rows in kept.plain]
         return binned
 
     def _resume_xgboost(self, allowed: Flags, start: int) -> Floats:

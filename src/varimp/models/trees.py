@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from varimp.arrays import Ints
+from varimp.arrays import Ints, sampled_rows
 from varimp.errors import InputError, failing
 from varimp.models.fitted import Fitted
 from varimp.models.lineage import Origin, trace
@@ -72,9 +72,8 @@ def trees_over(fitted: Fitted, inputs: Table, workers: Workers) -> Trees | str:
         np.array([min(origins[position].inputs) for position in walk.used], np.intp),
         bool(fitted.steps),
     )
-    if isinstance(fitted.model, Imported) or _agrees(
-        fitted, inputs, trees
-    ):  # A file has nothing else to ask.
+    is_file = isinstance(fitted.model, Imported)  # It has no other predictions to compare with.
+    if is_file or _agrees(fitted, inputs, trees):
         return trees
     return "its trees, as varimp reads them, don't give its predictions"
 
@@ -90,11 +89,8 @@ def required_trees(fitted: Fitted, inputs: Table, workers: Workers, method: str)
 
 def _agrees(fitted: Fitted, inputs: Table, trees: Trees) -> bool:
     """Compare on rows put together from different rows' values, as the methods will make them."""
-    rng = np.random.default_rng(0)
-    rows = np.sort(rng.choice(len(inputs), min(len(inputs), CHECKED_ROWS), replace=False))
-    shifts = (
-        rng.integers(len(rows), size=len(inputs.names)) if fitted.steps else np.zeros(len(inputs.names), int)
-    )
+    rows, n_columns = sampled_rows(len(inputs), CHECKED_ROWS), len(inputs.names)
+    shifts = np.random.default_rng(0).integers(len(rows) if fitted.steps else 1, size=n_columns)
     donors = (np.arange(len(rows))[:, None] + shifts) % len(rows)
     walk, sample = trees.walk, inputs.take(rows)
     slots = walk.slots[rows]

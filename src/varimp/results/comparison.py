@@ -106,10 +106,8 @@ class Comparison(Result):
             return plots.side_by_side(
                 names, {m: frame[m].to_numpy()[:top] / (frame[m].abs().max() or 1) for m in methods}, ax
             )
-        table, label = (
-            self.table(shifts).iloc[:top],
-            f"rank by {self.reference} (circle) and by {shifts} (diamond)",
-        )
+        table = self.table(shifts).iloc[:top]
+        label = f"rank by {self.reference} (circle) and by {shifts} (diamond)"
         return plots.rank_shifts(
             names, table["reference_rank"].to_numpy(), table["rank"].to_numpy(), label, ax
         )
@@ -150,7 +148,8 @@ class Comparison(Result):
     def _largest_miss(self, method: str) -> str:
         table = self.table(method)
         worst = int(table["shift"].abs().to_numpy().argmax())
-        rank, reference_rank = table["rank"].iloc[worst], table["reference_rank"].iloc[worst]
+        rank = table["rank"].iloc[worst]
+        reference_rank = table["reference_rank"].iloc[worst]
         return "" if rank == reference_rank else f"{table.index[worst]} #{rank:g}, not #{reference_rank:g}"
 
 

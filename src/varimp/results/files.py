@@ -42,9 +42,8 @@ def _plain(value: Any) -> Any:
 def csv_bytes(frame: pd.DataFrame) -> bytes:
     safe = frame.reset_index().map(_as_text).rename(columns=_as_text)
     text = safe.to_csv(index=False)
-    return text.encode(
-        "ascii" if text.isascii() else "utf-8-sig"
-    )  # Without the mark, Excel garbles other scripts.
+    # Without the byte order mark, Excel garbles other scripts.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
 def _as_text(cell: Any) -> Any:

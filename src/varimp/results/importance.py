@@ -92,10 +92,8 @@ class Importance(Result):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        vectors, matrices = (
-            (self.values, self.low, self.high, self.errors, self.p_values),
-            (self.samples, self.halves),
-        )
+        vectors = (self.values, self.low, self.high, self.errors, self.p_values)
+        matrices = (self.samples, self.halves)
         shapes = {v.shape for v in vectors} | {m.shape[:-1] for m in matrices} | {(len(self.directions),)}
         if shapes != {(len(set(self.features)),)} or not self.features:
             raise InputError("An importance needs distinct names and one entry per name in each array")

@@ -99,11 +99,9 @@ def _stand_ins(analysis: "Analysis") -> list[str]:
 
 
 def _answer(analysis: "Analysis") -> list[str]:
-    needed, used, spare = (
-        _named(analysis, "needed"),
-        _named(analysis, "used"),
-        _named(analysis, "harmful", "no evidence"),
-    )
+    needed = _named(analysis, "needed")
+    used = _named(analysis, "used")
+    spare = _named(analysis, "harmful", "no evidence")
     groups = [
         " + ".join(map(str, group.members)) if len(group.members) < 9 else group.name
         for group in analysis.groups
@@ -173,10 +171,8 @@ def _ranking(analysis: "Analysis", full: bool) -> list[Block]:
 def _groups(analysis: "Analysis") -> list[Block]:
     groups = analysis.groups
     values = [group.value for group in groups]
-    low, high = (
-        figures([group.low for group in groups], values),
-        figures([group.high for group in groups], values),
-    )
+    low = figures([group.low for group in groups], values)
+    high = figures([group.high for group in groups], values)
     columns = [
         Column("columns", [", ".join(map(str, group.members)) for group in groups]),
         Column("value", figures(values), numeric=True),

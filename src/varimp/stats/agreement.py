@@ -1,7 +1,7 @@
 """How far two rankings agree."""
 
 import numpy as np
-from scipy.stats import kendalltau, rankdata
+from scipy.stats import kendalltau, rankdata, spearmanr
 
 from varimp.arrays import Floats
 
@@ -13,7 +13,7 @@ def ranks(values: Floats) -> Floats:
 
 def spearman(first: Floats, second: Floats) -> float:
     """NaN if either has no order at all."""
-    return float(np.corrcoef(ranks(first), ranks(second))[0, 1]) if _ordered(first, second) else np.nan
+    return float(spearmanr(first, second).statistic) if _ordered(first, second) else np.nan
 
 
 def kendall(first: Floats, second: Floats) -> float:

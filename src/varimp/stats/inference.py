@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
+from scipy.stats import false_discovery_control
 
 from varimp.arrays import Floats
 from varimp.errors import unknown
@@ -61,10 +62,9 @@ def adjust(p_values: Floats, method: str) -> Floats:
     if method not in ("holm", "fdr"):
         raise unknown("adjustment", method, ("holm", "fdr"))
     order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
-    rising, rank = p_values[order], np.arange(1, len(order) + 1)
-    adjusted = np.full(len(p_values), np.nan)
+    rising, adjusted = p_values[order], np.full(len(p_values), np.nan)
     if method == "holm":
-        adjusted[order] = np.maximum.accumulate(rising * rank[::-1])
+        adjusted[order] = np.maximum.accumulate(rising * np.arange(len(order), 0, -1))
     else:
-        adjusted[order] = np.minimum.accumulate((rising * len(order) / rank)[::-1])[::-1]
+        adjusted[order] = false_discovery_control(rising)
     return adjusted.clip(max=1)

@@ -118,7 +118,8 @@ def _area(score: Floats, ups: Floats, downs: Floats) -> tuple[float, Floats]:
     """`ups` and `downs` are each row's share of the positive and of the negative weight."""
     rank = np.unique(score, return_inverse=True)[1]
     ups_at, downs_at = np.bincount(rank, ups), np.bincount(rank, downs)
-    downs_below, ups_above = np.cumsum(downs_at) - downs_at / 2, 1 - np.cumsum(ups_at) + ups_at / 2
+    downs_below = np.cumsum(downs_at) - downs_at / 2
+    ups_above = 1 - np.cumsum(ups_at) + ups_at / 2
     area = float((ups_at * downs_below).sum())
     return area, ups * (downs_below[rank] - area) + downs * (ups_above[rank] - area)
 

@@ -15,7 +15,7 @@ from varimp.arrays import Floats
 from varimp.errors import InputError, listing, nearest
 from varimp.stats.estimate import Estimate, Sample
 from varimp.stats.metrics import BRIER, METRICS, MSE, OWN_METRICS, R2, RMSE, MeanMetric, Metric, Response
-from varimp.tables.table import Table
+from varimp.tables.table import Table, several
 from varimp.tables.target import Target, per_class
 
 # scikit-learn's functions by name, and the metric that each one is.
@@ -101,20 +101,17 @@ class Scorer(Metric):
             raise InputError(f"The metric {self.name} failed: {error}") from error
 
     def measure(self, prediction: Floats, sample: Sample) -> Estimate:
-        X, values = self.table and self.table.take(sample.rows).data, np.empty(prediction.shape[:-2])
+        X = self.table and self.table.take(sample.rows).data
+        values = np.empty(prediction.shape[:-2])
         for index in np.ndindex(values.shape):
             values[index] = self.call(self.replay(prediction[index], sample.target, X, self.response))
         return Estimate(values, np.full((*values.shape, sample.n_rows), np.nan))
 
 
-def _as_list(metric: Any) -> list[Any]:
-    return list(metric) if isinstance(metric, list | tuple) else [metric]
-
-
 def asks_for_classes(metric: Any) -> bool:
     return any(
         one in METRICS and METRICS[one].response != "number"
-        for one in _as_list(metric)
+        for one in several(metric)
         if isinstance(one, str)
     )
 
@@ -131,7 +128,7 @@ def read_metrics(
         return [default or (MSE if target.classes is None else BRIER)]
     metrics = [
         _read_metric(one, target, partial(_probe, target, table, has_probabilities))
-        for one in _as_list(metric)
+        for one in several(metric)
     ]
     if not metrics or len({one.name for one in metrics}) < len(metrics):
         raise InputError(f"metric must list at least one metric, and none twice, not {metric!r}.")
@@ -184,7 +181,8 @@ def _as_scorer(function: Callable[..., float]) -> Callable[..., float]:
 def _probe(target: Target, table: Table | None, has_probabilities: bool, name: str, scorer: Any) -> Scorer:
     """Find what a scorer asks for and which way it points, by showing it right and wrong predictions."""
     coded = name in get_scorer_names() and len(target.classes or ()) == 2 and 1 not in (target.classes or ())
-    trial, X = Scorer(name, "number", True, False, scorer, table, coded), table and table.data
+    trial = Scorer(name, "number", True, False, scorer, table, coded)
+    X = table and table.data
     mixed_up = np.random.default_rng(0).permutation(target.ideal)
 
     def shown(offered: Response) -> Scorer:

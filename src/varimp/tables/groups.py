@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from varimp.errors import InputError, unknown
+from varimp.tables.table import several
 
 Groups = Mapping[Any, Any]
 Units = dict[Hashable, list[int]]
@@ -30,7 +31,7 @@ def units_of(
     if features is not None:
         known = {name: [position] for name, position in positions.items()} | units
         units = {}
-        for name in _as_list(features):
+        for name in several(features):
             if name not in known:
                 raise unknown("column or group", name, known)
             units[name] = known[name]
@@ -39,13 +40,9 @@ def units_of(
     return dict(sorted(units.items(), key=lambda unit: unit[1][0]))
 
 
-def _as_list(names: Any) -> list[Any]:
-    return [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
-
-
 def _members(group: Hashable, members: Any, positions: Mapping[Hashable, int]) -> list[int]:
     found: set[int] = set()
-    for member in _as_list(members):
+    for member in several(members):
         if isinstance(member, re.Pattern):
             matches = {position for name, position in positions.items() if member.search(str(name))}
             if not matches:

@@ -85,7 +85,8 @@ def typed(cells: Any, name: Hashable, settings: Reading) -> pd.Series:
     if name not in settings.categorical and (plain := _plain_numbers(cells, settings.decimal)) is not None:
         return _without_markers(pd.Series(plain, copy=False), settings)
     encoded = pa.chunked_array(cells).combine_chunks().dictionary_encode()
-    distinct, codes = encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy()
+    distinct = encoded.dictionary.to_pylist()
+    codes = encoded.indices.fill_null(-1).to_numpy()
     if name not in settings.categorical:
         real = [cell for cell in distinct if cell.lower() not in MISSING_NUMBERS]
         for read in (
@@ -169,10 +170,8 @@ def _as_flags(cells: list[str], name: Hashable, settings: Reading) -> Any:
 def _as_labels(distinct: list[str], codes: Any) -> pd.Series:
     """Words that differ only in case, spacing or Unicode form are one level, spelt as most rows do."""
     spelling: dict[str, int] = {}
-    merged, counts = (
-        np.empty(len(distinct) + 1, np.int64),
-        np.bincount(codes[codes >= 0], minlength=len(distinct)),
-    )
+    merged = np.empty(len(distinct) + 1, np.int64)
+    counts = np.bincount(codes[codes >= 0], minlength=len(distinct))
     for code in np.argsort(-counts, kind="stable").tolist():
         word = " ".join(unicodedata.normalize("NFKC", distinct[code]).split())
         merged[code] = spelling.setdefault(

@@ -36,10 +36,8 @@ def _files(folder: Path) -> list[Path]:
 class Parquet:
     def __init__(self, path: Path) -> None:
         path.stat()
-        self._path, self._files = (
-            path,
-            [str(file.resolve()) for file in (_files(path) if path.is_dir() else [path])],
-        )
+        self._path = path
+        self._files = [str(file.resolve()) for file in (_files(path) if path.is_dir() else [path])]
         with self._reading():
             folders = (
                 {"partitioning": "hive", "partition_base_dir": str(path.resolve())} if path.is_dir() else {}

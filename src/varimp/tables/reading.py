@@ -28,7 +28,8 @@ HEAD_ROWS, HEAD_BYTES = 60, 2**22
 def read_file(path: Path, settings: Reading, notes: list[str]) -> pd.DataFrame:
     """A typed frame. What had to be decided is added to `notes`."""
     if path.suffix.lower() in WORKBOOKS:
-        text, settings = sheet_as_text(path, settings.sheet, notes), replace(settings, separator=",")
+        text = sheet_as_text(path, settings.sheet, notes)
+        settings = replace(settings, separator=",")
     else:
         text = text_of(path, settings.encoding)
     head, source = text[:HEAD_BYTES].decode(errors="ignore"), str(path)
@@ -112,10 +113,8 @@ def _layout(text: str, separator: str) -> tuple[int, str, int, int]:
         raise InputError(f"The table has {width:,} columns, and varimp reads up to {MAX_COLUMNS:,}.")
     margin = min((place for row, _ in rows for place, cell in enumerate(row) if cell.strip()), default=0)
     for place, ((row, end), count) in enumerate(zip(rows, filled, strict=True)):
-        start, below = (
-            rows[place - 1][1] if place else 0,
-            [cells for cells, _ in rows[place + 1 :] if len(cells) == width],
-        )
+        start = rows[place - 1][1] if place else 0
+        below = [cells for cells, _ in rows[place + 1 :] if len(cells) == width]
         if count == len(row) == width - 1 > 1 and below and any(map(looks_like_figure, below[0])):
             # The rows end in a separator, or start with a label as R writes them, and the header doesn't.
             header = text[start:end].rstrip("\r\n")

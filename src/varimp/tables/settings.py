@@ -1,10 +1,11 @@
 """What a user can say about how a table is read."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, fields
 from typing import Any
 
 from varimp.errors import unknown
+from varimp.tables.table import several
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,5 @@ class Reading:
         for name in options:
             if name not in names:
                 raise unknown("option", name, names)
-        missing, categorical = (_several(options.pop(name, ())) for name in ("missing", "categorical"))
+        missing, categorical = (tuple(several(options.pop(name, ()))) for name in ("missing", "categorical"))
         return cls(**options, missing=tuple(map(str, missing)), categorical=categorical)
-
-
-def _several(given: Any) -> tuple[Any, ...]:
-    return (given,) if isinstance(given, str) or not isinstance(given, Iterable) else tuple(given)

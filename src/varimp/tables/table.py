@@ -50,10 +50,8 @@ class Table:
         return self._positions[name]
 
     def positions(self, names: Iterable[Hashable] | Hashable) -> list[int]:
-        """Where the named columns are. A lone name stands for a list of one."""
-        if isinstance(names, str) or not isinstance(names, Iterable):
-            return [self.position(names)]
-        return [self.position(name) for name in names]
+        """Where the named columns are."""
+        return [self.position(name) for name in several(names)]
 
     def column(self, position: int, absent: float = 0.0) -> Any:
         """A pandas series or a NumPy vector. A sparse matrix's absent entries read as `absent`."""
@@ -95,6 +93,11 @@ class Table:
             return self
         data = self.data.iloc[:, positions] if self.is_frame else self.data[:, positions]
         return Table(data, tuple(self.names[position] for position in positions), self.kind)
+
+
+def several(names: Any) -> list[Any]:
+    """A lone name stands for a list of one."""
+    return [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
 
 
 def default_names(n_columns: int) -> tuple[Hashable, ...]:

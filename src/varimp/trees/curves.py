@@ -45,10 +45,8 @@ def terms_if_quicker(walk: Walk, measured: Ints, n_rows: int, voters: Flags | No
 
     if not len(measured) or not pays(size / 4 * levels * width):
         return None
-    wanted, ends = (
-        np.isin(np.arange(len(walk.used)), measured),
-        np.zeros((ensemble.n_outputs, n_steps + 2), np.int64),
-    )
+    wanted = np.isin(np.arange(len(walk.used)), measured)
+    ends = np.zeros((ensemble.n_outputs, n_steps + 2), np.int64)
 
     idle, missing = np.zeros(n_steps + 1, bool), walk.first_step[1:] - 2
     idle[missing] = walk.step_counts[missing] == 0
@@ -75,10 +73,8 @@ class Curves(threading.local):
 
     def __init__(self, walk: Walk, terms: Terms, measured: Ints) -> None:
         self._walk, self._terms, n_outputs = walk, terms, walk.ensemble.n_outputs
-        self._marks, self._from_step = (
-            np.empty(len(walk.layout.nodes), MARK),
-            np.empty(walk.first_step[-1], np.uint64),
-        )
+        self._marks = np.empty(len(walk.layout.nodes), MARK)
+        self._from_step = np.empty(walk.first_step[-1], np.uint64)
         stretch_of = walk.first_step[:-1] * n_outputs // STEPS_PER_STRETCH
         borders = [*np.flatnonzero(np.diff(stretch_of, prepend=-1)).tolist(), len(stretch_of)]
         wanted = set(stretch_of[measured].tolist())

@@ -16,6 +16,7 @@ def _sigmoid(raw: Floats) -> Floats:
 
 
 def _softmax(raw: Floats) -> Floats:
+    """Unlike SciPy's, it makes only one copy."""
     odds: Floats = raw - raw.max(axis=-1, keepdims=True)
     np.exp(odds, out=odds)
     odds /= odds.sum(axis=-1, keepdims=True)
@@ -32,3 +33,7 @@ LINKS: dict[str, Callable[[Floats], Floats]] = {
     "step": lambda raw: np.heaviside(raw, 0),
     "mean_and_variance": lambda raw: np.stack([raw[..., 0], np.exp(2 * raw[..., -1])], axis=-1),
 }
+
+
+def usual_link(n_classes: int) -> str:
+    return "softmax" if n_classes > 2 else "sigmoid" if n_classes else "identity"

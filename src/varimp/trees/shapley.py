@@ -80,10 +80,8 @@ class Shapley:
     def _block(self, slots: Ints, trees: Ints, pin: Pin) -> Floats:
         walk, shape = self.walk, (self._n_depths, self._rule.points.shape[1], len(slots))
         lanes = Lanes(np.empty(shape[0], np.int64), np.ones(shape[::2]), np.ones(shape), np.zeros(shape))
-        found, by_slot = (
-            np.zeros((walk.ensemble.n_outputs, len(walk.used), len(slots))),
-            np.ascontiguousarray(slots.T),
-        )
+        found = np.zeros((walk.ensemble.n_outputs, len(walk.used), len(slots)))
+        by_slot = np.ascontiguousarray(slots.T)
         for part in blocks(
             len(trees), NODES_PER_CALL * walk.ensemble.n_trees // max(len(walk.layout.nodes), 1)
         ):

@@ -19,7 +19,7 @@ CELLS_PER_JOB = 2**16
 
 
 def first_above(rising: Floats, starts: Ints, values: Floats, columns: Ints) -> Ints:
-    """For each value, the first entry above it in its column's stretch of `rising`, which ends in two NaNs."""
+    """The first entry above each value in its column's stretch of `rising`, which ends in two NaNs."""
     starts = starts.astype(np.uint32)
     places = starts.take(columns)
     bisect(
@@ -34,7 +34,8 @@ def first_above(rising: Floats, starts: Ints, values: Floats, columns: Ints) -> 
 
 def _slots_of(values: Floats, columns: Ints, first_step: Ints, step_value: Floats) -> Ints:
     """(values, 2). `step_value` has each step's lowest value."""
-    slots, missing = np.empty((len(values), 2), np.int32), np.flatnonzero(np.isnan(values))
+    slots = np.empty((len(values), 2), np.int32)
+    missing = np.flatnonzero(np.isnan(values))
     slots[:, 0] = slots[:, 1] = first_above(step_value, first_step, values, columns) - 1
     slots[missing, 0], slots[missing, 1] = first_step[columns[missing] + 1] - 2, -1
     return slots
@@ -92,7 +93,8 @@ class SparseValues:
         found = _slots_of(
             np.concatenate(self._columns), np.arange(len(sizes)).repeat(sizes), first_step, step_value
         )
-        stored, absent = np.delete(found, np.cumsum(sizes) - 1, axis=0), found[np.cumsum(sizes) - 1]
+        stored = np.delete(found, np.cumsum(sizes) - 1, axis=0)
+        absent = found[np.cumsum(sizes) - 1]
         entries = sparse.csc_array(
             (np.arange(1, len(stored) + 1), matrix.indices, matrix.indptr), matrix.shape
         )
@@ -121,9 +123,7 @@ class SparseSlots:
         return self.entries.tocsc()
 
     def steps(self, column: int) -> Ints:
-        part, steps = (
-            slice(*self._by_column.indptr[column : column + 2]),
-            np.full(len(self), self.absent[column, 0]),
-        )
+        part = slice(*self._by_column.indptr[column : column + 2])
+        steps = np.full(len(self), self.absent[column, 0])
         steps[self._by_column.indices[part]] = self.stored[self._by_column.data[part] - 1, 0]
         return steps

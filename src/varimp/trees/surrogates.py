@@ -45,7 +45,8 @@ class SurrogateFinder:
             f"Finding surrogates among {len(table.names):,} columns on {len(table):,} rows",
             "Fit the tree to fewer rows or columns.",
         )
-        self._target, features = np.ascontiguousarray(target - target.mean(axis=0)), walk.ensemble.features
+        self._target = np.ascontiguousarray(target - target.mean(axis=0))
+        features = walk.ensemble.features
 
         def sort(position: int) -> tuple[Column, Floats]:
             values = features[position].read(table, position)
@@ -65,7 +66,8 @@ class SurrogateFinder:
         for block in blocks(n_rows, LEAF_CELLS // max(len(self.walk.used), 1)):
             find_leaves(layout, tree, self.walk.slots[block], leaves[block])
         children = np.where(nodes["child"] < 0, -1, nodes["child"] - root).astype(np.int64)
-        rows, splits = Rows(leaves - np.int32(root), weight, self._target), np.flatnonzero(children >= 0)
+        rows = Rows(leaves - np.int32(root), weight, self._target)
+        splits = np.flatnonzero(children >= 0)
 
         def search(column: Column) -> Records:
             scratch = Scratch(
@@ -97,7 +99,8 @@ class SurrogateFinder:
 
     def describe(self, feature: int, surrogate: np.void) -> str:
         """Which rows it sends left."""
-        distinct, levels = self._distinct[feature], self.walk.ensemble.features[feature].levels
+        distinct = self._distinct[feature]
+        levels = self.walk.ensemble.features[feature].levels
         if levels is None:
             cut = distinct[surrogate["below"]] / 2 + distinct[surrogate["above"]] / 2
             return f"{'>' if surrogate['reversed'] else '<='} {cut:.6g}"

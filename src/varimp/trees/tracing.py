@@ -7,8 +7,8 @@ import numpy as np
 
 from varimp.arrays import Flags, Ints
 from varimp.errors import InputError
-from varimp.kernels.curves import Differences, Pieces, trace_curves
 from varimp.kernels.jumps import JUMP, WALKER, Jumps, Walkers, find_jumps
+from varimp.kernels.pieces import Differences, Pieces, trace_curves
 from varimp.kernels.predict import new_paths
 from varimp.trees.walk import Walk
 
@@ -37,7 +37,8 @@ class Tracer(threading.local):
             np.zeros(n_steps * n_outputs), np.zeros(n_steps // 64 + 1, np.uint64), np.zeros(n_outputs)
         )
         capacity = n_steps + PIECES_PER_BATCH // n_outputs
-        self._bounds, self._sums = np.empty((2, capacity), np.uint32), np.empty((capacity, n_outputs))
+        self._bounds = np.empty((2, capacity), np.uint32)
+        self._sums = np.empty((capacity, n_outputs))
 
     def curves(self, jumps: Jumps) -> Iterator[tuple[slice, Pieces]]:
         """Yield the pieces of a few of the rows at a time. Each batch overwrites the last."""
@@ -66,8 +67,7 @@ class Tracer(threading.local):
             if not find_jumps(walk.layout, self._measured, slots, voters, paths, self._walkers, jumps):
                 self._walkers = _new_walkers(4 * len(self._walkers.started))
             elif jumps.counts.max() >= self._room:
-                self._room = (
-                    int(1.5 * jumps.counts.max()) | 1
-                )  # An odd stride spreads the rows over the cache.
+                # An odd stride spreads the rows over the cache.
+                self._room = int(1.5 * jumps.counts.max()) | 1
             else:
                 return jumps

@@ -117,10 +117,8 @@ class Walk:
         changes = np.empty((*donors.shape, self.ensemble.n_outputs))
 
         def walk_block(block: slice) -> None:
-            own, theirs = (
-                rows[block].astype(np.uint32),
-                np.ascontiguousarray(donors[:, :, block].transpose(2, 0, 1), np.uint32),
-            )
+            own = rows[block].astype(np.uint32)
+            theirs = np.ascontiguousarray(donors[:, :, block].transpose(2, 0, 1), np.uint32)
             n_cells, slots = theirs.size, self.slots
             if isinstance(slots, SparseSlots):
                 needed = np.union1d(own, theirs)
@@ -213,7 +211,7 @@ def _on_a_grid(ensemble: Ensemble) -> Floats:
 
 
 def _end_to_end(columns: list[Floats]) -> tuple[Floats, Ints]:
-    """Take each column's sorted values out of the list and follow them with two NaNs. Also where each starts."""
+    """Move each column's sorted values out of the list, followed by two NaNs. Also where each starts."""
     offsets = np.cumsum([0, *(len(values) + 2 - np.isnan(values[-1]) for values in columns)])
     distinct = np.full(offsets[-1] + 1, np.nan)
     for start in offsets[-2::-1]:

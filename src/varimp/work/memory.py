@@ -30,7 +30,5 @@ def memory_left() -> int:
 
 def require_memory(n_bytes: float, job: str, remedy: str) -> None:
     if n_bytes > TRIFLE and n_bytes > (left := memory_left()):
-        raise InputError(
-            f"{job} needs about {n_bytes / 2**30:,.1f} GB of memory, and {max(left, 0) / 2**30:,.1f} GB is left. "
-            f"{remedy}"
-        )
+        needed, free = f"{n_bytes / 2**30:,.1f} GB", f"{max(left, 0) / 2**30:,.1f} GB"
+        raise InputError(f"{job} needs about {needed} of memory, and {free} is left. {remedy}")

@@ -39,7 +39,7 @@ def seed_from(random_state: Seed) -> int:
 def clear_of_fork(function: Callable[[], Outcome]) -> Outcome:
     """Call a library that uses OpenMP.
 
-    After a fork, GNU OpenMP waits forever for the helpers of the thread that forked. A new thread gets its own.
+    After a fork, GNU OpenMP waits forever for the forking thread's helpers. A new thread gets its own.
     """
     is_child = os.getpid() != _FIRST_PROCESS or multiprocessing.parent_process() is not None
     if not is_child or in_job() or threading.current_thread() is not threading.main_thread():

@@ -40,7 +40,8 @@ class AnyRow:
         for repeat, receivers in enumerate(self._receivers):
             influence += changes.influence[:, repeat].take(receivers, axis=1)
         twice = Estimate(changes.value.mean(axis=1), influence / self.n_repeats)
-        variance, of_pairs = twice.variance, changes.variance.sum(axis=1) / self.n_repeats**2
+        variance = twice.variance
+        of_pairs = changes.variance.sum(axis=1) / self.n_repeats**2
         return twice.mapped(
             twice.value, np.sqrt(np.maximum(1 - of_pairs / np.where(variance > 0, variance, 1), 0.1))
         )

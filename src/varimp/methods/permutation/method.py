@@ -8,8 +8,8 @@ from varimp.methods.permutation.partitioned import Request, permute_partitions
 from varimp.methods.permutation.routes import Plan
 from varimp.methods.permutation.trials import Oob, set_up
 from varimp.methods.refits.learner import LearnerRefits
-from varimp.models.dependence import fitted_units, settle_groups
 from varimp.models.folds import read_design
+from varimp.models.grouping import fitted_units, settle_groups
 from varimp.models.refitting import Recipe, target_for
 from varimp.models.wrappers import opened
 from varimp.results.importance import Form, Importance

@@ -18,18 +18,14 @@ class PairRows:
     def __init__(
         self, predictor: TreePredictor, sample: Sample, columns: Ints, metrics: Sequence[MeanMetric]
     ) -> None:
-        self.sample, self._trees, self._columns, self._metrics = (
-            sample,
-            predictor.trees,
-            columns,
-            list(metrics),
-        )
+        self.sample = sample
+        self._trees = predictor.trees
+        self._columns = columns
+        self._metrics = list(metrics)
         walk, self._places = predictor.trees.walk, np.flatnonzero(columns >= 0)
         measured, n_rows = columns[self._places], len(sample.rows)
-        self._own_loss, self._received = (
-            np.empty((len(metrics), n_rows)),
-            np.zeros((len(metrics), n_rows, len(columns))),
-        )
+        self._own_loss = np.empty((len(metrics), n_rows))
+        self._received = np.zeros((len(metrics), n_rows, len(columns)))
         self._given = self._moves = np.zeros(())
         for block in trace_pairs(predictor, sample.target, measured, walk.step_counts, metrics):
             self._own_loss[:, block.rows] = block.own_loss

@@ -49,16 +49,15 @@ def sum_pairs(
     predictor: TreePredictor, target: Target, measured: Ints, census: Census, metrics: Sequence[MeanMetric]
 ) -> PairSums:
     """`target` is of the predictor's rows, which all have weight."""
-    n_columns, n_steps, each = (
-        len(predictor.trees.walk.used),
-        len(census.counts),
-        (len(metrics), target.n_strata),
-    )
+    n_columns = len(predictor.trees.walk.used)
+    n_steps = len(census.counts)
+    each = (len(metrics), target.n_strata)
     shapes = ((3,), (3, 3), (n_columns, N_TERMS), (n_steps, N_TERMS), (n_steps,))
     common, common_products, rise_products, by_step, given = (np.zeros((*each, *shape)) for shape in shapes)
     moves = np.zeros((n_columns, target.ideal.shape[1], 2))
     for block in trace_pairs(predictor, target, measured, census.counts, metrics):
-        weight, strata = target.weight[block.rows] / census.mean_weight, target.strata[block.rows]
+        weight = target.weight[block.rows] / census.mean_weight
+        strata = target.strata[block.rows]
         spread = np.square(target.values[block.rows, 0] - census.mean_target)
         with np.errstate(all="ignore"):  # A loss that isn't finite is refused later, by name.
             for index, own_loss in enumerate(block.own_loss):

@@ -36,15 +36,14 @@ def trace_pairs(
     walk = predictor.trees.walk
     share = counts / max(counts.sum() / max(len(walk.used), 1), 1)
     if terms := terms_if_quicker(walk, measured, len(target), predictor.voters):
-        trace, jobs = (
-            partial(_along_curves, Curves(walk, terms, measured), share),
-            blocks(len(target), ROWS_PER_JOB),
-        )
+        trace = partial(_along_curves, Curves(walk, terms, measured), share)
+        jobs = blocks(len(target), ROWS_PER_JOB)
     else:
         donors = Donors(
             walk.step_column, np.append(0, np.cumsum(share)), (walk.first_step[1:] - 2).astype(np.uint32)
         )
-        trace, jobs = partial(_along_pieces, Tracer(walk, measured), donors), walk.row_blocks(len(target))
+        trace = partial(_along_pieces, Tracer(walk, measured), donors)
+        jobs = walk.row_blocks(len(target))
 
     def one_job(rows: slice) -> Traced:
         some, own = predictor.of(rows), target.take(rows)
@@ -103,15 +102,15 @@ def _along_curves(
     """For small trees, where all steps are worked out for 64 rows at a time."""
     ensemble, voters = predictor.trees.walk.ensemble, predictor.voters
     for rows, filled in in_sixty_fours(len(target)):
-        n_real, n_voters, ideal = rows.stop - rows.start, predictor.n_voters[filled], target.ideal[filled]
+        n_real = rows.stop - rows.start
+        n_voters = predictor.n_voters[filled]
+        ideal = target.ideal[filled]
         weight = target.weight[filled] * (np.arange(len(filled)) < n_real)
         by_stratum = weight * (target.strata[filled] == np.arange(target.n_strata)[:, None])
         own_sums, stretches = curves.of(found.slots[filled], None if voters is None else voters[filled])
         own = ensemble.finish(own_sums, n_voters)
-        own_loss, own = (
-            np.array([metric.losses(own, ideal) for metric in metrics]),
-            np.ascontiguousarray(own.T),
-        )
+        own_loss = np.array([metric.losses(own, ideal) for metric in metrics])
+        own = np.ascontiguousarray(own.T)
         received = np.zeros((len(metrics), len(found.moves), len(filled)))
         moves = np.zeros((*found.moves.shape, len(filled)))
         for columns, first_step, own_steps, sums in stretches:
@@ -122,10 +121,8 @@ def _along_curves(
                 found.given[index, :, first_step[0] : first_step[-1]] += by_stratum @ loss.T
             by_output = np.ascontiguousarray(prediction.transpose(2, 0, 1))
             tally_step_moves(first_step, share, by_output, own, own_steps, moves[columns])
-        found.own_loss[:, rows], found.received[:, rows] = (
-            own_loss[:, :n_real],
-            received[..., :n_real].swapaxes(1, 2),
-        )
+        found.own_loss[:, rows] = own_loss[:, :n_real]
+        found.received[:, rows] = received[..., :n_real].swapaxes(1, 2)
         found.moves[:] += moves @ weight
     found.given[:] = np.diff(found.given, prepend=0)
 

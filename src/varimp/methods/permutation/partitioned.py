@@ -17,9 +17,9 @@ from varimp.methods.permutation.pair_sums import PairSums, sum_pairs
 from varimp.methods.permutation.routes import Plan
 from varimp.methods.permutation.trials import NOT_OUT_OF_BAG, Oob, Setup, as_fitted, check_oob
 from varimp.models.bagging import is_bagged, may_be_training_size
-from varimp.models.dependence import partition_groups
 from varimp.models.fitted import Fitted
 from varimp.models.folds import Design
+from varimp.models.grouping import partition_groups
 from varimp.results.importance import Form, Importance
 from varimp.stats.inference import infer
 from varimp.tables.groups import units_of
@@ -64,7 +64,8 @@ def permute_partitions(request: Request, parts: Partitions) -> Importance:
     if request.oob:
         raise InputError(NOT_OUT_OF_BAG)
 
-    outline, request = parts.total(outline_of, request.model, merge=merged), replace(request, oob=False)
+    outline = parts.total(outline_of, request.model, merge=merged)
+    request = replace(request, oob=False)
     setup = request.set_up(*_example(outline))
     plan, request = request.plan(setup), replace(request, classes=setup.target.classes)
     if plan.can_be_exact and not request.n_repeats:

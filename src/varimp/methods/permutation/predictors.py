@@ -72,14 +72,16 @@ class TreePredictor:
     def _read_off(self, curves: Curves, columns: Ints, donors: Ints) -> Floats:
         """With whole curves at hand, a swap is a look-up at the donor's step."""
         walk = self.trees.walk
-        sums, steps = np.empty((*donors.shape, walk.ensemble.n_outputs)), np.zeros(donors.shape, np.int32)
+        sums = np.empty((*donors.shape, walk.ensemble.n_outputs))
+        steps = np.zeros(donors.shape, np.int32)
         for unit in np.flatnonzero(columns >= 0):
             steps[unit] = np.ascontiguousarray(walk.steps(columns[unit]))[donors[unit]]
         own_sums = np.empty(sums.shape[2:])
 
         def one_job(job: slice) -> None:
             for rows, filled in in_sixty_fours(job.stop - job.start):
-                places, filled = slice(job.start + rows.start, job.start + rows.stop), job.start + filled
+                places = slice(job.start + rows.start, job.start + rows.stop)
+                filled = job.start + filled
                 own, stretches = curves.of(
                     walk.slots[self.rows[filled]], None if self.voters is None else self.voters[filled]
                 )

@@ -52,7 +52,9 @@ class Plan:
         workers: Workers,
         method: str = "permutation",
     ) -> None:
-        self._setup, self._workers, overlap = setup, workers, PERMUTATION_OVERLAP * setup.shared_training
+        self._setup = setup
+        self._workers = workers
+        overlap = PERMUTATION_OVERLAP * setup.shared_training
         self._contrast = Contrast(
             method,
             tuple(units),
@@ -70,9 +72,8 @@ class Plan:
         self._predictors = [trial.predictor(workers) for trial in setup.trials]
         _check_predictions(self._predictors[0], setup)
 
-        distinct = self._predictors[
-            : 1 if setup.sampled_by == "tree" else None
-        ]  # A forest's share one layout.
+        # The members of a forest share one layout.
+        distinct = self._predictors[:1] if setup.sampled_by == "tree" else self._predictors
         widths = [max(len(one.columns_of(unit)) for one in distinct) for unit in self._inputs]
         self._wanted, self._widest = np.flatnonzero(widths), max(widths)
         self.means = [metric for metric in setup.metrics if isinstance(metric, MeanMetric)]
@@ -125,11 +126,14 @@ class Plan:
 
     def _in_batches(self, route: str, predictors: Sequence[Predictor], donors: Donors | None) -> Importance:
         """A few units at a time, since each keeps a figure for every row."""
-        setup, target, n_repeats = self._setup, self._setup.target, donors.n_repeats if donors else 0
+        setup = self._setup
+        target = self._setup.target
+        n_repeats = donors.n_repeats if donors else 0
         moves = np.zeros((len(self._inputs), target.ideal.shape[1], 2))
 
         def folds(positions: Ints) -> Iterator[Fold]:
-            batch, keys = [self._inputs[position] for position in positions], list(self._keys(positions))
+            batch = [self._inputs[position] for position in positions]
+            keys = list(self._keys(positions))
             for predictor in predictors:
                 sample = sample_of(target, predictor.rows)
                 fold: PairRows | Shuffles
@@ -159,7 +163,7 @@ class Plan:
 
 
 def _predicts_faster_itself(fitted: Fitted) -> bool:
-    """CatBoost evaluates its symmetric trees in vector lanes, which beats walking them for groups of columns."""
+    """For groups of columns, CatBoost's own vector code beats walking its symmetric trees."""
     ensemble = fitted.imported.ensemble if fitted.imported else None
     return bool(ensemble and ensemble.symmetric and hasattr(fitted.model, "get_params"))
 

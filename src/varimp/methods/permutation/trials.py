@@ -23,6 +23,7 @@ from varimp.tables.target import Target
 from varimp.work import Workers
 
 Oob = bool | Literal["per_tree"] | None
+NONE_LEFT_OUT = "No row was left out of any tree, so none can be scored. Use more rows or trees."
 NOT_OUT_OF_BAG = (
     "oob needs a bagged model and the rows that it was trained on, in the same order, and these can't be "
     "shown to be. Bagging of models other than trees must be fitted with oob_score=True."
@@ -144,7 +145,7 @@ def as_fitted(fitted: Fitted, y: Any, metric: Any, sample_weight: Any, oob: Oob,
         )
     rows = _weighed(np.flatnonzero(voters.any(axis=1)), target)
     if not len(rows):
-        raise InputError("No row was left out of any tree, so none can be scored. Use more rows or trees.")
+        raise InputError(NONE_LEFT_OUT)
     pooled, per_tree = Trial(fitted, trees, rows, voters[rows]), oob == "per_tree"
     notes.insert(
         0, f"These are the training rows, so they are scored out of bag{', tree by tree' * per_tree}."

@@ -11,7 +11,7 @@ from varimp.errors import InputError, whole_number
 from varimp.forest.growth import prepare
 from varimp.forest.worlds import Growth
 from varimp.methods.contrast import Contrast
-from varimp.methods.permutation.trials import Setup, as_fitted, on_folds
+from varimp.methods.permutation.trials import NONE_LEFT_OUT, Setup, as_fitted, on_folds
 from varimp.methods.refits.base import Predictions, Refits, batches_of
 from varimp.models.fitted import Fitted
 from varimp.models.refitting import Recipe
@@ -78,9 +78,7 @@ class ForestRefits(Refits):
             full = growth.predictions(half=half)
             known = np.flatnonzero(~np.isnan(full[:, 0]) & (target.weight[rows] > 0))
             if not len(known):
-                raise InputError(
-                    "No row was left out of any tree, so none can be scored. Use more rows or trees."
-                )
+                raise InputError(NONE_LEFT_OUT)
             without = growth.predictions(units, half)
             without = without if len(known) == len(rows) else without.take(known, axis=1)
             both = (dict.fromkeys(RESPONSES, part) for part in (full[known], without[:, None]))
@@ -88,12 +86,10 @@ class ForestRefits(Refits):
 
     def full_models(self, n_trees: int | None = None) -> Setup:
         """With the first `n_trees` of the forest's trees, or all."""
-        forest, table, target, splits = (
-            self.recipe.model,
-            self.recipe.table,
-            self.recipe.target,
-            self.recipe.splits,
-        )
+        forest = self.recipe.model
+        table = self.recipe.table
+        target = self.recipe.target
+        splits = self.recipe.splits
         settings = {"n_estimators": n_trees or forest.n_estimators, "random_state": self._seed}
         trained: list[Ints | slice] = [train for train, _ in splits] or [slice(None)]
         models = [

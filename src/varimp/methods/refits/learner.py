@@ -47,7 +47,8 @@ class LearnerRefits(Refits):
             )
         self._cache = workers.cache.about(fresh(recipe.model, recipe.seed), recipe.contents)
         self._fitted: dict[int, Fitted] = {}
-        self._notes, self._n_skipped = [f"Each refit is scored on {len(recipe.splits)} folds."], 0
+        self._notes = [f"Each refit is scored on {len(recipe.splits)} folds."]
+        self._n_skipped = 0
         self._refits: dict[Refit, ByResponse] = {}
         self._units: list[tuple[int, ...]] = []
         self._shuffles: Sequence[int | None] = [None]
@@ -145,13 +146,13 @@ class LearnerRefits(Refits):
 
 
 def _from_scratch(responses: Sequence[Response], recipe: Recipe, refit: Refit) -> ByResponse:
-    (train, test), table, target = recipe.splits[refit.fold], recipe.table, recipe.target
+    (train, test) = recipe.splits[refit.fold]
+    table = recipe.table
+    target = recipe.target
     if refit.shuffle is not None:
         donors = AnyRow(len(table), refit.shuffle + 1, recipe.seed).shuffles[-1]
-        learner, table = (
-            fresh(recipe.model, recipe.seed),
-            Swaps(table, np.arange(len(table))).copied(refit.columns, donors),
-        )
+        learner = fresh(recipe.model, recipe.seed)
+        table = Swaps(table, np.arange(len(table))).copied(refit.columns, donors)
     elif len(refit.columns) < len(table.names):
         learner, table = narrowed(recipe.model, table, set(refit.columns), recipe.seed)
     else:  # All that is left to learn is the mean.
@@ -174,7 +175,8 @@ def _refit(responses: Sequence[Response], recipe: Recipe, job: tuple[Refit, Resu
 
 def _occasion(recipe: Recipe, refit: Refit) -> str:
     named = listing(recipe.table.names[column] for column in refit.columns)
-    return f"{f'without {named}' if refit.shuffle is None else f'with {named} shuffled'} on fold {refit.fold + 1}"
+    change = f"without {named}" if refit.shuffle is None else f"with {named} shuffled"
+    return f"{change} on fold {refit.fold + 1}"
 
 
 def _predict(fitted: Fitted, recipe: Recipe, responses: Sequence[Response], occasion: str) -> ByResponse:

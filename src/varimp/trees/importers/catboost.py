@@ -91,10 +91,12 @@ def _export(model: Any, pool: Any = None) -> Any:
 
 def _read(document: Any, model: Callable[[], Any]) -> Imported:
     if document is None:
-        labels, loss = model().classes_.tolist(), model().get_all_params()["loss_function"].partition(":")[0]
+        labels = model().classes_.tolist()
+        loss = model().get_all_params()["loss_function"].partition(":")[0]
         return _describe(model().feature_names_, labels, loss, model, "it has text or embedding columns")
     info, settings = document["features_info"], document.get("model_info", {})
-    numbers, categories = info.get("float_features", []), info.get("categorical_features", [])
+    numbers = info.get("float_features", [])
+    categories = info.get("categorical_features", [])
     columns = sorted([*numbers, *categories], key=lambda column: column["flat_feature_index"])
     names = [column.get("feature_id", "") for column in columns]
     loss = settings.get("params", {}).get("loss_function", {}).get("type", "RMSE")
@@ -103,7 +105,8 @@ def _read(document: Any, model: Callable[[], Any]) -> Imported:
     if info.get("ctrs"):
         return _describe(names, labels, loss, model, "it splits on target statistics of categories (CTRs)")
 
-    described, symmetric = _describe(names, labels, loss, model, ""), "oblivious_trees" in document
+    described = _describe(names, labels, loss, model, "")
+    symmetric = "oblivious_trees" in document
     scale, bias = document["scale_and_bias"]
     base = np.atleast_1d(np.array(bias, np.float64))
     shape = _symmetric_shape if symmetric else _nested_shape

@@ -115,14 +115,16 @@ def _reader(trees: str) -> Callable[[str, type], Any]:
 def _read_nodes(trees: str, n_features: int) -> tuple[dict[str, Any], Ints, str]:
     """Node arrays with each tree's leaves after its splits, where 0 is missing, and any obstacle."""
     field = _reader(trees)
-    n_leaves, leaf_values = field("num_leaves", np.int64), field("leaf_value", np.float64)
+    n_leaves = field("num_leaves", np.int64)
+    leaf_values = field("leaf_value", np.float64)
     if (
         n_leaves.min(initial=1) < 1
         or n_leaves.max(initial=0) > len(leaf_values)
         or n_leaves.sum() != len(leaf_values)
     ):
         raise ValueError("the leaves don't match their count")
-    starts, tree = starts_of(2 * n_leaves - 1), np.repeat(np.arange(len(n_leaves)), n_leaves - 1)
+    starts = starts_of(2 * n_leaves - 1)
+    tree = np.repeat(np.arange(len(n_leaves)), n_leaves - 1)
     is_split = np.repeat(
         np.tile([True, False], len(n_leaves)), np.column_stack([n_leaves - 1, n_leaves]).ravel()
     )
@@ -136,7 +138,8 @@ def _read_nodes(trees: str, n_features: int) -> tuple[dict[str, Any], Ints, str]
         child = field(key, np.int64)
         return per_node(starts[tree] + np.where(child < 0, n_leaves[tree] - 1 + ~child, child), LEAF)
 
-    feature, decision = field("split_feature", np.int64), field("decision_type", np.int64)
+    feature = field("split_feature", np.int64)
+    decision = field("decision_type", np.int64)
     threshold = field("threshold", np.float64)
     if not len(feature) == len(decision) == len(threshold) == len(tree) or feature.min(initial=0) < 0:
         raise ValueError("the splits don't match their count")

@@ -154,7 +154,8 @@ def _read_histogram(model: Any) -> Imported:
     trees = [tree for one_round in model._predictors for tree in one_round]
     n_outputs = model.n_trees_per_iteration_
     nodes = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), trees[0].nodes.dtype)
-    sizes, is_leaf = np.array([len(tree.nodes) for tree in trees]), nodes["is_leaf"].astype(bool)
+    sizes = np.array([len(tree.nodes) for tree in trees])
+    is_leaf = nodes["is_leaf"].astype(bool)
 
     # Categorical columns are encoded and moved to the front before the trees see them.
     categorical = (

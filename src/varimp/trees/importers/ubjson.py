@@ -27,7 +27,8 @@ class Records:
         self.first = _value(data, at)[0]
         self.end = _value(data, data.rindex(data[at : _text(data, at + 1)[1]]))[1]
         self._keys = [key for key, member in self.first.items() if isinstance(member, np.ndarray)]
-        self._count, self._parts = count, _TYPED_HEADER.split(memoryview(data)[at : self.end])[1:]
+        self._count = count
+        self._parts = _TYPED_HEADER.split(memoryview(data)[at : self.end])[1:]
         if len(self._parts) != 2 * count * len(self._keys):
             raise ValueError("its trees differ in form")
 
@@ -36,7 +37,9 @@ class Records:
 
     def member(self, key: str, count: int) -> tuple[Any, Any]:
         """The lengths of one member of the first `count` objects, and their values end to end."""
-        place, stride, dtype = 2 * self._keys.index(key), 2 * len(self._keys), self.first[key].dtype
+        place = 2 * self._keys.index(key)
+        stride = 2 * len(self._keys)
+        dtype = self.first[key].dtype
         lengths = np.frombuffer(b"".join(self._parts[place::stride][:count]), ">u4").astype(np.int64)
         pairs = zip(self._parts[place + 1 :: stride], (lengths * dtype.itemsize).tolist(), strict=False)
         return lengths, np.frombuffer(b"".join([part[:size] for part, size in pairs]), dtype, lengths.sum())
@@ -56,7 +59,9 @@ def decode(data: bytes) -> Any:
 def _value(data: bytes, at: int) -> tuple[Any, int]:
     marker = data[at]
     if marker == _ARRAY and data[at + 1] == _TYPED:
-        (count,), dtype, start = _length_at(data, at + 4), _DTYPES[data[at + 2]], at + 4 + _LENGTH_SIZE
+        (count,) = _length_at(data, at + 4)
+        dtype = _DTYPES[data[at + 2]]
+        start = at + 4 + _LENGTH_SIZE
         return np.frombuffer(data, dtype, count, start), start + count * dtype.itemsize
     if marker == _STRING:
         return _text(data, at + 1)

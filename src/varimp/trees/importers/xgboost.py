@@ -52,10 +52,8 @@ def read(model: Any) -> Imported:
     if not hasattr(model, "get_booster"):
         return _read(ubjson.decode(bytes(model.save_raw("ubj"))), lambda: model, wrapped=False)
     document = ubjson.decode(bytes(model.get_booster().save_raw("ubj")))
-    imported, classes = (
-        _read(document, model.get_booster, wrapped=True, missing=model.missing),
-        labels_of(model),
-    )
+    imported = _read(document, model.get_booster, wrapped=True, missing=model.missing)
+    classes = labels_of(model)
     if imported.ensemble and imported.ensemble.n_outputs > 1 and not imported.n_classes:
         classes = None  # several yes-or-no outputs
     return replace(imported, predict=None, classes=classes, n_classes=len(classes or ()))
@@ -77,7 +75,8 @@ def _read(document: Any, booster: Callable[[], Any], wrapped: bool, missing: flo
     sizes, objective = learner["learner_model_param"], learner["objective"]["name"]
     n_features = bounded("columns", sizes["num_feature"], MAX_FEATURES)
     n_outputs = bounded("outputs", max(int(sizes["num_class"]), int(sizes.get("num_target", 1))), MAX_OUTPUTS)
-    names, link = tuple(learner.get("feature_names") or ()), _LINKS.get(objective, "identity")
+    names = tuple(learner.get("feature_names") or ())
+    link = _LINKS.get(objective, "identity")
     is_binary = objective.startswith("binary:") and n_outputs == 1
     described = Imported(
         n_features=n_features,
@@ -149,7 +148,8 @@ def _read_nodes(trees: ubjson.Records | list[Any], n_trees: int) -> dict[str, An
     feature, left, right = (
         stacked(key, np.int64) for key in ("split_indices", "left_children", "right_children")
     )
-    condition, default_left = stacked("split_conditions", np.float32), stacked("default_left", np.int64) > 0
+    condition = stacked("split_conditions", np.float32)
+    default_left = stacked("default_left", np.int64) > 0
     is_leaf = (left < 0) | (feature == DELETED)
     if feature[~is_leaf].min(initial=0) < 0:
         raise ValueError("a split tests a negative column")
@@ -169,10 +169,12 @@ def _read_nodes(trees: ubjson.Records | list[Any], n_trees: int) -> dict[str, An
     level_set = np.full(len(left), NUMERIC)
     level_set[by_level] = np.arange(len(by_level))
     swap = (level_set != NUMERIC) & ~is_leaf
-    codes, set_sizes = stacked("categories", np.int64), stacked("categories_sizes", np.int64)
+    codes = stacked("categories", np.int64)
+    set_sizes = stacked("categories_sizes", np.int64)
     if set_sizes.max(initial=0) > len(codes):
         raise ValueError("a category set is longer than all its codes")
-    first, second = np.where(is_leaf, LEAF, np.where(swap, right, left)), np.where(swap, left, right)
+    first = np.where(is_leaf, LEAF, np.where(swap, right, left))
+    second = np.where(swap, left, right)
     return {
         **joined(sizes, feature, first, second),
         **level_sets(np.repeat(np.arange(len(by_level)), set_sizes), codes, len(by_level)),
