@@ -139,6 +139,14 @@ def test_screening(name, values, objection):
     assert bool(found) == bool(objection)
 
 
+def test_what_an_ignored_column_holds_never_stops_a_run(tmp_path):
+    table = frame().assign(day=["01/02/2020", "03/04/2020"] * 150)
+    table.to_csv(tmp_path / "table.csv", index=False)
+    with_lists = quick(table.assign(tags=[[1, 2]] * 300), ignore=["day", "tags"])
+    assert with_lists.importances == quick(frame()).importances
+    assert quick(tmp_path / "table.csv", ignore="day").verdicts["day"] == "set aside"
+
+
 def test_keep_overrides_screening():
     table = frame().assign(row=np.arange(300))
     assert quick(table).verdicts["row"] == "set aside"

@@ -17,6 +17,7 @@ from varimp.forest import worlds
 from varimp.methods.refits import learner
 from varimp.models import refitting
 from varimp.work.files import read_sealed
+from varimp.work.fingerprints import fingerprint
 
 SCRIPT = """
 import os, signal, sys
@@ -110,6 +111,32 @@ def test_editing_a_function_under_the_same_name_misses(tmp_path):
         found.append(varimp.drop_column(model, X, y, cache=tmp_path))
         assert found[-1] == varimp.drop_column(model, X, y)
     assert found[0] != found[1]
+
+
+OWN_CODE = {
+    "a class's mapping": "class Part:\n    sizes = dict(a={})\ndef size(): return Part.sizes['a']",
+    "a cached function": "import functools\n@functools.cache\ndef size(): return {}",
+    "a module's module": "import middle\ndef size(): return middle.size()",
+    "a late import": "def size():\n    from inner import size\n    return size()",
+}
+
+
+@pytest.mark.parametrize("code", OWN_CODE.values(), ids=OWN_CODE)
+def test_the_digest_follows_a_users_code_wherever_it_leads(code, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "middle.py").write_text("import inner\ndef size(): return inner.size()")
+
+    def digest(size):
+        (tmp_path / "inner.py").write_text(f"def size(): return {size}")
+        exec(code.format(size) + "\ndef change(X): return X * size()", space := {"__name__": "notebook"})
+        before = fingerprint(space["change"])
+        assert (space["change"](1), fingerprint(space["change"])) == (size, before)
+        for name in ("middle", "inner"):
+            sys.modules.pop(name, None)
+        return before
+
+    assert digest(1) == digest(1) != digest(2)
 
 
 def test_damaged_entries_are_recomputed_and_none_is_a_pickle(fits, tmp_path):

@@ -183,6 +183,28 @@ def test_what_reaches_the_client_does_not_grow_with_the_rows(client, monkeypatch
     assert 0 < sum(sizes) < X.memory_usage().sum() / 50
 
 
+@pytest.mark.parametrize("reorder", ["shuffle", "sort_values"])
+@pytest.mark.parametrize("method", ["disk", "p2p"])
+def test_rows_stay_paired_after_dask_has_reordered_them(client, reorder, method):
+    X, y = plain_table(n_rows=3000)
+    model = LGBMRegressor(n_estimators=9, verbose=-1).fit(X, y)
+    with dask.config.set(scheduler="threads" if method == "disk" else client):
+        rows = dd.from_pandas(X.assign(y=y, key=np.arange(3000) % 5), 12)
+        rows = getattr(rows, reorder)("key", shuffle_method=method)
+        for labels in (rows["y"], rows["y"].repartition(npartitions=2)):
+            assert_same(varimp.permutation(model, rows[list(X)], labels), varimp.permutation(model, X, y))
+
+
+def test_columns_read_from_parquet_stay_paired(tmp_path):
+    """Dask merges more files into a partition the fewer columns it reads."""
+    X, y = plain_table(n_rows=600)
+    model = LGBMRegressor(n_estimators=9, verbose=-1).fit(X, y)
+    dd.from_pandas(X.assign(y=y, **dict.fromkeys("uvw", 0.5)), 12).to_parquet(tmp_path)
+    rows = dd.read_parquet(tmp_path)
+    with dask.config.set(scheduler="sync"):
+        assert_same(varimp.permutation(model, rows[list(X)], rows["y"]), varimp.permutation(model, X, y))
+
+
 def test_bad_input_is_refused_by_name(client):
     X, y = plain_table()
     model = LGBMRegressor(n_estimators=3, verbose=-1).fit(X, y)
@@ -196,6 +218,7 @@ def test_bad_input_is_refused_by_name(client):
         "without refit, cv": lambda: varimp.permutation(model, rows, labels, cv=3),
         "weight is zero": lambda: varimp.shap(model, rows, sample_weight=labels * 0),
         "per_row": lambda: varimp.shap(model, rows, per_row=True),
+        "only as a frame": lambda: varimp.permutation(model, rows.to_dask_array(), labels),
         "X.compute": lambda: varimp.drop_column(model, rows, labels),
     }.items():
         with pytest.raises(InputError, match=message):

@@ -15,13 +15,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lightgbm import LGBMRegressor
 from scipy import sparse
+from sklearn.model_selection import PredefinedSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeRegressor
 
 import varimp
 from tests.support import awkward_table, class_counts, forest_for, plain_table, seeds
 from varimp import InputError
+from varimp.analysis.problem import pose
 from varimp.analysis.sampling import choose_rows
+from varimp.work import Workers
 
 
 @given(seeds, st.lists(st.integers(1, 3000), min_size=1, max_size=5), st.booleans())
@@ -34,6 +37,23 @@ def test_a_sample_keeps_every_class_at_its_true_weight(seed, sizes, weighted):
     assert len(rows) <= 1.25 * 600
     assert (counts >= np.minimum(np.bincount(strata), 10)).all()
     np.testing.assert_allclose(totals / totals.sum(), np.bincount(strata, weight) / weight.sum(), rtol=0.1)
+
+
+@pytest.mark.parametrize("heavy", [1, 20, 499])
+def test_a_few_heavy_rows_leave_room_for_the_rest(heavy):
+    weight = np.where(np.arange(6000) < heavy, 1e8, 1.0)
+    rows, standing = choose_rows(np.zeros(6000, int), weight, 500, 0)
+    assert (len(rows), rows[:heavy].tolist()) == (500, list(range(heavy)))
+    assert standing[heavy:].sum() / standing[0] == pytest.approx((6000 - heavy) / 1e8)
+
+
+def test_folds_and_the_gap_are_about_the_whole_table():
+    table = long_table(6000).assign(y=lambda rows: rows["a"])
+    problem = pose(table, "y", None, 0, Workers(1), max_rows=500, time=np.arange(6000), gap=100)
+    for train, test in problem.design.splits(None, problem.table, problem.target, 0):
+        assert 100 < problem.design.time[test].min() - problem.design.time[train].max() < 400
+    folds = PredefinedSplit(np.arange(6000) % 3)
+    assert "3 folds" in varimp.analyze(table, "y", cv=folds, max_rows=500, max_trees=20).model
 
 
 def long_table(n_rows=30_000):
@@ -71,7 +91,7 @@ def test_a_parquet_folder_gives_what_its_table_gives(tmp_path):
     table = long_table(3000)
     for number, start in enumerate(range(0, 3000, 250)):
         table[start : start + 250].to_parquet(
-            tmp_path / f"part.{number}.parquet", row_group_size=100, index=True
+            tmp_path / f"part.{number}.parquet", row_group_size=100, index=number % 2 == 0
         )
     (tmp_path / "_SUCCESS").touch()
     options = {"max_rows": 400, "max_trees": 20}

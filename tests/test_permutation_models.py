@@ -12,6 +12,7 @@ from sklearn import metrics as sk
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.impute import KNNImputer
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, PoissonRegressor, Ridge
 from sklearn.model_selection import FixedThresholdClassifier, KFold
 from sklearn.neighbors import KNeighborsClassifier
@@ -89,6 +90,15 @@ def test_coefficients_give_what_the_model_would_predict(step, route, n_classes):
     )
     assert found.route == f"{route} shuffles"
     np.testing.assert_allclose([found.values, found.high], [expected.values, expected.high], atol=1e-12)
+
+
+@pytest.mark.parametrize("make", [Ridge, RandomForestRegressor])
+def test_an_imputer_that_reads_other_columns_is_run_on_the_shuffled_rows(make):
+    X, y = plain_table(n_rows=200)
+    X = X.assign(b=X["a"], a=X["a"].mask(X.index % 2 == 0))
+    model = make_pipeline(KNNImputer(), make()).fit(X[:100], y[:100])
+    found, expected = (varimp.permutation(one, X[100:], y[100:]) for one in (model, model.predict))
+    np.testing.assert_allclose(found.values, expected.values)
 
 
 def test_a_linear_model_with_another_link_goes_through_its_own_predict():

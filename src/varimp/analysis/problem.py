@@ -8,7 +8,7 @@ import numpy as np
 
 from varimp.analysis.choices import Task
 from varimp.analysis.ordering import errors_run_in_order, sorted_date
-from varimp.analysis.sampling import MaxRows, sample_rows
+from varimp.analysis.sampling import MaxRows, gap_in_sample, sample_rows
 from varimp.analysis.targets import labelled_rows, settle_task, tamed, target_name
 from varimp.arrays import Ints
 from varimp.errors import InputError, unknown
@@ -19,7 +19,7 @@ from varimp.tables.coding import as_numbers, factorize, is_date
 from varimp.tables.screening import Profile, profile
 from varimp.tables.settings import Reading
 from varimp.tables.sources import Source
-from varimp.tables.table import Table
+from varimp.tables.table import Table, several
 from varimp.tables.target import Target, as_target
 from varimp.work import Workers
 
@@ -60,7 +60,9 @@ def pose(
     **reading: Any,
 ) -> Problem:
     is_own, task = model is not None and not isinstance(model, str), _task_of(model, task)
-    whole = Source(source, Reading.of(**reading))
+    ignore, keep = several(ignore), several(keep)
+    needed = [target, *keep, *filter(is_name, (sample_weight, cv_groups, time))]
+    whole = Source(source, Reading.of([name for name in ignore if name not in needed], **reading))
     header, target = whole.header, target_name(whole.header, target)
     kept = {header.names[position] for position in header.positions(keep)}
     roles = {header.names[position]: "ignored" for position in header.positions(ignore)}
@@ -110,7 +112,7 @@ def pose(
         offered=offered,
         table=analysed,
         target=outcome,
-        design=read_design(table, time, gap, cv_groups)[0],
+        design=read_design(table, time, gap_in_sample(gap, len(rows) / len(labelled)), cv_groups)[0],
         cv=among(cv, rows, len(whole)),
         profiles=profiles,
         n_rows_without_target=len(whole) - len(labelled),

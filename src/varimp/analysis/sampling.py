@@ -1,5 +1,6 @@
 """Choose the rows that stand for a large table."""
 
+import math
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -42,6 +43,12 @@ def sample_rows(
     return Chosen(rows, standing if weighs else None, (SAMPLED.format(len(rows), len(strata), how),))
 
 
+def gap_in_sample(gap: int, share: float) -> int:
+    """How many rows of a sample with this share of the table all but surely span `gap` of its rows."""
+    expected = whole_number("gap", gap, 0) * share
+    return min(gap, math.ceil(expected + 3 * math.sqrt(expected)))
+
+
 def _row_limit(max_rows: MaxRows, n_rows: int, n_columns: int, n_classes: int) -> int:
     if max_rows != "auto":
         return n_rows if max_rows is None else whole_number("max_rows", max_rows, 100)
@@ -49,16 +56,22 @@ def _row_limit(max_rows: MaxRows, n_rows: int, n_columns: int, n_classes: int) -
     return min(quick, max(VOTE_CELLS // (n_columns * (n_classes if n_classes > 2 else 1)), 500))
 
 
+def _chances(weight: Floats, size: float) -> Floats:
+    """They follow the weights and add up to `size`. What would pass 1 goes to the lighter rows."""
+    certain = (weight > 0) & (np.count_nonzero(weight) <= size)
+    while True:
+        chance = np.where(certain, 1, weight * (size - certain.sum()) / (weight[~certain].sum() or 1))
+        if chance.max() <= 1:
+            return chance
+        certain = chance >= 1
+
+
 def choose_rows(strata: Ints, weight: Floats, size: int, seed: int) -> tuple[Ints, Floats | None]:
     """About `size` rising rows. A row's chance follows its weight, and is raised if its class is rare."""
-    totals, counts = np.bincount(strata, weight), np.bincount(strata, weight > 0)
-    fair = size * totals / totals.sum()
-    wanted = np.maximum(fair, np.minimum(counts, max(RARE_SHARE * size / len(totals), 10)))
-    chance = np.minimum(
-        weight * np.divide(wanted, totals, out=np.zeros(len(totals)), where=totals > 0)[strata], 1
-    )
-    chance[(wanted >= counts)[strata] & (weight > 0)] = 1
-
+    chance, n_classes = _chances(weight, size), strata.max() + 1
+    fewest = max(RARE_SHARE * size / n_classes, 10)
+    for rare in np.flatnonzero(np.bincount(strata, chance) < fewest):
+        chance[strata == rare] = _chances(weight[strata == rare], fewest)
     # Evenly spaced picks along the shuffled rows of one class after another give each its exact share.
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(strata))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
+from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, StratifiedKFold, check_cv
 
 from varimp.arrays import Floats, Ints
 from varimp.errors import InputError, failing, refusing, whole_number
@@ -88,6 +88,8 @@ class Design:
         earlier = np.sort(time[time < start])
         if self.gap:
             train = train[time[train] < earlier[max(len(earlier) - self.gap, 0)]] if len(earlier) else train
+            if len(split.train) and not len(train):
+                raise InputError(f"The gap leaves fold {number} no training rows. Lower gap or cv.")
         if self.groups is not None:
             train = train[~np.isin(self.groups[train], self.groups[split.test])]
         return Split(train, split.test)
@@ -118,6 +120,7 @@ def read_design(table: Table, time: Any = None, gap: int = 0, cv_groups: Any = N
 
 def among(cv: Any, rows: Ints, n_rows: int) -> Any:
     """`cv` for just these rows of a table: pairs of positions follow their rows."""
+    cv = list(cv.split()) if isinstance(cv, PredefinedSplit) else cv
     if cv is None or isinstance(cv, Integral | str) or hasattr(cv, "split") or len(rows) == n_rows:
         return cv
     with failing("cv must give pairs of row positions"):

@@ -14,6 +14,7 @@ from sklearn.preprocessing import FunctionTransformer, Normalizer
 from varimp.models.narrowing import selected_positions
 from varimp.tables.groups import Units
 
+_COLUMN_BY_COLUMN = ("sklearn.preprocessing.", "sklearn.feature_selection.", "sklearn.impute._base")
 _MARK = re.compile("\ue000([0-9]+)\ue001")  # private-use characters, which no name or level holds
 
 
@@ -111,17 +112,19 @@ def _marked_names(step: Any, n_inputs: int, reader: Any) -> Sequence[Any]:
         return list(getattr(reader, "feature_names_in_", ()))
 
 
+def _keeps_columns_apart(step: Any) -> bool:
+    """Whether an output depends only on the inputs in its name. Many keep the names of what they mix."""
+    home = type(step).__module__
+    return home.startswith(_COLUMN_BY_COLUMN) and not isinstance(step, FunctionTransformer | Normalizer)
+
+
 def _by_name(
     names: Sequence[Any], step: Any, columns: list[Origin], everything: frozenset[int]
 ) -> list[Origin]:
     """Outputs with marks come from those inputs. One that keeps an input's name is that input."""
     unchanged = {str(column.name): column for column in columns}
     unchanged |= dict(zip(getattr(step, "feature_names_in_", ()), columns, strict=False))
-    # A function may do anything, and a Normalizer keeps the names of the columns that it mixes.
-    trusted = len(columns) == 1 or (
-        type(step).__module__.startswith("sklearn.")
-        and not isinstance(step, FunctionTransformer | Normalizer)
-    )
+    trusted = len(columns) == 1 or _keeps_columns_apart(step)
     outputs = []
     for name in map(str, names):
         sources = [columns[int(position)] for position in _MARK.findall(name)]

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from varimp.errors import InputError, listing
-from varimp.tables.coding import level_text
+from varimp.tables.coding import is_categorical, level_text
 from varimp.tables.dates import as_dates
 from varimp.tables.settings import Reading
 from varimp.tables.table import Table
@@ -87,7 +87,7 @@ def typed(cells: Any, name: Hashable, settings: Reading) -> pd.Series:
     encoded = pa.chunked_array(cells).combine_chunks().dictionary_encode()
     distinct = encoded.dictionary.to_pylist()
     codes = encoded.indices.fill_null(-1).to_numpy()
-    if name not in settings.categorical:
+    if name not in (*settings.categorical, *settings.unused):
         real = [cell for cell in distinct if cell.lower() not in MISSING_NUMBERS]
         for read in (
             (_as_numbers, _as_flags, lambda *given: as_dates(real, name, settings.dates)) if real else ()
@@ -189,7 +189,9 @@ def with_meaning(table: Table, settings: Reading) -> Table:
     frame = table.data.copy(deep=False)
     for position, name in enumerate(table.names):
         column = table.column(position)
-        if column.dtype != "category" and pd.api.types.infer_dtype(column) == "string":
+        if name in settings.unused:
+            column = column.astype("str") if is_categorical(column) else column
+        elif column.dtype != "category" and pd.api.types.infer_dtype(column) == "string":
             cells = clean(
                 pa.chunked_array([pa.array(column.to_numpy(object, na_value=None), pa.large_string())])
             )

@@ -33,6 +33,10 @@ def _files(folder: Path) -> list[Path]:
     return sorted(found, key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(20), str(file)))
 
 
+def _named(schema: Any) -> list[str]:
+    return [name for name in schema.names if not _UNNAMED_INDEX.fullmatch(name)]
+
+
 class Parquet:
     def __init__(self, path: Path) -> None:
         path.stat()
@@ -45,14 +49,14 @@ class Parquet:
             first = pyarrow.dataset.dataset(self._files, **folders)
             schemas = [file.physical_schema for file in first.get_fragments()]
             for file, schema in zip(self._files, schemas, strict=True):
-                if unshared := set(schema.names) ^ set(schemas[0].names):
+                if unshared := set(_named(schema)) ^ set(_named(schemas[0])):
                     raise InputError(
                         f"Of {self._files[0]} and {file}, only one has {listing(sorted(unshared))}."
                     )
             schema = pa.unify_schemas([first.schema, *schemas], promote_options="permissive")
             self._dataset = pyarrow.dataset.dataset(self._files, schema.remove_metadata(), **folders)
             self._sizes = [file.count_rows() for file in self._dataset.get_fragments()]
-        self.names = [name for name in schema.names if not _UNNAMED_INDEX.fullmatch(name)]
+        self.names = _named(schema)
 
     def __len__(self) -> int:
         return sum(self._sizes)

@@ -21,7 +21,7 @@ FAN_IN = 8  # how many results one task merges
 
 
 def is_partitioned(table: Any) -> bool:
-    return type(table).__module__.startswith("dask") and hasattr(table, "npartitions")
+    return type(table).__module__.startswith("dask.dataframe")
 
 
 class Part(NamedTuple):
@@ -54,13 +54,11 @@ class Partitions:
                 raise InputError(
                     f"X must be a Dask frame and y and sample_weight Dask series, but {name} isn't."
                 )
-        any_weight = True if sample_weight is None else (sample_weight != 0).any()
-        has_weight, *sizes = self._compute(
-            any_weight, *(one.index.map_partitions(len) for one in given.values())
-        )
+        pieces = self._planned_together(given)
+        facts = self._compute(*map(self._task(_facts), pieces))
+        places = {name: [place for place, fact in enumerate(facts) if fact.role == name] for name in given}
         starts = {
-            name: np.append(0, np.cumsum(np.atleast_1d(size)))
-            for name, size in zip(given, sizes, strict=True)
+            name: np.cumsum([0, *(facts[place].n_rows for place in own)]) for name, own in places.items()
         }
         self._starts = np.unique(starts["X"])  # This leaves out the empty partitions.
         if not len(self) or not len(X.columns):
@@ -68,12 +66,12 @@ class Partitions:
         for name, own in starts.items():
             if own[-1] != len(self):
                 raise InputError(f"X has {len(self):,} rows, but {name} has {own[-1]:,}.")
-        if not has_weight:
+        if not any(facts[place].has_weight for place in places.get("sample_weight", places["X"])):
             raise no_weight()
-        cut = {name: self._recut(one.to_delayed(), starts[name]) for name, one in given.items()}
+        cut = {name: self._recut([pieces[place] for place in places[name]], starts[name]) for name in given}
         absent = [None] * len(cut["X"])
-        pieces = zip(cut["X"], cut.get("y", absent), cut.get("sample_weight", absent), strict=True)
-        self._parts = [self._task(Part)(*piece) for piece in pieces]
+        triples = zip(cut["X"], cut.get("y", absent), cut.get("sample_weight", absent), strict=True)
+        self._parts = [self._task(Part)(*triple) for triple in triples]
         self.header = as_table(pd.DataFrame(index=[0], columns=X.columns))
 
     def __len__(self) -> int:
@@ -115,6 +113,19 @@ class Partitions:
             *(self._task(function)(self._task(_as_part)(pile, names), *shared) for pile in piles)
         )
 
+    def _planned_together(self, given: dict[str, Any]) -> list[Any]:
+        """Every partition of all three, boxed, from one plan.
+
+        Planned apart, each would get its own copy of any sort or shuffle, with the rows in another order.
+        """
+        import dask.dataframe
+
+        empty = pd.Series(dtype=object)
+        boxed = [
+            one.map_partitions(_boxed, role, meta=empty).clear_divisions() for role, one in given.items()
+        ]
+        return list(dask.dataframe.concat(boxed).to_delayed())
+
     def _recut(self, partitions: Sequence[Any], starts: Ints) -> list[Any]:
         """The same rows, cut where X is."""
         cut = []
@@ -143,8 +154,23 @@ def stacked(frames: Sequence[Any]) -> Any:
     return frames[0] if len(frames) == 1 else concat(list(frames), uniform=True, ignore_index=True)
 
 
-def _between(pieces: Sequence[Any], start: int, end: int) -> Any:
-    return stacked(pieces).iloc[start:end]
+class _Facts(NamedTuple):
+    role: str
+    n_rows: int
+    has_weight: bool
+
+
+def _boxed(rows: Any, role: str) -> pd.Series:
+    return pd.Series([(role, rows)], dtype=object)
+
+
+def _facts(box: pd.Series) -> _Facts:
+    role, rows = box.item()
+    return _Facts(role, len(rows), role != "sample_weight" or bool(np.any(rows != 0)))
+
+
+def _between(boxes: Sequence[pd.Series], start: int, end: int) -> Any:
+    return stacked([box.item()[1] for box in boxes]).iloc[start:end]
 
 
 def _added(found: Sequence[Any], *_: Any) -> Any:

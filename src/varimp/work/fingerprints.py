@@ -1,9 +1,13 @@
 """A digest of data and settings that is the same in every process, and differs if anything in them does."""
 
+import dis
 import hashlib
 import sys
 import sysconfig
-from functools import cache
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, cached_property
+from importlib import import_module
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, cast
@@ -16,7 +20,7 @@ from scipy import sparse
 from varimp.errors import failing
 
 _PACKAGE = Path(__file__).parents[1]
-_BOOKKEEPING = ("__slotnames__", "__firstlineno__")  # what Python adds to a class
+_CODE = FunctionType | type | ModuleType
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
@@ -53,7 +57,8 @@ class _Hasher(NumpyHasher):
             return rows.shape, rows.indptr, rows.indices, rows.data
         if isinstance(part, CodeType):
             return part.co_code, part.co_consts, part.co_names
-        return self._code(part) if isinstance(part, FunctionType | type | ModuleType) else part
+        part = _unwrapped(part)
+        return self._code(part) if isinstance(part, _CODE) else part
 
     def _code(self, part: Any) -> Any:
         """Installed code is known by its version, and the user's own by what it says and refers to."""
@@ -68,23 +73,36 @@ class _Hasher(NumpyHasher):
             return name
         self._described.add(id(part))
         if isinstance(part, ModuleType):
-            return name, Path(file).read_bytes() if file else b""
+            code = {key: one for key, one in vars(part).items() if isinstance(_unwrapped(one), _CODE)}
+            return name, Path(file).read_bytes() if file else b"", code
         if isinstance(part, type):
-            members = {key: _function_of(one) for key, one in vars(part).items()}
-            kept = (FunctionType, int, float, str, tuple, list)
-            return (
-                name,
-                part.__bases__,
-                {k: v for k, v in members.items() if isinstance(v, kept) and k not in _BOOKKEEPING},
-            )
+            return name, part.__bases__, {key: one for key, one in vars(part).items() if _is_own(key, one)}
         used = {key: part.__globals__[key] for key in _names(part.__code__) if key in part.__globals__}
+        imported = list(_imports(part.__code__, part.__globals__.get("__package__")))
         enclosed = [cell.cell_contents for cell in part.__closure__ or ()]
-        return name, part.__code__, part.__defaults__, part.__kwdefaults__, used, enclosed
+        return name, part.__code__, part.__defaults__, part.__kwdefaults__, used, enclosed, imported
 
 
-def _function_of(member: Any) -> Any:
-    """The function behind a property, a static method or a class method."""
-    return member.fget if isinstance(member, property) else getattr(member, "__func__", member)
+def _unwrapped(part: Any) -> Any:
+    """The function behind a property, a static or class method, or a decorator such as `lru_cache`."""
+    if isinstance(part, property | cached_property):
+        return part.fget if isinstance(part, property) else part.func
+    wraps = isinstance(part, classmethod) or (callable(part) and not isinstance(part, _CODE))
+    return getattr(part, "__wrapped__", part) if wraps else part
+
+
+def _is_own(key: str, member: Any) -> bool:
+    """Whether a class's author wrote this member. Python adds others as the class is used."""
+    return callable(member) if key.startswith("__") else key != "_abc_impl"
+
+
+def _imports(code: CodeType, package: str | None) -> Iterator[ModuleType]:
+    """The modules that a function imports as it runs."""
+    steps = list(dis.get_instructions(code))
+    for level, step in zip(steps, steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            with suppress(ImportError):
+                yield import_module("." * level.argval + step.argval, package)
 
 
 def _names(code: CodeType) -> set[str]:

@@ -1,6 +1,6 @@
 """Permutation on a Dask frame.
 
-The exact route reads the table twice: once for its outline, which gives the donors, and once for sums.
+Once the rows are counted, the exact route reads them for an outline, which gives the donors, and for sums.
 Any other route deals the rows into random piles. Each pile is a fair sample of the whole table, so a
 shuffle within it draws donors from the whole table too.
 """
