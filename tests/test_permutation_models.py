@@ -106,6 +106,16 @@ def test_a_linear_model_with_another_link_goes_through_its_own_predict():
     assert varimp.permutation(PoissonRegressor().fit(X, np.exp(y)), X, np.exp(y)).route == "model shuffles"
 
 
+@pytest.mark.parametrize("levels", [[3, 7, 9, 11], ["p", "q", "r", ""], ["p", 1, 2, "q"]])
+def test_catboosts_target_statistics_get_the_same_levels_as_categories(levels):
+    X, y = plain_table()
+    X = X.assign(a=pd.Series([levels[code] for code in np.digitize(X["a"], [-1, 0, 1])]))
+    model = cat_r(cat_features=["a"], one_hot_max_size=0).fit(X, y)
+    found, expected = (varimp.permutation(one, X, y) for one in (model, model.predict))
+    assert "CTRs" in found.notes[-1]
+    np.testing.assert_allclose(found.values, expected.values)
+
+
 def test_xgboost_takes_its_own_narrow_category_levels():
     X, y = plain_table()
     X = X.assign(a=X["a"].round().astype("int8").astype("category"))

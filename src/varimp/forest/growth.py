@@ -238,7 +238,7 @@ def _on_threads(
     workers = replace(workers, n_jobs=min(workers.threads, most_threads))
     try:
         jobs = blocks(len(seeds), trees_per_job)
-        grown = [part for part in workers.map(grow_some, jobs, label) if part]
+        grown = [part for part in workers.map(grow_some, jobs, label, long=True) if part]
     finally:
         stop[0] = True  # After Ctrl-C, this ends a large tree that is still growing.
     return reduce(add_votes, (bench.votes for bench in benches.values())), grown

@@ -29,7 +29,9 @@ from varimp.work.fingerprints import sources_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Two savings lean on Numba's insides, so a version that they weren't tested with goes without.
 NEWEST_TESTED = (0, 68)
+_TESTED = numba.version_info.short <= NEWEST_TESTED
 # Reference counts cost an atomic operation per array per call, and nothing here owns memory.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
@@ -75,6 +77,8 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
     if hasattr(compiled, "stats"):  # With NUMBA_DISABLE_JIT it is still the plain function.
         compiled._cache._cache_file = _CacheFiles(compiled.stats.cache_path, function.__qualname__)
+        if _TESTED:  # Before it loads a kernel, Numba would spend 0.3 s getting ready to compile one.
+            compiled._cache.load_overload = compiled._cache._load_overload
     return cast(Function, compiled)
 
 
@@ -99,8 +103,7 @@ class _PartCompiler(Compiler):
         return super().define_pipelines()  # type: ignore[no-untyped-call]
 
 
-# That leans on Numba's insides, so a version that it wasn't tested with compiles in the ordinary way.
-_PART = _OPTIONS | ({"pipeline_class": _PartCompiler} if numba.version_info.short <= NEWEST_TESTED else {})
+_PART = _OPTIONS | ({"pipeline_class": _PartCompiler} if _TESTED else {})
 
 
 def step(function: Function) -> Function:

@@ -61,7 +61,9 @@ class Fitted:
         self.positions = list(range(self._n_features))
         if table is not None:
             self.positions = match_columns(table, self._own_names, self._n_features or None, spell)
-            self.inputs = table.select(self.positions)
+            self.inputs = table.select(self.positions).with_categories(
+                self._direct.hashed if self._direct else ()
+            )
             self.names = table.names if table.is_frame else self._own_names or table.names
 
     @property

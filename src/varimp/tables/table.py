@@ -87,6 +87,14 @@ class Table:
         donors[:, positions] = [np.argmin(pd.isna(self.column(position))) for position in positions]
         return self.recombined(donors)
 
+    def with_categories(self, positions: Sequence[int]) -> "Table":
+        """The same table, in which a frame's columns at these positions have the category dtype."""
+        if not positions or not self.is_frame:
+            return self
+        return replace(
+            self, data=self.data.astype({self.names[position]: "category" for position in positions})
+        )
+
     def select(self, positions: Sequence[int]) -> "Table":
         positions = list(positions)
         if positions == list(range(len(self.names))):

@@ -5,9 +5,9 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from numbers import Integral
 from typing import TypeVar
@@ -54,6 +54,19 @@ def blocks(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
+def _on_threads(function: Callable[[Job], Outcome], jobs: Sequence[Job], threads: int) -> Generator[Outcome]:
+    """In order, holding only a few outcomes at a time."""
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="varimp")
+    running: deque[Future[Outcome]] = deque()
+    try:
+        for done in range(len(jobs)):
+            upcoming = jobs[done + len(running) : done + 3 * threads]
+            running.extend(pool.submit(function, job) for job in upcoming)
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
 @dataclass(frozen=True)
 class Workers:
     """How work is run: `n_jobs` threads (None or -1 for all cores), with or without a bar or a cache."""
@@ -76,23 +89,21 @@ class Workers:
         """How many whole jobs run at once, on the user's joblib backend if there is one."""
         return backend_width(self.n_jobs) if chosen_backend() else self.threads
 
-    def map(self, function: Callable[[Job], Outcome], jobs: Sequence[Job], label: str) -> Iterator[Outcome]:
-        """Yield outcomes in the order of the jobs, holding only a few at a time.
+    def map(
+        self, function: Callable[[Job], Outcome], jobs: Sequence[Job], label: str, long: bool = False
+    ) -> Iterator[Outcome]:
+        """Yield outcomes in the order of the jobs.
 
-        Even one job runs off the calling thread, which stays free to see Ctrl-C.
+        A `long` job may take seconds in one kernel, so it never runs on the thread that must see Ctrl-C.
         """
-        threads = self.threads
-        pool = ThreadPoolExecutor(threads, thread_name_prefix="varimp")
-        running: deque[Future[Outcome]] = deque()
-        try:
-            with self.bar(label, len(jobs)) as advance:
-                for done in range(len(jobs)):
-                    upcoming = jobs[done + len(running) : done + 3 * threads]
-                    running.extend(pool.submit(function, job) for job in upcoming)
-                    yield running.popleft().result()
-                    advance()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        threads = self.threads if len(jobs) > 1 else 1
+        outcomes = (
+            _on_threads(function, jobs, threads) if long or threads > 1 else (function(job) for job in jobs)
+        )
+        with self.bar(label, len(jobs)) as advance, closing(outcomes):
+            for outcome in outcomes:
+                yield outcome
+                advance()
 
     def run(self, function: Callable[[Job], None], jobs: Sequence[Job], label: str) -> None:
         """Do jobs that write their own outcomes."""

@@ -36,6 +36,7 @@ class Imported:
     spell: Callable[[Hashable], Hashable] = str  # how the library rewrites a column's name
     bind: Callable[[Ensemble, Table], Ensemble] | None = None  # settles what depends on the table
     needs_category_dtype: bool = False
+    hashed: tuple[int, ...] = ()  # columns that it hashes cell by cell, unless they have that dtype
     predict: Callable[[Any], Any] | None = None  # for a model without scikit-learn's methods
 
     def __post_init__(self) -> None:

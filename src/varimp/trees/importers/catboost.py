@@ -103,7 +103,10 @@ def _read(document: Any, model: Callable[[], Any]) -> Imported:
     class_settings = settings.get("class_params", {})
     labels = class_settings.get("class_names", [])
     if info.get("ctrs"):
-        return _describe(names, labels, loss, model, "it splits on target statistics of categories (CTRs)")
+        described = _describe(
+            names, labels, loss, model, "it splits on target statistics of categories (CTRs)"
+        )
+        return replace(described, hashed=tuple(column["flat_feature_index"] for column in categories))
 
     described = _describe(names, labels, loss, model, "")
     symmetric = "oblivious_trees" in document
