@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from lightgbm import LGBMClassifier, LGBMRegressor
+from scipy.stats import spearmanr
 
 import varimp
 from benchmarks.tables import REAL_FOLDER, REAL_TABLES, autoregression, real_table
@@ -86,6 +87,18 @@ def titanic_one_hot():
     )
 
 
+def on_other_rows(X, y, classes):
+    """How well drop-column, and then permutation, agrees with itself between the even and the odd rows."""
+    halves = [(X[start::2], y[start::2]) for start in (0, 1)]
+    models = [forest(classes, 1000, 0).fit(*half) for half in halves]
+    return [
+        spearmanr(
+            *(method(model, *half, **QUIET).values for model, half in zip(models, halves, strict=True))
+        ).statistic
+        for method in (varimp.drop_column, varimp.permutation)
+    ]
+
+
 def on_real_table(name):
     X, y, classes = titanic_one_hot() if name == "titanic, one-hot" else real_table(name)
     rows = np.sort(np.random.default_rng(0).permutation(len(y))[:MOST_REAL_ROWS])
@@ -105,7 +118,13 @@ def on_real_table(name):
     )
     return (
         summary,
-        (f"{len(X):,} x {X.shape[1]}", clear.sum(), comparison.reliability, comparison.ceiling),
+        (
+            f"{len(X):,} x {X.shape[1]}",
+            clear.sum(),
+            comparison.reliability,
+            comparison.ceiling,
+            *on_other_rows(X, y, classes),
+        ),
         costs[REFERENCE],
     )
 
@@ -116,7 +135,9 @@ def real_tables():
         *Parallel(-1)(delayed(on_real_table)(name) for name in names), strict=True
     )
     names = [name.partition("_")[0] for name in names]
-    header("Table", "Size", "Columns whose interval leaves out 0", "Reliability", "Ceiling")
+    header(
+        "Table", "Size", "Clear columns", "Reliability", "Ceiling", "Other rows", "Other rows, permutation"
+    )
     for name, (size, n_clear, *figures) in zip(names, references, strict=True):
         row(name, size, n_clear, *(f"{figure:.2f}" for figure in figures))
     print(f"\nThe reference costs a median of {np.median(costs):.0f} fits.\n")

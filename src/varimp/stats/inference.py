@@ -44,7 +44,7 @@ def infer(
         )
 
     quantile, low, high = stdtrit(freedom, 1 - LEVEL / 2), values, values
-    for _ in range(20):  # Each round shrinks the gap to the fixed point by a third or more.
+    for _ in range(20 if overlap else 1):  # Each round shrinks the gap to the fixed point by a third or more.
         low, high = values - quantile * error_if(low), values + quantile * error_if(high)
     p_values = p_above(values - null, error_if(np.full_like(values, null)), n_rows)
     return Inference(error_if(values), low, high, p_values)
