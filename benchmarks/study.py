@@ -93,7 +93,7 @@ def on_other_rows(X, y, classes):
     models = [forest(classes, 1000, 0).fit(*half) for half in halves]
     return [
         spearmanr(
-            *(method(model, *half, **QUIET).values for model, half in zip(models, halves, strict=True))
+            method(models[0], *halves[0], **QUIET).values, method(models[1], *halves[1], **QUIET).values
         ).statistic
         for method in (varimp.drop_column, varimp.permutation)
     ]

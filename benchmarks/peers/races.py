@@ -20,6 +20,7 @@ from benchmarks.timing import timed
 
 QUIET = {"n_jobs": 1, "progress": False}
 ONEDAL_TOLERANCE = 0.03  # It differs from the libraries themselves on values that equal a threshold.
+FOREST_SHAP_ROWS = {"large": 20, "sparse": 10}  # The shap package takes seconds per row on these.
 MANY_COLUMNS = 30  # Past this, a race of real refits takes too long and shows nothing new.
 
 
@@ -55,9 +56,7 @@ def permutation(name):
 def shap(name):
     for kind in TREE_MODELS:
         model, _, (X, _) = fitted(kind, name)
-        X = X[
-            : 20 if kind == "Random forest" and name == "large" else 300 if kind == "Random forest" else 3000
-        ]
+        X = X[: FOREST_SHAP_ROWS.get(name, 300) if kind == "Random forest" else 3000]
         asked = {"its own": rivals.own_shap, "shap": rivals.shap_package, "oneDAL": rivals.onedal_shap}
         yield (
             kind,

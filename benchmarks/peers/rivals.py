@@ -137,7 +137,8 @@ def shap_package(model, X):
     if library_of(model) != "sklearn" or getattr(model, "is_categorical_", None) is not None:
         return None  # It would call the library's own, and misreads scikit-learn's category splits.
     seconds, values = timed(lambda: shap.TreeExplainer(model).shap_values(dense(X), check_additivity=False))
-    return seconds, np.abs(values.reshape(*X.shape, -1)).mean(axis=(0, 2))
+    overflowed = np.abs(values).max() > 1e9  # as it does on trees a hundred levels deep
+    return seconds, None if overflowed else np.abs(values.reshape(*X.shape, -1)).mean(axis=(0, 2))
 
 
 @needs("daal4py")
