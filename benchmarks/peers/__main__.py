@@ -15,7 +15,7 @@ def cell(race):
         return ""
     ratio = race.peer_seconds / race.seconds
     shown = f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.1f}x" if ratio >= 0.1 else f"{ratio:.2g}x"
-    return f"{shown if ratio >= 2 else f'**{shown}**'} {race.peer}, {race.seconds:.2g} s"
+    return f"{shown if ratio >= 2 else f'**{shown}**'} {race.peer}, {float(f'{race.seconds:.2g}'):g} s"
 
 
 def main(wanted):

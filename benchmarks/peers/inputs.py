@@ -1,4 +1,4 @@
-"""The tables and models of the race. None of the tables was used to tune a kernel."""
+"""The tables and models of the race. They were chosen after the kernels were tuned."""
 
 from functools import cache
 from typing import Any, NamedTuple
