@@ -1,5 +1,7 @@
 """Per-row SHAP values of a walk's raw score."""
 
+import threading
+
 import numpy as np
 
 from varimp.arrays import Floats, Ints
@@ -52,8 +54,10 @@ class Shapley:
         trees = np.arange(walk.n_trees) if trees is None else trees.astype(np.int64)
         values = np.zeros((walk.ensemble.n_outputs, len(walk.used), len(walk.slots)))
 
+        stop = threading.Event()
+
         def all_rows(rows: slice) -> None:
-            values[:, :, rows] = self._block(walk.slots[rows], trees, pin)
+            values[:, :, rows] = self._block(walk.slots[rows], trees, pin, stop)
 
         def one_row_per_leaf(rows: slice) -> None:
             """A symmetric tree asks all rows the same questions, so rows in a leaf share their values."""
@@ -63,27 +67,28 @@ class Shapley:
                 places = leaves - leaves.min()
                 example = np.zeros(places.max() + 1, np.intp)
                 example[places] = np.arange(len(places))
-                found = self._block(slots[example], np.array([tree]), pin)
+                found = self._block(slots[example], np.array([tree]), pin, stop)
                 for output, column in zip(*np.nonzero(found.any(axis=2)), strict=True):
                     values[output, column, rows] += found[output, column].take(places)
 
         shared = walk.ensemble.symmetric and len(walk.slots) > 8 * np.diff(walk.ensemble.starts).max(
             initial=0
         )
-        workers.run(
-            one_row_per_leaf if shared else all_rows,
-            blocks(len(walk.slots), SHARED_ROWS if shared else LANES),
-            "SHAP",
-        )
+        jobs = blocks(len(walk.slots), SHARED_ROWS if shared else LANES)
+        try:
+            workers.run(one_row_per_leaf if shared else all_rows, jobs, "SHAP")
+        finally:
+            stop.set()  # After Ctrl-C, this ends the blocks that are still running.
         return np.asarray(self._scale * values)
 
-    def _block(self, slots: Ints, trees: Ints, pin: Pin) -> Floats:
+    def _block(self, slots: Ints, trees: Ints, pin: Pin, stop: threading.Event) -> Floats:
         walk, shape = self.walk, (self._n_depths, self._rule.points.shape[1], len(slots))
         lanes = Lanes(np.empty(shape[0], np.int64), np.ones(shape[::2]), np.ones(shape), np.zeros(shape))
         found = np.zeros((walk.ensemble.n_outputs, len(walk.used), len(slots)))
         by_slot = np.ascontiguousarray(slots.T)
-        for part in blocks(
-            len(trees), NODES_PER_CALL * walk.ensemble.n_trees // max(len(walk.layout.nodes), 1)
-        ):
+        trees_per_call = NODES_PER_CALL * walk.ensemble.n_trees // max(len(walk.layout.nodes), 1)
+        for part in blocks(len(trees), trees_per_call):
+            if stop.is_set():
+                break
             add_shap(walk.layout, walk.summary.places, trees[part], self._rule, pin, by_slot, lanes, found)
         return found
