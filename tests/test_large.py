@@ -122,7 +122,7 @@ def test_sums_per_step_give_the_intervals_that_single_rows_give(seed, n_classes,
 
 def test_sparse_rows_give_the_dense_result_without_being_made_dense():
     rng = np.random.default_rng(0)
-    X = sparse.random_array((60_000, 400), density=0.01, format="csr", rng=rng)
+    X = sparse.random_array((60_000, 400), density=0.01, format="csr", random_state=rng)
     y = X @ rng.normal(size=400)
     model = LGBMRegressor(n_estimators=30, num_leaves=60, verbose=-1).fit(X, y)
     for options in ({}, {"n_repeats": 2}, {"cv_groups": np.arange(1500) // 3}):

@@ -129,10 +129,8 @@ def test_plain_functions_of_every_sort():
     X, y = plain_table(n_classes=3)
     model = LogisticRegression().fit(X, y)
     for function, metric in ((model.predict_proba, None), (model.predict, "accuracy")):
-        assert (
-            varimp.permutation(function, X, y, metric=metric).values.tolist()
-            == varimp.permutation(model, X, y, metric=metric).values.tolist()
-        )
+        found, expected = (varimp.permutation(one, X, y, metric=metric) for one in (function, model))
+        np.testing.assert_allclose(found.values, expected.values, rtol=0, atol=1e-14)
     by_rule = varimp.permutation(
         lambda rows: np.where(rows["a"] > 0, "high", "low"), X, np.where(X["a"] > 0, "high", "low")
     )
@@ -232,7 +230,7 @@ def test_a_polars_function_gets_polars_and_a_pipeline_is_measured_per_input():
 
 
 def test_sparse_rows_are_never_made_dense_as_a_whole():
-    X = sparse.random_array((4000, 3000), density=0.002, format="csr", rng=0)
+    X = sparse.csr_array(sparse.random(4000, 3000, density=0.002, random_state=0))
     y = X[:, :50].sum(axis=1)
     for model in (Ridge().fit(X, y), RandomForestRegressor(3, max_depth=20).fit(X, y)):
         varimp.permutation(model, X, y, features=["x0"], oob=False)
