@@ -146,7 +146,7 @@ def real_tables():
         "Method",
         "Spearman: mean",
         "lowest",
-        "Same top third",
+        "Same top k",
         "Sign errors",
         "on clear columns",
         "Cost in fits",

@@ -1,4 +1,4 @@
-"""The tables and models of the race. They were chosen after the kernels were tuned."""
+"""The tables and models of the race. The kernels weren't tuned on them."""
 
 from functools import cache
 from typing import Any, NamedTuple
