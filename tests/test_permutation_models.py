@@ -15,6 +15,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.impute import KNNImputer
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, PoissonRegressor, Ridge
 from sklearn.model_selection import FixedThresholdClassifier, KFold
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -101,6 +102,13 @@ def test_an_imputer_that_reads_other_columns_is_run_on_the_shuffled_rows(make):
     np.testing.assert_allclose(found.values, expected.values)
 
 
+@pytest.mark.parametrize("metric", [{"r2": "neg_mean_absolute_error"}, {"mse", "mae"}])
+def test_a_mapping_or_set_of_metrics_is_refused(metric):
+    X, y = plain_table()
+    with pytest.raises(InputError, match="There is no metric"):
+        varimp.permutation(Ridge().fit(X, y), X, y, metric=metric)
+
+
 def test_a_linear_model_with_another_link_goes_through_its_own_predict():
     X, y = plain_table()
     assert varimp.permutation(PoissonRegressor().fit(X, np.exp(y)), X, np.exp(y)).route == "model shuffles"
@@ -127,10 +135,10 @@ def test_xgboost_takes_its_own_narrow_category_levels():
 
 def test_plain_functions_of_every_sort():
     X, y = plain_table(n_classes=3)
-    model = LogisticRegression().fit(X, y)
+    model = GaussianNB().fit(X, y)
     for function, metric in ((model.predict_proba, None), (model.predict, "accuracy")):
         found, expected = (varimp.permutation(one, X, y, metric=metric) for one in (function, model))
-        np.testing.assert_allclose(found.values, expected.values, rtol=0, atol=1e-14)
+        assert found.values.tolist() == expected.values.tolist()
     by_rule = varimp.permutation(
         lambda rows: np.where(rows["a"] > 0, "high", "low"), X, np.where(X["a"] > 0, "high", "low")
     )

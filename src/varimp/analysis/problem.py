@@ -14,7 +14,7 @@ from varimp.arrays import Ints
 from varimp.errors import InputError, unknown
 from varimp.models.dependence import MAX_COLUMNS
 from varimp.models.folds import Design, among, is_name, read_design
-from varimp.models.refitting import check_learner, classifies, takes_weights
+from varimp.models.refitting import check_learner, classifies
 from varimp.tables.coding import as_numbers, factorize, is_date
 from varimp.tables.screening import Profile, profile
 from varimp.tables.settings import Reading
@@ -59,7 +59,8 @@ def pose(
     metric: Any = None,
     **reading: Any,
 ) -> Problem:
-    is_own, task = model is not None and not isinstance(model, str), _task_of(model, task)
+    own_model = None if isinstance(model, str) else model
+    task = _task_of(own_model, task)
     ignore, keep = several(ignore), several(keep)
     needed = [target, *keep, *filter(is_name, (sample_weight, cv_groups, time))]
     whole = Source(source, Reading.of([name for name in ignore if name not in needed], **reading))
@@ -82,9 +83,8 @@ def pose(
     labelled, row_notes = labelled_rows(y, target, MIN_ROWS)
     classify, task_notes = settle_task(y := y.take(labelled), target, task)
     strata = factorize(y, target)[0] if classify else np.zeros(len(y), np.intp)
-    can_weigh = not is_own or takes_weights(model)
     sample = sample_rows(
-        strata, of_rows(sample_weight, labelled), max_rows, len(header.names) - 1, can_weigh, seed
+        strata, of_rows(sample_weight, labelled), max_rows, len(header.names) - 1, own_model, seed
     )
     rows, y = labelled[sample.rows], y.take(sample.rows)
     table, cv_groups, time = whole.take(rows), of_rows(cv_groups, rows), of_rows(time, rows)
@@ -98,7 +98,7 @@ def pose(
     time = None if time is False else time
     for option, role in ((cv_groups, "groups the rows"), (time, "orders the rows")):
         # A date stays, for its cycles.
-        if is_name(option) and (is_own or not is_date(table.column(table.position(option)))):
+        if is_name(option) and (own_model is not None or not is_date(table.column(table.position(option)))):
             roles[table.names[table.position(option)]] = role
 
     offered = table.select([position for position, name in enumerate(table.names) if name != target])
@@ -124,7 +124,7 @@ def _task_of(model: Any, task: Task | None) -> Task | None:
     """A user's own model says which it is."""
     if task is not None and task not in get_args(Task):
         raise unknown("task", task, get_args(Task))
-    if model is None or isinstance(model, str):
+    if model is None:
         return task
     check_learner(model)
     return task or ("classification" if classifies(model) else "regression")

@@ -7,6 +7,7 @@ import numpy as np
 
 from varimp.arrays import Floats, Ints
 from varimp.errors import whole_number
+from varimp.models.refitting import takes_weights
 from varimp.tables.target import as_weights
 
 MaxRows = int | Literal["auto"] | None
@@ -31,16 +32,17 @@ class Chosen(NamedTuple):
 
 
 def sample_rows(
-    strata: Ints, weight: Any, max_rows: MaxRows, n_columns: int, can_weigh: bool, seed: int
+    strata: Ints, weight: Any, max_rows: MaxRows, n_columns: int, own_model: Any, seed: int
 ) -> Chosen:
     """All the rows or, if they are too many, a sample. `strata` has each row's class."""
     limit = _row_limit(max_rows, len(strata), n_columns, strata.max() + 1)
     if len(strata) <= limit:
         return Chosen(np.arange(len(strata)), weight)
     rows, standing = choose_rows(strata, as_weights(weight, len(strata)), limit, seed)
-    weighs = can_weigh or weight is not None
-    how = "" if standing is None else WEIGHTED if weighs else UNWEIGHTED
-    return Chosen(rows, standing if weighs else None, (SAMPLED.format(len(rows), len(strata), how),))
+    how = "" if standing is None else WEIGHTED
+    if how and weight is None and own_model is not None and not takes_weights(own_model):
+        standing, how = None, UNWEIGHTED
+    return Chosen(rows, standing, (SAMPLED.format(len(rows), len(strata), how),))
 
 
 def gap_in_sample(gap: int, share: float) -> int:

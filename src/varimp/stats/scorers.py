@@ -15,7 +15,7 @@ from varimp.arrays import Floats
 from varimp.errors import InputError, listing, nearest
 from varimp.stats.estimate import Estimate, Sample
 from varimp.stats.metrics import BRIER, METRICS, MSE, OWN_METRICS, R2, RMSE, MeanMetric, Metric, Response
-from varimp.tables.table import Table, several
+from varimp.tables.table import Table
 from varimp.tables.target import Target, per_class
 
 # scikit-learn's functions by name, and the metric that each one is.
@@ -108,10 +108,15 @@ class Scorer(Metric):
         return Estimate(values, np.full((*values.shape, sample.n_rows), np.nan))
 
 
+def _listed(metric: Any) -> list[Any]:
+    """Not any iterable: a set has no first metric, and a mapping's keys would stand in for its scorers."""
+    return list(metric) if isinstance(metric, list | tuple) else [metric]
+
+
 def asks_for_classes(metric: Any) -> bool:
     return any(
         one in METRICS and METRICS[one].response != "number"
-        for one in several(metric)
+        for one in _listed(metric)
         if isinstance(one, str)
     )
 
@@ -128,7 +133,7 @@ def read_metrics(
         return [default or (MSE if target.classes is None else BRIER)]
     metrics = [
         _read_metric(one, target, partial(_probe, target, table, has_probabilities))
-        for one in several(metric)
+        for one in _listed(metric)
     ]
     if not metrics or len({one.name for one in metrics}) < len(metrics):
         raise InputError(f"metric must list at least one metric, and none twice, not {metric!r}.")

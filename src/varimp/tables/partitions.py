@@ -66,7 +66,7 @@ class Partitions:
         for name, own in starts.items():
             if own[-1] != len(self):
                 raise InputError(f"X has {len(self):,} rows, but {name} has {own[-1]:,}.")
-        if not any(facts[place].has_weight for place in places.get("sample_weight", places["X"])):
+        if sample_weight is not None and not any(fact.has_weight for fact in facts):
             raise no_weight()
         cut = {name: self._recut([pieces[place] for place in places[name]], starts[name]) for name in given}
         absent = [None] * len(cut["X"])
@@ -166,7 +166,7 @@ def _boxed(rows: Any, role: str) -> pd.Series:
 
 def _facts(box: pd.Series) -> _Facts:
     role, rows = box.item()
-    return _Facts(role, len(rows), role != "sample_weight" or bool(np.any(rows != 0)))
+    return _Facts(role, len(rows), role == "sample_weight" and bool(np.any(rows != 0)))
 
 
 def _between(boxes: Sequence[pd.Series], start: int, end: int) -> Any:

@@ -146,7 +146,7 @@ class LearnerRefits(Refits):
 
 
 def _from_scratch(responses: Sequence[Response], recipe: Recipe, refit: Refit) -> ByResponse:
-    (train, test) = recipe.splits[refit.fold]
+    train, test = recipe.splits[refit.fold]
     table = recipe.table
     target = recipe.target
     if refit.shuffle is not None:
