@@ -116,6 +116,7 @@ def test_editing_a_function_under_the_same_name_misses(tmp_path):
 OWN_CODE = {
     "a class's mapping": "class Part:\n    sizes = dict(a={})\ndef size(): return Part.sizes['a']",
     "a cached function": "import functools\n@functools.cache\ndef size(): return {}",
+    "a named partial": "import functools as f\nsize = f.update_wrapper(f.partial(abs, {}), abs)",
     "a module's module": "import middle\ndef size(): return middle.size()",
     "a late import": "def size():\n    from inner import size\n    return size()",
 }

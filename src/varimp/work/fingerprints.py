@@ -84,10 +84,10 @@ class _Hasher(NumpyHasher):
 
 
 def _unwrapped(part: Any) -> Any:
-    """The function behind a property, a static or class method, or a decorator such as `lru_cache`."""
+    """The function behind a property, a static or class method, or `lru_cache`. Other wrappers have state."""
     if isinstance(part, property | cached_property):
         return part.fget if isinstance(part, property) else part.func
-    wraps = isinstance(part, classmethod) or (callable(part) and not isinstance(part, _CODE))
+    wraps = isinstance(part, classmethod | staticmethod) or hasattr(type(part), "cache_info")
     return getattr(part, "__wrapped__", part) if wraps else part
 
 
