@@ -52,7 +52,11 @@ def test_format_1_files_open_whole(name, tmp_path):
     def holds(new, old):
         if isinstance(old, dict):
             return all(holds(new[key], value) for key, value in old.items())
-        return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
+        return (
+            len(new) == len(old) and all(map(holds, new, old, strict=False))
+            if isinstance(old, list)
+            else new == old
+        )
 
     result = varimp.load(SAVED / f"{name}-1.json")
     for ending in ("json", "html", "md", "csv"):

@@ -1,19 +1,17 @@
 """Array types and helpers used throughout."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.integer[Any]]
-Flags = NDArray[np.bool_]
-Records = NDArray[Any]
-
-Scalar = TypeVar("Scalar", bound=np.generic)
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.integer[Any]]
+type Flags = NDArray[np.bool_]
+type Records = NDArray[Any]
 
 
-def frozen(array: NDArray[Scalar]) -> NDArray[Scalar]:
+def frozen[Scalar: np.generic](array: NDArray[Scalar]) -> NDArray[Scalar]:
     """A read-only, C-ordered view. The array itself stays writable, as it may be the user's."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False

@@ -55,7 +55,7 @@ def failing(what: str) -> Iterator[None]:
     """Report whatever a user's model raises, saying what it was doing."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:
         raise InputError(f"{what}: {error}") from error

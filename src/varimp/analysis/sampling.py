@@ -10,7 +10,7 @@ from varimp.errors import whole_number
 from varimp.models.refitting import takes_weights
 from varimp.tables.target import as_weights
 
-MaxRows = int | Literal["auto"] | None
+type MaxRows = int | Literal["auto"] | None
 
 SAMPLED_CELLS, FEWEST_ROWS, MOST_ROWS = 1_000_000, 5000, 100_000
 VOTE_CELLS = 40_000_000  # rows x columns x classes; the forest keeps about 32 bytes for each

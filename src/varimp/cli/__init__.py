@@ -163,7 +163,7 @@ def _running(outputs: list[Path] | None, inputs: list[Path]) -> Iterator[None]:
         os._exit(INTERRUPTED)  # A normal exit would wait for a thread that may be compiling.
 
 
-def _deliver(result: "Result", outputs: list[Path] | None) -> None:
+def _deliver(result: Result, outputs: list[Path] | None) -> None:
     try:
         for path in outputs or ():
             result.save(path)

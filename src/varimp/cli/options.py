@@ -3,15 +3,12 @@
 import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from varimp.analysis.choices import Model, Task
 from varimp.errors import InputError
-
-Command = TypeVar("Command", bound=Callable[..., None])
-
 
 File = Annotated[
     Path,

@@ -41,7 +41,7 @@ class LevelBins:
         return np.nan_to_num(codes, nan=MISSING_BIN).astype(np.uint8)
 
 
-Bins = NumberBins | LevelBins
+type Bins = NumberBins | LevelBins
 
 
 def learn_bins(name: Hashable, column: Any) -> Bins:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from varimp.kernels.jit import compiled_by, step
 
-Words = NDArray[np.uint64]
+type Words = NDArray[np.uint64]
 
 ONE = np.uint64(1)
 

@@ -67,7 +67,7 @@ class _CacheFiles:
         pass
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function on its first call from Python, and keep the result on disk."""
     # Numba misses edits to a function's callees in other files, so the cache's names hold all the sources.
     function.__qualname__ += f"_{_DIGEST}"
@@ -106,12 +106,12 @@ class _PartCompiler(Compiler):
 _PART = _OPTIONS | ({"pipeline_class": _PartCompiler} if _TESTED else {})
 
 
-def step(function: Function) -> Function:
+def step[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a part of a kernel, to be inlined into its callers."""
     return register_jitable(forceinline=True, **_PART)(function)
 
 
-def routine(function: Function) -> Function:
+def routine[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a part of a kernel that is too large to inline."""
     return register_jitable(**_PART)(function)
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from varimp.kernels.jit import Function, compiled_by
 
 N_LANES, N_ROWS = 16, 64
-Lanes = NDArray[Any]
+type Lanes = NDArray[Any]
 
 
 class _Type(types.Type):

@@ -87,7 +87,7 @@ def _of_partitions(
     return mean_magnitude(fitted, units, parts.total(_magnitudes_of_part, model, units))
 
 
-def _magnitudes_of_part(part: Part, model: Any, units: Units) -> "Magnitudes":
+def _magnitudes_of_part(part: Part, model: Any, units: Units) -> Magnitudes:
     return RowShapley(Fitted(model, part.table), units, Workers(1)).magnitudes(part.weight)
 
 
@@ -100,7 +100,7 @@ class Magnitudes:
     per_output: RunningMean
     n_rows: int
 
-    def __add__(self, other: "Magnitudes") -> "Magnitudes":
+    def __add__(self, other: Magnitudes) -> Magnitudes:
         return Magnitudes(
             self.places,
             self.overall + other.overall,

@@ -58,7 +58,7 @@ class Dependence:
         self.coded = [code(table.column(position)) for position in range(len(table.names))]
 
     @classmethod
-    def sampled(cls, table: Table, workers: Workers) -> "Dependence":
+    def sampled(cls, table: Table, workers: Workers) -> Dependence:
         return cls(table.take(sampled_rows(len(table), SAMPLED_ROWS)), workers)
 
     @cached_property

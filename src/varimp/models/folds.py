@@ -43,7 +43,7 @@ class Design:
             return self.groups
         return np.searchsorted(np.sort(self.time), self.time) * TIME_BLOCKS // len(self.time)
 
-    def take(self, rows: Ints) -> "Design":
+    def take(self, rows: Ints) -> Design:
         time, groups = (None if labels is None else labels[rows] for labels in (self.time, self.groups))
         return Design(time, groups, self.gap)  # type: ignore[arg-type]
 

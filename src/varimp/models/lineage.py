@@ -108,7 +108,7 @@ def _marked_names(step: Any, n_inputs: int, reader: Any) -> Sequence[Any]:
         return list(
             nameless.get_feature_names_out([f"\ue000{position}\ue001" for position in range(n_inputs)])
         )
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         return list(getattr(reader, "feature_names_in_", ()))
 
 

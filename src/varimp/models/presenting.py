@@ -11,7 +11,7 @@ from varimp.models.matching import escaped, needs_escaping
 from varimp.tables.coding import as_codes, is_categorical
 from varimp.tables.table import Table
 
-Form = Callable[[Table], Any]
+type Form = Callable[[Table], Any]
 
 
 def as_given(rows: Table) -> Any:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import sklearn
@@ -21,9 +21,6 @@ from varimp.tables.table import Table
 from varimp.tables.target import Target, as_target
 from varimp.work import Workers
 from varimp.work.backends import chosen_backend, side_by_side
-
-Job = TypeVar("Job")
-Outcome = TypeVar("Outcome")
 
 WORTH_PROCESSES = 6.0  # seconds of work; starting them takes a few
 TREE_LIBRARIES = (
@@ -172,7 +169,7 @@ def fit_folds(recipe: Recipe, workers: Workers) -> list[Any]:
     return [models[fold] for fold in range(len(models))]
 
 
-def _configured(
+def _configured[Job, Outcome](
     config: dict[str, Any], function: Callable[[Recipe, Job], Outcome], recipe: Recipe, job: Job
 ) -> Outcome:
     """scikit-learn's settings belong to one thread, and a job may run on another."""
@@ -180,7 +177,7 @@ def _configured(
         return function(recipe, job)
 
 
-def run_fits(
+def run_fits[Job, Outcome](
     function: Callable[[Recipe, Job], Outcome], recipe: Recipe, jobs: Sequence[Job], workers: Workers
 ) -> Iterator[tuple[Job, Outcome]]:
     """Run whole fits side by side, and yield each as it ends.

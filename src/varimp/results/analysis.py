@@ -142,7 +142,7 @@ class Analysis(Result):
         }
         return pd.DataFrame(cells, index=feature_index(names))
 
-    def plot(self, ax: "Axes | None" = None, *, kind: str = "ranking", top: int = 30) -> "Axes":
+    def plot(self, ax: Axes | None = None, *, kind: str = "ranking", top: int = 30) -> Axes:
         """Draw the "ranking" with its intervals, the "methods" side by side, or the "dependence" map."""
         from varimp.views.plots import dependence_map
 

@@ -95,7 +95,7 @@ class Comparison(Result):
         frame = pd.DataFrame(dict(self.values), index=feature_index(self.features))
         return frame.iloc[np.argsort(-self.values[self.reference], kind="stable")]
 
-    def plot(self, ax: "Axes | None" = None, *, shifts: str | None = None, top: int = 30) -> "Axes":
+    def plot(self, ax: Axes | None = None, *, shifts: str | None = None, top: int = 30) -> Axes:
         """Draw the methods side by side or, with `shifts` naming one, how it moves each column's rank."""
         from varimp.views import plots
 

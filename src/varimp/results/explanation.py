@@ -38,7 +38,7 @@ class Explanation(Result):
             return self.comparison.to_frame()
         return self.reference.to_frame()[["value"]].set_axis([self.reference.method], axis=1)
 
-    def plot(self, ax: "Axes | None" = None, *, top: int = 30) -> "Axes":
+    def plot(self, ax: Axes | None = None, *, top: int = 30) -> Axes:
         """Draw the reference's ranking."""
         return self.reference.plot(ax, top=top)
 

@@ -87,8 +87,8 @@ class Importance(Result):
     n_rows: int | None = None
     n_independent: int | None = None
     notes: tuple[str, ...] = ()
-    classes: tuple[tuple[Any, "Importance"], ...] = ()
-    other_metrics: tuple["Importance", ...] = ()
+    classes: tuple[tuple[Any, Importance], ...] = ()
+    other_metrics: tuple[Importance, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -127,7 +127,7 @@ class Importance(Result):
             method, features, values, errors=errors, low=low.clip(min=0), high=high, n_rows=n_rows, **known
         )
 
-    def plain(self) -> "Importance":
+    def plain(self) -> Importance:
         """Without the extras that some methods add."""
         return Importance(**{field.name: getattr(self, field.name) for field in fields(Importance)})
 
@@ -146,12 +146,12 @@ class Importance(Result):
         return len(self.features)
 
     @property
-    def by_class(self) -> Mapping[Hashable, "Importance"]:
+    def by_class(self) -> Mapping[Hashable, Importance]:
         """The importance for each class. Empty where the method or metric has none."""
         return MappingProxyType(dict(self.classes))
 
     @property
-    def by_metric(self) -> Mapping[str, "Importance"]:
+    def by_metric(self) -> Mapping[str, Importance]:
         """The importance by each metric that was asked for."""
         each = (replace(self, other_metrics=()), *self.other_metrics)
         return MappingProxyType({result.metric: result for result in each if result.metric})
@@ -172,7 +172,7 @@ class Importance(Result):
         """Positions from the most to the least important."""
         return np.argsort(-self.values, kind="stable")
 
-    def renamed(self, features: Sequence[Hashable], labels: Sequence[Hashable] | None = None) -> "Importance":
+    def renamed(self, features: Sequence[Hashable], labels: Sequence[Hashable] | None = None) -> Importance:
         """The same figures under other names, and with classes numbered 0, 1, ... under these labels."""
         numbered = labels is not None and not set(self.by_class) <= set(labels)
         classes = [
@@ -201,7 +201,7 @@ class Importance(Result):
             columns["direction"] = self.directions
         return pd.DataFrame(columns, index=feature_index(self.features)).iloc[self.order]
 
-    def plot(self, ax: "Axes | None" = None, *, kind: str = "bars", top: int = 30) -> "Axes":
+    def plot(self, ax: Axes | None = None, *, kind: str = "bars", top: int = 30) -> Axes:
         """Draw the `top` features: as "bars" with intervals, or their "spread" over the samples."""
         from varimp.views import plots
 

@@ -29,7 +29,7 @@ MEANINGS = {
 }
 
 
-def screen(analysis: "Analysis") -> list[Block]:
+def screen(analysis: Analysis) -> list[Block]:
     aside = [
         f"{column.name} ({column.reason})" for column in analysis.columns if column.verdict == "set aside"
     ]
@@ -50,7 +50,7 @@ def screen(analysis: "Analysis") -> list[Block]:
     ]
 
 
-def report(analysis: "Analysis") -> list[Block]:
+def report(analysis: Analysis) -> list[Block]:
     columns = analysis.columns
     read = [
         Column("column", [str(one.name) for one in columns]),
@@ -77,13 +77,13 @@ def report(analysis: "Analysis") -> list[Block]:
     ]
 
 
-def _title(analysis: "Analysis") -> Heading:
+def _title(analysis: Analysis) -> Heading:
     task = counted(len(analysis.classes), "class") if analysis.classes else "a number"
     size = f"{counted(len(analysis.reference), 'column')}, {analysis.n_rows:,} rows"
     return Heading(f"{analysis.target} ({task}) from {size}")
 
 
-def _named(analysis: "Analysis", *verdicts: str) -> list[str]:
+def _named(analysis: Analysis, *verdicts: str) -> list[str]:
     """The most important first."""
     reference, given = analysis.reference, analysis.verdicts
     return [
@@ -93,12 +93,12 @@ def _named(analysis: "Analysis", *verdicts: str) -> list[str]:
     ]
 
 
-def _stand_ins(analysis: "Analysis") -> list[str]:
+def _stand_ins(analysis: Analysis) -> list[str]:
     replaceable = (one for one in analysis.columns if one.verdict == "replaceable")
     return [f"{one.name} (by {first_few(list(map(str, one.stand_ins)), 3)})" for one in replaceable]
 
 
-def _answer(analysis: "Analysis") -> list[str]:
+def _answer(analysis: Analysis) -> list[str]:
     needed = _named(analysis, "needed")
     used = _named(analysis, "used")
     spare = _named(analysis, "harmful", "no evidence")
@@ -125,7 +125,7 @@ def _answer(analysis: "Analysis") -> list[str]:
     return nothing + [first_few(names).join(text.rsplit("{}", 1)) for names, text in sentences if names]
 
 
-def _trust(analysis: "Analysis") -> list[str]:
+def _trust(analysis: Analysis) -> list[str]:
     reliability = analysis.comparison.reliability
     return [
         *_quality(analysis),
@@ -137,7 +137,7 @@ def _trust(analysis: "Analysis") -> list[str]:
     ]
 
 
-def _quality(analysis: "Analysis") -> list[str]:
+def _quality(analysis: Analysis) -> list[str]:
     score, guessing = figure(analysis.score), figure(analysis.no_information_score)
     lines = [
         f"Model: {analysis.model}.",
@@ -152,7 +152,7 @@ def _quality(analysis: "Analysis") -> list[str]:
     return lines
 
 
-def _ranking(analysis: "Analysis", full: bool) -> list[Block]:
+def _ranking(analysis: Analysis, full: bool) -> list[Block]:
     reference, given = analysis.reference, analysis.verdicts
     labels = {"verdict": tuple(given[name] for name in reference.features)}
     reliance = analysis.importances.get("permutation")
@@ -168,7 +168,7 @@ def _ranking(analysis: "Analysis", full: bool) -> list[Block]:
     return [heading, *reference.ranking(full, **labels, **directions), *map(Paragraph, meanings)]
 
 
-def _groups(analysis: "Analysis") -> list[Block]:
+def _groups(analysis: Analysis) -> list[Block]:
     groups = analysis.groups
     values = [group.value for group in groups]
     low = figures([group.low for group in groups], values)

@@ -93,7 +93,7 @@ class Selection(Result):
         }
         return pd.DataFrame(cells, index=feature_index([*self.keep, *self.drop]))
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the loss against the number of columns left."""
         from varimp.views.plots import selection_curve
 

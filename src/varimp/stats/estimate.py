@@ -25,7 +25,7 @@ class Estimate:
     def variance(self) -> Floats:
         return np.asarray(np.einsum("...i,...i", self.influence, self.influence))
 
-    def clustered(self, clusters: Ints | None) -> "Estimate":
+    def clustered(self, clusters: Ints | None) -> Estimate:
         """The same estimate with one influence per cluster, for rows that aren't independent."""
         if clusters is None:
             return self
@@ -33,21 +33,21 @@ class Estimate:
         starts = np.flatnonzero(np.diff(clusters[order], prepend=-1))
         return Estimate(self.value, np.add.reduceat(self.influence[..., order], starts, axis=-1))
 
-    def __add__(self, other: "Estimate") -> "Estimate":
+    def __add__(self, other: Estimate) -> Estimate:
         return Estimate(self.value + other.value, self.influence + other.influence)
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         return Estimate(self.value - other.value, self.influence - other.influence)
 
-    def __truediv__(self, other: "Estimate") -> "Estimate":
+    def __truediv__(self, other: Estimate) -> Estimate:
         ratio = self.value / other.value
         return Estimate(ratio, (self.influence - _per_row(ratio) * other.influence) / _per_row(other.value))
 
-    def mapped(self, value: Any, slope: Any) -> "Estimate":
+    def mapped(self, value: Any, slope: Any) -> Estimate:
         """The estimate of a function of this one, given the function's value and slope there."""
         return Estimate(value, self.influence * _per_row(slope))
 
-    def sqrt(self) -> "Estimate":
+    def sqrt(self) -> Estimate:
         root = np.sqrt(np.maximum(self.value, 0))
         return self.mapped(root, 0.5 / np.where(root > 0, root, np.inf))
 
@@ -78,7 +78,7 @@ class Sample:
     rows: Ints
     n_rows: int
 
-    def take(self, chosen: Ints) -> "Sample":
+    def take(self, chosen: Ints) -> Sample:
         return Sample(self.target.take(chosen), self.rows[chosen], self.n_rows)
 
     def estimate(self, value: Any, influence: Floats) -> Estimate:
@@ -158,7 +158,7 @@ class RunningMean:
     def __bool__(self) -> bool:
         return bool(np.ndim(self._sums))
 
-    def __add__(self, other: "RunningMean") -> "RunningMean":
+    def __add__(self, other: RunningMean) -> RunningMean:
         both = RunningMean()
         both._sums = self._sums + other._sums
         return both

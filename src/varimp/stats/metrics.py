@@ -16,7 +16,7 @@ from varimp.stats.estimate import Estimate, Sample
 # that rises with the probability, and a margin is the model's own decision function.
 Response = Literal["number", "probability", "score", "margin", "label"]
 RESPONSES: tuple[Response, ...] = get_args(Response)
-Spread = Callable[[], Estimate]  # gives the variance of the target
+type Spread = Callable[[], Estimate]  # gives the variance of the target
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 from varimp.errors import InputError, unknown
 from varimp.tables.table import several
 
-Groups = Mapping[Any, Any]
-Units = dict[Hashable, list[int]]
+type Groups = Mapping[Any, Any]
+type Units = dict[Hashable, list[int]]
 
 
 def units_of(

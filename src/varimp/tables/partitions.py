@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,6 @@ from varimp.tables.table import Table, as_table
 from varimp.tables.target import checked_weights, no_weight
 from varimp.work import Workers, blocks
 from varimp.work.backends import sending_to_cluster
-
-Found = TypeVar("Found")
 
 FAN_IN = 8  # how many results one task merges
 
@@ -77,7 +75,7 @@ class Partitions:
     def __len__(self) -> int:
         return int(self._starts[-1])
 
-    def total(
+    def total[Found](
         self, function: Callable[..., Found], *common: Any, merge: Callable[..., Found] | None = None
     ) -> Found:
         """Merge `function(part, *common)` over the parts in order, by default by adding."""
@@ -88,7 +86,9 @@ class Partitions:
             found = [merged(found[some], *shared) for some in blocks(len(found), FAN_IN)]
         return self._compute(*found)[0]  # type: ignore[no-any-return]
 
-    def on_one_worker(self, function: Callable[..., Found], *common: Any, rows: Ints | None = None) -> Found:
+    def on_one_worker[Found](
+        self, function: Callable[..., Found], *common: Any, rows: Ints | None = None
+    ) -> Found:
         """Call `function(part, *common)` with these rising rows, or all, as one part."""
         parts = self._parts
         if rows is not None:
@@ -97,7 +97,9 @@ class Partitions:
         whole = self._task(_joined)(parts)
         return self._compute(self._task(function)(whole, *map(self._shared, common)))[0]  # type: ignore[no-any-return]
 
-    def on_piles(self, n_piles: int, seed: int, function: Callable[..., Found], *common: Any) -> list[Found]:
+    def on_piles[Found](
+        self, n_piles: int, seed: int, function: Callable[..., Found], *common: Any
+    ) -> list[Found]:
         """Deal the rows into piles at random, by their position alone, and call the function with each."""
         import dask.dataframe
 

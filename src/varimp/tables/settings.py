@@ -23,7 +23,7 @@ class Reading:
     unused: tuple[Hashable, ...] = ()  # columns whose contents must never stop a run
 
     @classmethod
-    def of(cls, unused: Iterable[Hashable] = (), /, **options: Any) -> "Reading":
+    def of(cls, unused: Iterable[Hashable] = (), /, **options: Any) -> Reading:
         names = [field.name for field in fields(cls) if field.name != "unused"]
         for name, choices in (("decimal", (".", ",")), ("dates", ("dmy", "mdy"))):
             if options.get(name) not in (None, *choices):

@@ -63,7 +63,7 @@ class Swaps:
             return np.asarray((own != other) & ~both_missing)
         try:
             codes = pd.factorize(column)[0]
-        except (TypeError, NotImplementedError):  # lists and the like
+        except TypeError, NotImplementedError:  # lists and the like
             codes = np.arange(len(column))
         return np.asarray(codes[self.receivers] != codes[donors])
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from varimp.arrays import Ints
 from varimp.errors import InputError, listing, refusing, unknown
 
-Kind = Literal["pandas", "polars", "arrow", "numpy", "sparse"]
+type Kind = Literal["pandas", "polars", "arrow", "numpy", "sparse"]
 MAX_ROWS, MAX_COLUMNS = 2_000_000_000, 10_000_000
 
 
@@ -64,10 +64,10 @@ class Table:
         values[self.data.indices[stored]] = self.data.data[stored]
         return values
 
-    def take(self, rows: Ints | slice) -> "Table":
+    def take(self, rows: Ints | slice) -> Table:
         return replace(self, data=self.data.iloc[rows] if self.is_frame else self.data[rows])
 
-    def recombined(self, donors: Ints) -> "Table":
+    def recombined(self, donors: Ints) -> Table:
         """A table whose cell (i, j) is row donors[i, j] of column j."""
         if self.is_frame:
             columns = [self.column(j).iloc[rows].reset_index(drop=True) for j, rows in enumerate(donors.T)]
@@ -77,7 +77,7 @@ class Table:
         )
         return replace(self, data=sparse.csc_matrix(cells) if self.kind == "sparse" else cells)
 
-    def flattened(self, positions: Sequence[int]) -> "Table":
+    def flattened(self, positions: Sequence[int]) -> Table:
         """The same table with one value throughout each of these columns."""
         if self.kind == "sparse":
             data = sparse.csc_matrix(self.data.multiply(~np.isin(np.arange(len(self.names)), positions)))
@@ -87,7 +87,7 @@ class Table:
         donors[:, positions] = [np.argmin(pd.isna(self.column(position))) for position in positions]
         return self.recombined(donors)
 
-    def with_categories(self, positions: Sequence[int]) -> "Table":
+    def with_categories(self, positions: Sequence[int]) -> Table:
         """The same table, in which a frame's columns at these positions have the category dtype."""
         if not positions or not self.is_frame:
             return self
@@ -95,7 +95,7 @@ class Table:
             self, data=self.data.astype({self.names[position]: "category" for position in positions})
         )
 
-    def select(self, positions: Sequence[int]) -> "Table":
+    def select(self, positions: Sequence[int]) -> Table:
         positions = list(positions)
         if positions == list(range(len(self.names))):
             return self

@@ -56,7 +56,7 @@ class Target:
         )
         return np.asarray(self.codes[:, None] == np.arange(len(self.classes)), np.float64)
 
-    def take(self, rows: Ints | slice) -> "Target":
+    def take(self, rows: Ints | slice) -> Target:
         return Target(self.given[rows], self.values[rows], self.weight[rows], self.classes, self.weighted)
 
 

@@ -1,13 +1,10 @@
 """A text file, an archive or a workbook's sheet as UTF-8 bytes, within limits on their unpacked size."""
 
-import bz2
-import gzip
 import io
-import lzma
 import re
 import zipfile
-import zlib
 from collections.abc import Callable
+from compression import bz2, gzip, lzma, zlib, zstd
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +38,7 @@ _OPENERS: dict[str, Callable[..., Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
+    ".zst": zstd.open,
     ".zip": _only_member,
 }
 
@@ -61,7 +59,7 @@ def text_of(path: Path, encoding: str | None) -> bytes:
             for piece in webencodings.iter_decode(chunks, encoding or "utf-8", errors="strict")[0]:
                 text.write(piece.encode())
                 _check_size(path, text.tell(), text.tell())
-    except (EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+    except (EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, zstd.ZstdError) as error:
         raise InputError(f"{path} is damaged or cut off: {error}.") from error
     except LookupError as error:
         raise InputError(

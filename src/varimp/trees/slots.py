@@ -88,7 +88,7 @@ class SparseValues:
         ]
         self.distinct = list(map(np.unique, self._columns))
 
-    def slots(self, first_step: Ints, step_value: Floats) -> "SparseSlots":
+    def slots(self, first_step: Ints, step_value: Floats) -> SparseSlots:
         sizes, matrix = np.diff(self._matrix.indptr) + 1, self._matrix
         found = _slots_of(
             np.concatenate(self._columns), np.arange(len(sizes)).repeat(sizes), first_step, step_value

@@ -46,7 +46,7 @@ class Walk:
             )
         return counts
 
-    def over(self, rows: Ints | slice) -> "Walk":
+    def over(self, rows: Ints | slice) -> Walk:
         """The same trees over some of the rows."""
         part = replace(self, slots=self.slots[rows])
         vars(part)["summary"] = self.summary
@@ -69,11 +69,11 @@ class Walk:
         summarise(layout, self.ensemble.cover, found)
         return found
 
-    def first(self, n_trees: int) -> "Walk":
+    def first(self, n_trees: int) -> Walk:
         """A smaller forest, over the same rows."""
         return replace(self, layout=self.layout._replace(roots=self.layout.roots[:n_trees]))
 
-    def only(self, tree: int) -> "Walk":
+    def only(self, tree: int) -> Walk:
         """One tree of a forest, over the same rows."""
         return replace(self, layout=self.layout._replace(roots=self.layout.roots[tree : tree + 1]))
 

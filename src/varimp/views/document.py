@@ -37,7 +37,7 @@ class Grid:
     columns: Sequence[Column]
 
 
-Block = Heading | Paragraph | Code | Grid
+type Block = Heading | Paragraph | Code | Grid
 
 MOST_ROWS_SHOWN = 30
 

@@ -6,15 +6,11 @@ import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache, partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 import joblib
 from threadpoolctl import ThreadpoolController
-
-Common = TypeVar("Common")
-Job = TypeVar("Job")
-Outcome = TypeVar("Outcome")
 
 _in_job = threading.local()
 _on_cluster: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
@@ -35,7 +31,7 @@ def backend_width(n_jobs: int | None) -> int:
     return int(chosen_backend().effective_n_jobs(n_jobs or joblib.parallel.get_active_backend()[1] or -1))
 
 
-def side_by_side(
+def side_by_side[Common, Job, Outcome](
     function: Callable[[Common, Job], Outcome],
     common: Common,
     jobs: Sequence[Job],
@@ -53,7 +49,7 @@ def side_by_side(
             yield jobs[number], outcome
 
 
-def _through_dask(
+def _through_dask[Common, Job, Outcome](
     client: Any, function: Callable[[Common, Job], Outcome], common: Common, jobs: Sequence[Job]
 ) -> Generator[tuple[int, Outcome]]:
     """joblib would scatter `common`, which is then lost with a worker. A task's result can be made again."""
@@ -82,11 +78,11 @@ def sending_to_cluster() -> Iterator[None]:
         yield
 
 
-def _itself(value: Common) -> Common:
+def _itself[Common](value: Common) -> Common:
     return value
 
 
-def _run(
+def _run[Common, Job, Outcome](
     function: Callable[[Common, Job], Outcome], number: int, job: Job, common: Common
 ) -> tuple[int, Outcome]:
     """On one thread, so that the outcome never depends on how many there are."""

@@ -13,7 +13,7 @@ from varimp.errors import InputError
 from varimp.work.files import read_sealed, write_sealed
 from varimp.work.fingerprints import fingerprint, sources_digest
 
-Folder = str | os.PathLike[str] | None
+type Folder = str | os.PathLike[str] | None
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Cache:
     subject: str = ""
 
     @classmethod
-    def at(cls, folder: Folder) -> "Cache":
+    def at(cls, folder: Folder) -> Cache:
         if folder is None:
             return cls()
         if not isinstance(folder, str | os.PathLike) or folder == "":
@@ -38,7 +38,7 @@ class Cache:
             raise InputError(f"Can't use {folder} as the cache folder: permission denied.")
         return cls(path, sources_digest())
 
-    def about(self, *parts: Any) -> "Cache":
+    def about(self, *parts: Any) -> Cache:
         """The entries that depend on these things too."""
         return replace(self, subject=fingerprint(self.subject, *parts)) if self.folder else self
 

@@ -6,11 +6,10 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TypeVar
 
 import joblib
 import numpy as np
@@ -21,9 +20,7 @@ from varimp.errors import InputError, whole_number
 from varimp.work.backends import backend_width, chosen_backend, in_job
 from varimp.work.cache import Cache
 
-Job = TypeVar("Job")
-Outcome = TypeVar("Outcome")
-Seed = int | np.random.RandomState | np.random.Generator | None
+type Seed = int | np.random.RandomState | np.random.Generator | None
 
 QUIET_SECONDS = 0.5
 _FIRST_PROCESS = os.getpid()
@@ -36,7 +33,7 @@ def seed_from(random_state: Seed) -> int:
     return 0 if random_state is None else whole_number("random_state", random_state, 0)
 
 
-def clear_of_fork(function: Callable[[], Outcome]) -> Outcome:
+def clear_of_fork[Outcome](function: Callable[[], Outcome]) -> Outcome:
     """Call a library that uses OpenMP.
 
     After a fork, GNU OpenMP waits forever for the forking thread's helpers. A new thread gets its own.
@@ -54,15 +51,13 @@ def blocks(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
-def _on_threads(function: Callable[[Job], Outcome], jobs: Sequence[Job], threads: int) -> Generator[Outcome]:
+def _on_threads[Job, Outcome](
+    function: Callable[[Job], Outcome], jobs: Sequence[Job], threads: int
+) -> Generator[Outcome]:
     """In order, holding only a few outcomes at a time."""
     pool = ThreadPoolExecutor(threads, thread_name_prefix="varimp")
-    running: deque[Future[Outcome]] = deque()
     try:
-        for done in range(len(jobs)):
-            upcoming = jobs[done + len(running) : done + 3 * threads]
-            running.extend(pool.submit(function, job) for job in upcoming)
-            yield running.popleft().result()
+        yield from pool.map(function, jobs, buffersize=3 * threads)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
@@ -89,7 +84,7 @@ class Workers:
         """How many whole jobs run at once, on the user's joblib backend if there is one."""
         return backend_width(self.n_jobs) if chosen_backend() else self.threads
 
-    def map(
+    def map[Job, Outcome](
         self, function: Callable[[Job], Outcome], jobs: Sequence[Job], label: str, long: bool = False
     ) -> Iterator[Outcome]:
         """Yield outcomes in the order of the jobs.
@@ -105,7 +100,7 @@ class Workers:
                 yield outcome
                 advance()
 
-    def run(self, function: Callable[[Job], None], jobs: Sequence[Job], label: str) -> None:
+    def run[Job](self, function: Callable[[Job], None], jobs: Sequence[Job], label: str) -> None:
         """Do jobs that write their own outcomes."""
         deque(self.map(function, jobs, label), maxlen=0)
 

@@ -19,7 +19,7 @@ def order_key(column: Any) -> Floats | None:
         return as_numbers(column, "a column")
     try:
         levels = sorted_levels(column)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     if getattr(column.dtype, "ordered", False):
         levels = [level for level in column.cat.categories if level in levels]

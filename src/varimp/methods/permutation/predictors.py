@@ -42,7 +42,7 @@ class TreePredictor:
             return np.full((len(self.rows), 1), self.trees.walk.n_trees)
         return np.asarray(np.count_nonzero(self.voters, axis=1))[:, None]
 
-    def of(self, part: slice) -> "TreePredictor":
+    def of(self, part: slice) -> TreePredictor:
         """For some of the rows."""
         return replace(self, rows=self.rows[part], voters=None if self.voters is None else self.voters[part])
 
@@ -187,4 +187,4 @@ class ModelPredictor:
         return prediction
 
 
-Predictor = TreePredictor | LinearPredictor | ModelPredictor
+type Predictor = TreePredictor | LinearPredictor | ModelPredictor

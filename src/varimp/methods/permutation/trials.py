@@ -22,7 +22,7 @@ from varimp.tables.table import Table
 from varimp.tables.target import Target
 from varimp.work import Workers
 
-Oob = bool | Literal["per_tree"] | None
+type Oob = bool | Literal["per_tree"] | None
 NONE_LEFT_OUT = "No row was left out of any tree, so none can be scored. Use more rows or trees."
 NOT_OUT_OF_BAG = (
     "oob needs a bagged model and the rows that it was trained on, in the same order, and these can't be "
@@ -47,7 +47,7 @@ class Trial:
             return ModelPredictor(self.fitted, self.rows, self.voters, workers, self.fold)
         return TreePredictor(self.trees, self.rows, self.voters, workers)
 
-    def per_member(self) -> Iterator["Trial"]:
+    def per_member(self) -> Iterator[Trial]:
         assert self.voters is not None
         for member in np.flatnonzero(self.voters.any(axis=0)).tolist():
             rows = self.rows[self.voters[:, member]]

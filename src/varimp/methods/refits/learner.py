@@ -22,7 +22,7 @@ from varimp.tables.swapping import Swaps
 from varimp.work import Workers
 from varimp.work.memory import require_memory
 
-ByResponse = dict[Response, Floats]
+type ByResponse = dict[Response, Floats]
 
 
 class Refit(NamedTuple):

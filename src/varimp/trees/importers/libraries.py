@@ -8,11 +8,9 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from varimp.errors import InputError
-
-Made = TypeVar("Made")
 
 TRIAL_SECONDS = 30
 
@@ -52,7 +50,7 @@ def try_apart(name: str, script: str, content: bytes) -> bytes:
         return made.read_bytes() if made.exists() else b""
 
 
-class Once(Generic[Made]):
+class Once[Made]:
     """Calls a function on first use. Unlike `functools.cache`, it can be sent to another process."""
 
     def __init__(self, make: Callable[[], Made]) -> None:
