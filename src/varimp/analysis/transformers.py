@@ -17,7 +17,7 @@ from varimp.errors import unknown
 from varimp.methods.conditional import conditional
 from varimp.methods.drop_column import drop_column
 from varimp.methods.permutation.method import permutation
-from varimp.models.presenting import as_held
+from varimp.models.matching import as_held
 from varimp.models.refitting import fit, fresh, target_for
 from varimp.tables.validation import checked_column, checked_table
 from varimp.work import Seed, seed_from

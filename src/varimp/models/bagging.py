@@ -8,7 +8,7 @@ import numpy as np
 from varimp.arrays import Flags, Floats, Ints
 from varimp.forest.estimators import Forest
 from varimp.models.fitted import Fitted
-from varimp.models.presenting import as_array, as_given
+from varimp.tables.presenting import as_array, as_given
 from varimp.tables.table import Table
 from varimp.tables.target import Target
 from varimp.trees.importers.scikit_learn import BAGGING, FORESTS

@@ -11,7 +11,7 @@ import numpy as np
 from varimp.arrays import Floats, frozen
 from varimp.errors import InputError, failing, listing, refusing
 from varimp.models.matching import match_columns
-from varimp.models.presenting import Form, as_array, as_copy, as_frame, as_given, as_held
+from varimp.tables.presenting import Form, as_array, as_copy, as_frame, as_given, as_held
 from varimp.models.wrappers import opened, unwrap
 from varimp.stats.metrics import ACCURACY, ROC_AUC, Metric, Response
 from varimp.stats.scorers import read_metrics

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 from urllib.parse import quote
 
 from varimp.errors import InputError, listing, nearest
@@ -52,3 +53,14 @@ def match_columns(
         hint = "".join(f" It has {name!r}." for name in nearest(missing[0], spare))
         raise InputError(f"The model needs {listing(missing)}, which the table lacks.{hint}")
     return [positions[name] for name in names]
+
+
+def as_held(rows: Table, learner: Any) -> Any:
+    """What varimp fits a learner on: a pandas frame for any frame, with names that the learner accepts."""
+    if (
+        rows.is_frame
+        and type(learner).__module__.startswith(("lightgbm.", "xgboost."))
+        and needs_escaping(rows.names)
+    ):
+        return rows.data.set_axis(list(map(escaped, rows.names)), axis=1)
+    return rows.data.tocsr() if rows.kind == "sparse" else rows.data

@@ -16,7 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from varimp.errors import InputError, failing, refusing
 from varimp.models.folds import Split
-from varimp.models.presenting import as_held
+from varimp.models.matching import as_held
 from varimp.tables.table import Table
 from varimp.tables.target import Target, as_target
 from varimp.work import Workers

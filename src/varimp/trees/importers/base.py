@@ -16,6 +16,9 @@ MAX_FEATURES = 10_000_000
 MAX_OUTPUTS = 10_000
 MAX_SET_BYTES = 2**30
 
+# The levels that a model knows for each category column, by its position. None if it keeps only hashes.
+type Categories = Mapping[int, tuple[Hashable, ...] | None]
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Imported:
@@ -31,13 +34,14 @@ class Imported:
     default_kind: str = "total_gain"
     impurity: Literal["per_tree", "pooled"] | None = None  # how gains become MDI, if they are impurities
     own_figures: Mapping[str, Callable[[], Floats]] = field(default_factory=dict)  # from the library
+    own_link: str | None = None  # from its raw score to its predictions, where there is no ensemble to say
     own_shap: Callable[[Any], Floats] | None = None  # (rows, [outputs,] features and then the base)
     own_loss_change: Callable[[Any, Any, Any], Floats] | None = None  # where its loss isn't one of ours
     spell: Callable[[Hashable], Hashable] = str  # how the library rewrites a column's name
     bind: Callable[[Ensemble, Table], Ensemble] | None = None  # settles what depends on the table
-    needs_category_dtype: bool = False
-    hashed: tuple[int, ...] = ()  # columns that it hashes cell by cell, unless they have that dtype
-    predict: Callable[[Any], Any] | None = None  # for a model without scikit-learn's methods
+    categories: Categories = field(default_factory=dict)
+    unknown: str = ""  # a version, field or objective that the importer has never met, as a noun phrase
+    own_labels: bool = False  # whether it picks labels by another rule than the highest probability
 
     def __post_init__(self) -> None:
         if self.names is not None and len(set(self.names)) != self.n_features:

@@ -1,9 +1,8 @@
 """Call on the boosting libraries, which are optional and trust their files."""
 
+import hashlib
 import subprocess
 import sys
-from collections.abc import Callable
-from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,54 +13,58 @@ from varimp.errors import InputError
 
 TRIAL_SECONDS = 30
 
+# The libraries would import scikit-learn if they could, which takes most of a trial's time.
+_TRIAL = """
+import sys
+sys.modules["sklearn"] = None
+import {name}
+given, refusal = sys.argv[1:]
+try:
+    exec({script!r})
+except Exception as error:
+    open(refusal, "w", encoding="utf-8").write(str(error))
+    sys.exit(1)
+"""
+_survived: set[bytes] = set()
+
+
+def is_installed(name: str) -> bool:
+    return sys.modules[name] is not None if name in sys.modules else find_spec(name) is not None
+
+
+def install_advice(name: str) -> str:
+    return f"{name}. Install it with: pip install {name}"
+
 
 def library(name: str, purpose: str) -> Any:
     """Import an optional library, or say how to get it."""
     try:
         return import_module(name)
     except ImportError as error:
-        raise InputError(f"{purpose} needs {name}. Install it with: pip install {name}") from error
+        raise InputError(f"{purpose} needs {install_advice(name)}") from error
 
 
-def try_apart(name: str, script: str, content: bytes) -> bytes:
+def try_apart(name: str, script: str, content: bytes) -> None:
     """Let a library open a model in a process of its own, since a damaged one can crash it.
 
-    The script finds the model in the file `given`. Whatever it writes to the file `made` is returned.
+    The script finds the model in the file `given`.
     """
-    if find_spec(name) is None:
-        library(name, "Opening this model")
+    digest = hashlib.sha256(content).digest()
+    if digest in _survived:
+        return
     with TemporaryDirectory() as folder:
-        given, made = Path(folder, "given"), Path(folder, "made")
+        given, refusal = Path(folder, "given"), Path(folder, "refusal")
         given.write_bytes(content)
-        command = [
-            sys.executable,
-            "-P",
-            "-c",
-            f"import sys, {name}; given, made = sys.argv[1:]\n{script}",
-            str(given),
-            str(made),
-        ]
+        trial = _TRIAL.format(name=name, script=script)
+        command = [sys.executable, "-P", "-c", trial, str(given), str(refusal)]
         try:
             subprocess.run(
                 command, capture_output=True, check=True, timeout=TRIAL_SECONDS + len(content) / 1e6
             )
         except subprocess.SubprocessError as error:
-            raise InputError(f"The model is damaged or cut off: {name} can't open it.") from error
-        return made.read_bytes() if made.exists() else b""
-
-
-class Once[Made]:
-    """Calls a function on first use. Unlike `functools.cache`, it can be sent to another process."""
-
-    def __init__(self, make: Callable[[], Made]) -> None:
-        self._make = make
-
-    @cached_property
-    def _made(self) -> Made:
-        return self._make()
-
-    def __call__(self) -> Made:
-        return self._made
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Once, (self._make,)
+            said = refusal.read_text(encoding="utf-8").partition("\n")[0][:200] if refusal.exists() else ""
+            raise InputError(
+                f"The installed {name} can't open this model{f' ({said})' if said else ''}. It is cut off or "
+                f"damaged, or it needs a newer release: pip install --upgrade {name}"
+            ) from error
+    _survived.add(digest)

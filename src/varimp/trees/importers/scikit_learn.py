@@ -26,8 +26,13 @@ HISTOGRAM = (ensembles.HistGradientBoostingClassifier, ensembles.HistGradientBoo
 ADABOOST = (ensembles.AdaBoostClassifier, ensembles.AdaBoostRegressor)
 
 
-def read(model: Any) -> Imported | None:
-    """None unless the model is made of scikit-learn's trees."""
+def is_made_of_trees(model: Any) -> bool:
+    if isinstance(model, BAGGING + ADABOOST):
+        return isinstance(model.estimators_[0], BaseDecisionTree)
+    return isinstance(model, (BaseDecisionTree, *FORESTS, *BOOSTING, *HISTOGRAM))
+
+
+def read(model: Any) -> Imported:
     if isinstance(model, BaseDecisionTree):
         return _read_averaged(model, [model])
     if isinstance(model, FORESTS):
@@ -36,8 +41,6 @@ def read(model: Any) -> Imported | None:
         return _read_boosting(model)
     if isinstance(model, HISTOGRAM):
         return _read_histogram(model)
-    if not isinstance(model, BAGGING + ADABOOST) or not isinstance(model.estimators_[0], BaseDecisionTree):
-        return None
     if isinstance(model, BAGGING):
         return _read_averaged(model, model.estimators_, model.estimators_features_)
     own_figures = {"impurity": lambda: model.feature_importances_}

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from varimp.models.matching import escaped, needs_escaping
 from varimp.tables.coding import as_codes, is_categorical
 from varimp.tables.table import Table
 
@@ -24,17 +23,6 @@ def as_given(rows: Table) -> Any:
         import pyarrow
 
         return pyarrow.Table.from_pandas(rows.data, preserve_index=False)
-    return as_held(rows, None)
-
-
-def as_held(rows: Table, learner: Any) -> Any:
-    """What varimp fits a learner on: a pandas frame for any frame, with names that the learner accepts."""
-    if (
-        rows.is_frame
-        and type(learner).__module__.startswith(("lightgbm.", "xgboost."))
-        and needs_escaping(rows.names)
-    ):
-        return rows.data.set_axis(list(map(escaped, rows.names)), axis=1)
     return rows.data.tocsr() if rows.kind == "sparse" else rows.data
 
 

@@ -1,0 +1,13 @@
+"""XGBoost's models and files."""
+
+from typing import Any
+
+from varimp.adapters.base import ModelAdapter
+
+
+class XGBoostAdapter(ModelAdapter):
+    pass
+
+
+def open_file(content: bytes, document: Any = None) -> ModelAdapter:
+    raise NotImplementedError
