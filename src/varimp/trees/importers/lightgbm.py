@@ -1,31 +1,30 @@
 """LightGBM's text format, from a live model or a file."""
 
-import json
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow.compute as pc
 
 from varimp.arrays import Ints
 from varimp.errors import InputError
-from varimp.tables.coding import is_categorical
 from varimp.tables.table import Table, default_names
 from varimp.trees.ensemble import LEAF, NUMERIC, Ensemble, Feature
-from varimp.trees.importers.base import MAX_OUTPUTS, Imported, bounded, labels_of, parsing, starts_of
-from varimp.trees.importers.libraries import Once, library, try_apart
+from varimp.trees.importers.base import Imported, parsing, starts_of
+from varimp.trees.importers.lightgbm_header import Header, header_fields, read_header, spell
+
+type Lines = dict[str, list[str]]  # each field's text in every tree that has it
 
 ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as 0.
 CATEGORICAL_BIT, DEFAULT_LEFT_BIT = 1, 2
 MISSING_NONE, MISSING_ZERO = 0, 1
+N_DECISION_TYPES = 12  # those two bits, with each of three ways to treat missing values
 LINEAR_LEAVES = "its leaves are linear models"
 
-_TRIAL = "model = lightgbm.Booster(model_file=given); model.predict([[0.0] * model.num_feature()])"
-_LINKS = {
+LINKS = {
     **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile", "mape"), "identity"),
     **dict.fromkeys(("lambdarank", "rank_xendcg", "custom"), "identity"),
     **dict.fromkeys(("poisson", "gamma", "tweedie"), "exp"),
@@ -33,88 +32,114 @@ _LINKS = {
     "multiclass": "softmax",
     "cross_entropy_lambda": "softplus",
 }
-
-
-def read(model: Any) -> Imported:
-    booster = getattr(model, "booster_", model)
-    imported = read_text(booster.model_to_string())
-    if booster is model:
-        return replace(imported, predict=booster.predict)
-    classes = labels_of(model)
-    return replace(imported, predict=None, classes=classes, n_classes=len(classes or ()))
+_VERSIONS = {"v2", "v3", "v4"}
+_OBJECTIVE_SETTINGS = {"num_class", "sigmoid", "sqrt"}
+_HEADER_FIELDS = {
+    *("tree", "version", "num_class", "num_tree_per_iteration", "label_index", "max_feature_idx"),
+    *("objective", "average_output", "feature_names", "monotone_constraints", "feature_infos", "tree_sizes"),
+}
+_TREE_FIELDS = {
+    *("Tree", "num_leaves", "num_cat", "shrinkage", "cat_boundaries", "cat_threshold"),
+    *("split_feature", "split_gain", "threshold", "decision_type", "left_child", "right_child"),
+    *("leaf_value", "leaf_weight", "leaf_count", "internal_value", "internal_weight", "internal_count"),
+    *("is_linear", "leaf_const", "num_features", "leaf_features", "leaf_coeff"),
+}
 
 
 def read_text(text: str) -> Imported:
-    @Once
-    def booster() -> Any:
-        try_apart("lightgbm", _TRIAL, text.encode())
-        return library("lightgbm", "Predicting with this model").Booster(model_str=text)
+    """A model that has something unknown is read as far as it can be, and is never called damaged."""
+    fields = header_fields(text)
+    body, found_end, tail = text.partition("\nend of trees")
+    lines = _tree_lines(body)
+    version = fields.get("version")
+    if version and version not in _VERSIONS:
+        unknown = f"the format version {version}"
+    elif not found_end or ("\npandas_categorical:" not in tail and "\nend of parameters" not in tail):
+        raise InputError("The LightGBM model is cut off.")
+    else:
+        unknown = next(_unknowns(fields, lines), "")
+    try:
+        with parsing("LightGBM"):
+            return replace(_read(read_header(text), fields, lines), unknown=unknown)
+    except InputError:
+        if not unknown:
+            raise
+    obstacle = f"it has {unknown}, which varimp doesn't know"
+    return Imported(n_features=0, names=None, ensemble=None, obstacle=obstacle, unknown=unknown)
 
-    with parsing("LightGBM"):
-        body, found_end, tail = text.partition("\nend of trees")
-        if not found_end or ("\npandas_categorical:" not in tail and "\nend of parameters" not in tail):
-            raise InputError("The LightGBM model is cut off.")
-        head, _, trees = body.partition("\nTree=")
-        header = dict(line.partition("=")[::2] for line in head.splitlines())
-        names = tuple(header["feature_names"].split(" "))
-        unnamed = names == tuple(f"Column_{position}" for position in range(len(names)))
-        objective, *settings = header.get("objective", "custom").split()
-        n_outputs = bounded("outputs", header["num_tree_per_iteration"], MAX_OUTPUTS)
-        nodes, zero_is_missing, obstacle = _read_nodes(trees, len(names))
-        n_trees = len(nodes["starts"]) - 1
-        if n_trees != len(header["tree_sizes"].split()) or len(names) != int(header["max_feature_idx"]) + 1:
-            raise ValueError("the header doesn't match the trees")
-        ensemble = Ensemble(
-            **nodes,
-            features=tuple(
-                Feature(name, missing=(-ZERO, ZERO) if zero else None)
-                for name, zero in zip(
-                    default_names(len(names)) if unnamed else names, zero_is_missing, strict=True
-                )
-            ),
-            first_output=np.arange(n_trees) % n_outputs,
-            base=np.zeros(n_outputs),
-            steepness=float(dict(setting.partition(":")[::2] for setting in settings).get("sigmoid", 1)),
-            average="average_output" in header,
-            link="signed_square" if "sqrt" in settings else _LINKS.get(objective, "identity"),
-            second_only=n_outputs == 2,
-        )
-        stored = tail.rpartition("\npandas_categorical:")
-        level_lists = [tuple(levels) for levels in (json.loads(stored[2]) if stored[1] else None) or ()]
-        declared = [
-            info != "none" and not info.startswith("[") for info in header["feature_infos"].split(" ")
-        ]
+
+def _tree_lines(body: str) -> Lines:
+    lines: Lines = {}
+    for key, numbers in re.findall(r"\n([^=\n]+)=?(.*)", body.partition("\nTree=")[2]):
+        lines.setdefault(key, []).append(numbers)
+    return lines
+
+
+def _objective(fields: dict[str, str]) -> tuple[str, dict[str, str]]:
+    """Its name and its settings."""
+    name, *settings = fields.get("objective", "").split() or ["custom"]
+    return name, dict(setting.partition(":")[::2] for setting in settings)
+
+
+def _unknowns(fields: dict[str, str], lines: Lines) -> Iterator[str]:
+    objective, settings = _objective(fields)
+    if objective not in LINKS:
+        yield f"the objective {objective!r}"
+    for setting in sorted(settings.keys() - _OBJECTIVE_SETTINGS):
+        yield f"the objective's setting {setting!r}"
+    for key in sorted((fields.keys() - _HEADER_FIELDS) | (lines.keys() - _TREE_FIELDS)):
+        yield f"the field {key[:40]!r}"
+    decisions = set(" ".join(lines.get("decision_type", ())).split())
+    for decision in sorted(decisions - set(map(str, range(N_DECISION_TYPES)))):
+        yield f"the decision type {decision[:40]}"
+
+
+def _read(header: Header, fields: dict[str, str], lines: Lines) -> Imported:
+    n_features = len(header.feature_names)
+    objective, settings = _objective(fields)
+    nodes, zero_is_missing, obstacle = _read_nodes(lines, n_features)
+    n_trees = len(nodes["starts"]) - 1
+    if n_trees != len(fields["tree_sizes"].split()):
+        raise ValueError("the header doesn't match the trees")
+    overflows = not np.isfinite(nodes["gain"]).all()  # LightGBM keeps gains in single precision.
+    if overflows:
+        nodes["gain"], obstacle = None, "varimp can't read its trees (their gains overflow)"
+    names = header.names or default_names(n_features)
+    ensemble = Ensemble(
+        **nodes,
+        features=tuple(
+            Feature(name, missing=(-ZERO, ZERO) if zero else None)
+            for name, zero in zip(names, zero_is_missing, strict=True)
+        ),
+        first_output=np.arange(n_trees) % header.n_outputs,
+        base=np.zeros(header.n_outputs),
+        steepness=float(settings.get("sigmoid", 1)),
+        average="average_output" in fields,
+        link="signed_square" if "sqrt" in settings else LINKS.get(objective, "identity"),
+        second_only=header.n_outputs == 2,
+    )
     return Imported(
-        n_features=len(names),
-        names=None if unnamed else names,
-        ensemble=ensemble,
-        obstacle=obstacle or ("" if objective in _LINKS else f"its objective {objective} is unknown"),
+        n_features=n_features,
+        names=header.names,
+        ensemble=None if overflows else ensemble,
+        obstacle=obstacle,
         constant_leaves=obstacle != LINEAR_LEAVES,
-        n_classes=2 if objective == "binary" else n_outputs if n_outputs > 1 else 0,
-        spell=lambda name: str(name).replace(" ", "_"),
-        bind=partial(_bind_levels, level_lists, declared),
-        needs_category_dtype=True,
-        predict=lambda X: booster().predict(X),
+        n_classes=header.n_classes,
+        spell=spell,
+        bind=partial(_bind_levels, header),
+        categories=header.categories,
     )
 
 
-def _reader(trees: str) -> Callable[[str, type], Any]:
-    """A function that gives one field's numbers from all trees, end to end."""
-    lines: dict[str, list[str]] = {}
-    for key, numbers in re.findall(r"\n(\w+)=(.*)", trees):
-        lines.setdefault(key, []).append(numbers)
-
-    def field(key: str, dtype: type) -> Any:
-        """Arrow parses numbers several times faster than NumPy."""
-        words = pc.ascii_split_whitespace(" ".join(filter(None, lines.get(key, ()))).strip()).values
-        return np.asarray(words.filter(pc.not_equal(words, "")).cast(np.dtype(dtype).name))
-
-    return field
+def _numbers(lines: Lines, key: str, dtype: type) -> Any:
+    """One field's numbers from all trees, end to end. Arrow parses them several times faster than NumPy."""
+    words = pc.ascii_split_whitespace(" ".join(filter(None, lines.get(key, ()))).strip()).values
+    return np.asarray(words.filter(pc.not_equal(words, "")).cast(np.dtype(dtype).name))
 
 
-def _read_nodes(trees: str, n_features: int) -> tuple[dict[str, Any], Ints, str]:
+def _read_nodes(lines: Lines, n_features: int) -> tuple[dict[str, Any], Ints, str]:
     """Node arrays with each tree's leaves after its splits, where 0 is missing, and any obstacle."""
-    field = _reader(trees)
+    field = partial(_numbers, lines)
     n_leaves = field("num_leaves", np.int64)
     leaf_values = field("leaf_value", np.float64)
     if (
@@ -174,11 +199,9 @@ def _read_nodes(trees: str, n_features: int) -> tuple[dict[str, Any], Ints, str]
     }
     if field("is_linear", np.int64).any():
         return nodes, zero_splits, LINEAR_LEAVES
-    return (
-        nodes,
-        zero_splits,
-        "its trees disagree on whether 0 is missing" * bool((zero_splits & numeric_splits).any()),
-    )
+    if (zero_splits & numeric_splits).any():
+        return nodes, zero_splits, "its trees disagree on whether 0 is missing"
+    return nodes, zero_splits, ""
 
 
 def _leaf_counts(field: Callable[[str, type], Any], n_leaves: Ints) -> Any:
@@ -191,25 +214,9 @@ def _leaf_counts(field: Callable[[str, type], Any], n_leaves: Ints) -> Any:
     return padded
 
 
-def _bind_levels(
-    level_lists: list[tuple[Hashable, ...]], declared: list[bool], ensemble: Ensemble, table: Table
-) -> Ensemble:
-    """LightGBM stores the levels of the frame's category columns in order, but not which those were."""
-    if not level_lists or not table.is_frame:
+def _bind_levels(header: Header, ensemble: Ensemble, table: Table) -> Ensemble:
+    categories = header.categories_in(table)
+    if not categories:
         return ensemble
-    columns = [table.column(position) for position in range(len(table.names))]
-    guesses = (
-        [isinstance(column.dtype, pd.CategoricalDtype) for column in columns],
-        [known or is_categorical(column) for known, column in zip(declared, columns, strict=False)],
-    )
-    matches = [guess for guess in guesses if sum(guess) == len(level_lists)]
-    if not matches:
-        raise InputError(
-            f"The model was fitted on {len(level_lists)} category columns, and it isn't clear which of "
-            "these they are. Give them the pandas category dtype."
-        )
-    levels = iter(level_lists)
-    features = zip(ensemble.features, matches[0], strict=True)
-    return replace(
-        ensemble, features=tuple(replace(one, levels=next(levels)) if has else one for one, has in features)
-    )
+    features = [replace(one, levels=categories.get(at)) for at, one in enumerate(ensemble.features)]
+    return replace(ensemble, features=tuple(features))
