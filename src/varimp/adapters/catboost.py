@@ -1,13 +1,164 @@
 """CatBoost's models and files."""
 
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import pandas as pd
+
 from varimp.adapters.base import ModelAdapter
+from varimp.adapters.saved import SavedModel
+from varimp.errors import InputError
+from varimp.stats.metrics import Response
+from varimp.tables.table import Table, default_names
+from varimp.trees.importers.base import Categories, Imported, labels_of, parsing
+from varimp.trees.importers.catboost import completed, read
+from varimp.trees.importers.catboost_format import classifies, export, link_of, loss_of
+from varimp.trees.importers.libraries import install_advice, is_installed, library, try_apart
+
+_PREDICTION_TYPES = {
+    "identity": "RawFormulaVal",
+    "sigmoid": "Probability",
+    "softmax": "Probability",
+    "exp": "Exponent",
+    "mean_and_variance": "RMSEWithUncertainty",
+}
+
+# A sound model may refuse the last two calls, which are made only to see whether they crash.
+_TRIAL = """
+import contextlib
+model = catboost.CatBoost().load_model(given, format="{}")
+if not model.get_embedding_feature_indices():
+    model.predict([["0"] * len(model.feature_names_)])
+with contextlib.suppress(catboost.CatBoostError):
+    model.get_feature_importance(type="PredictionValuesChange")
+with contextlib.suppress(catboost.CatBoostError):
+    model.save_model(given + ".json", format="json")
+"""
 
 
 class CatBoostAdapter(ModelAdapter):
-    pass
+    """A `CatBoost`, or its classifier, regressor or ranker."""
+
+    @cached_property
+    def _metadata(self) -> dict[str, str]:
+        return dict(self.model.get_metadata())
+
+    @cached_property
+    def _loss(self) -> str:
+        return loss_of(self._metadata)
+
+    @property
+    def _is_wrapper(self) -> bool:
+        """Whether its own predict knows what kind of output it should give."""
+        catboost = library("catboost", "This model")
+        wrappers = (catboost.CatBoostClassifier, catboost.CatBoostRegressor, catboost.CatBoostRanker)
+        return isinstance(self.model, wrappers)
+
+    @property
+    def names(self) -> tuple[Hashable, ...] | None:
+        if not self.has_trees:
+            return None
+        names = tuple(self.model.feature_names_)
+        is_numbered = names == tuple(map(str, range(len(names))))
+        return None if is_numbered and self._takes_any_names else names
+
+    @cached_property
+    def _takes_any_names(self) -> bool:
+        """It reports "0", "1" and so on both for an array and for a frame whose columns had those names."""
+        if self.model.get_embedding_feature_indices():
+            return True
+        row = pd.DataFrame([["0"] * self.n_features], columns=list(default_names(self.n_features)))
+        try:
+            self.model.predict(row, thread_count=1)
+        except library("catboost", "This model").CatBoostError:
+            return False
+        return True
+
+    @property
+    def n_features(self) -> int:
+        """Its n_features_in_ is 0 once it has been saved and loaded."""
+        return len(self.model.feature_names_) if self.has_trees else 0
+
+    @property
+    def categories(self) -> Categories:
+        return dict.fromkeys(self.model.get_cat_feature_indices()) if self.has_trees else {}
+
+    @property
+    def classes(self) -> tuple[Hashable, ...] | None:
+        if not self.has_trees:
+            return None
+        labels = labels_of(self.model)
+        return labels if classifies(self._loss, bool(labels)) else None
+
+    def prepare(self, table: Table) -> Table:
+        """CatBoost hashes a column cell by cell, unless it has the category dtype."""
+        return table.with_categories(list(self.categories))
+
+    @property
+    def is_bare(self) -> bool:
+        """Any model with classes gives its own labels, since it may have a probability threshold."""
+        return self.has_trees and not self._is_wrapper and self.classes is None
+
+    def offers(self, response: Response) -> bool:
+        return super().offers(response) if self._is_wrapper else response != "margin"
+
+    def predict(self, data: Any, response: Response, threads: int) -> Any:
+        if self._is_wrapper:
+            return self._method(response)(data, thread_count=threads)
+        if response == "label" and self.classes:
+            prediction_type = "Class"
+        else:
+            prediction_type = _PREDICTION_TYPES[link_of(self._loss, self.n_classes)]
+        return self.model.predict(data, prediction_type=prediction_type, thread_count=threads)
+
+    @property
+    def has_trees(self) -> bool:
+        is_model = isinstance(self.model, library("catboost", "This model").CatBoost)
+        return is_model and bool(self.model.is_fitted())
+
+    def read_trees(self) -> Imported:
+        if self.model.get_text_feature_indices() or self.model.get_embedding_feature_indices():
+            obstacle = "it has text or embedding columns"  # Such a model has no JSON form.
+            return self._described(Imported(n_features=0, names=None, ensemble=None, obstacle=obstacle))
+        return self._described(read(export(self.model)))
+
+    def _described(self, imported: Imported) -> Imported:
+        """The library has the last word on all but the trees."""
+        imported = replace(
+            imported,
+            n_features=self.n_features,
+            names=self.names,
+            classes=self.classes,
+            n_classes=self.n_classes,
+            categories=self.categories,
+        )
+        return completed(imported, self._metadata, self.model)
 
 
 def open_file(content: bytes, document: Any = None) -> ModelAdapter:
-    raise NotImplementedError
+    """`document` is the parsed content of a JSON file. Only CatBoost itself can open a binary one."""
+    if document is None:
+        if not is_installed("catboost"):
+            raise InputError(f"Opening a .cbm file needs {install_advice('catboost')}")
+        return CatBoostAdapter(_load(content, "cbm"))
+    imported = read(document)  # Ours comes first, since CatBoost doesn't check what it loads.
+    if not is_installed("catboost"):
+        with parsing("CatBoost"):
+            metadata = {} if imported.unknown else document.get("model_info", {})
+            return SavedModel(completed(imported, metadata, None), "catboost")
+    adapter = CatBoostAdapter(_load(content, "json"))
+    with parsing("CatBoost"):
+        adapter.imported = adapter._described(imported)
+    return adapter
+
+
+def _load(content: bytes, file_format: str) -> Any:
+    try_apart("catboost", _TRIAL.format(file_format), content)
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "model")
+        path.write_bytes(content)
+        return library("catboost", "Opening this model").CatBoost().load_model(str(path), file_format)
