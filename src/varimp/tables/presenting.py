@@ -35,8 +35,11 @@ def as_array(rows: Table) -> Any:
     return rows.data.to_numpy()
 
 
-def as_frame(names: Sequence[Hashable] | None, levels: Mapping[int, Sequence[Hashable]]) -> Form:
-    """A pandas frame with the model's own names, and its own levels in the category columns."""
+def as_frame(names: Sequence[Hashable] | None, levels: Mapping[int, Sequence[Hashable] | pd.Index]) -> Form:
+    """A pandas frame with the model's own names, and its own levels in the category columns.
+
+    Levels in an `Index` keep its dtype. A value that isn't among them becomes missing.
+    """
     labels = None if names is None else pd.Index(list(names), tupleize_cols=False)
 
     def convert(rows: Table) -> pd.DataFrame:
@@ -46,20 +49,12 @@ def as_frame(names: Sequence[Hashable] | None, levels: Mapping[int, Sequence[Has
         frame = frame.set_axis(list(rows.names) if labels is None else labels, axis=1)
         for position, known in levels.items():
             column = rows.column(position)
-            categories = _as_narrow_as(column, pd.Index(list(known)))
-            codes = np.nan_to_num(as_codes(column, rows.names[position], known), nan=-1)
+            categories = known if isinstance(known, pd.Index) else pd.Index(list(known))
+            codes = np.nan_to_num(as_codes(column, rows.names[position], list(known)), nan=-1)
             frame.isetitem(position, pd.Categorical.from_codes(codes.astype(int), categories))
         return frame
 
     return convert
-
-
-def _as_narrow_as(column: Any, levels: pd.Index) -> pd.Index:
-    """XGBoost minds the width of whole-number levels, which its model doesn't show."""
-    if column.dtype != "category" or column.cat.categories.dtype.kind not in "iu" or levels.dtype.kind != "i":
-        return levels
-    narrow = levels.astype(column.cat.categories.dtype)
-    return narrow if (narrow == levels).all() else levels
 
 
 def as_copy(form: Form) -> Form:

@@ -6,6 +6,8 @@ import numpy as np
 
 from varimp.arrays import Floats
 
+SMALLEST_GAP = 1e-6  # between two of XGBoost's expectiles
+
 
 def _sigmoid(raw: Floats) -> Floats:
     with np.errstate(over="ignore"):  # NumPy's exp is vectorised and SciPy's expit is not.
@@ -23,12 +25,22 @@ def _softmax(raw: Floats) -> Floats:
     return odds
 
 
+def _softplus_gaps(raw: Floats) -> Floats:
+    """The first output is as it is, and each of the others is a positive step up from the one before."""
+    steps: Floats = np.logaddexp(0, raw) + SMALLEST_GAP
+    steps[..., 0] = raw[..., 0]
+    return np.cumsum(steps, axis=-1)
+
+
 LINKS: dict[str, Callable[[Floats], Floats]] = {
     "identity": lambda raw: raw,
     "sigmoid": _sigmoid,
     "softmax": _softmax,
     "exp": np.exp,
+    "expm1": np.expm1,
     "softplus": lambda raw: np.logaddexp(0, raw),
+    "softplus_gaps": _softplus_gaps,
+    "sorted": lambda raw: np.sort(raw, axis=-1),  # so that quantiles don't cross
     "signed_square": lambda raw: raw * np.abs(raw),
     "step": lambda raw: np.heaviside(raw, 0),
     "mean_and_variance": lambda raw: np.stack([raw[..., 0], np.exp(2 * raw[..., -1])], axis=-1),

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,15 @@ def decode(data: bytes) -> Any:
     return value
 
 
+def last_member(data: bytes, key: str) -> Any:
+    """The last value with this key, without reading what comes before it."""
+    encoded = b"L" + len(key).to_bytes(8) + key.encode()
+    try:
+        return _value(data, data.rindex(encoded) + len(encoded))[0]
+    except (ValueError, struct.error) as error:
+        raise ValueError(f"it has no {key}") from error
+
+
 def _value(data: bytes, at: int) -> tuple[Any, int]:
     marker = data[at]
     if marker == _ARRAY and data[at + 1] == _TYPED:
@@ -69,11 +79,7 @@ def _value(data: bytes, at: int) -> tuple[Any, int]:
         members, at = {}, at + 1
         while data[at] != _OBJECT_END:
             key, at = _text(data, at)
-            if key == "trees" and (count := _length_at(data, at + 2)[0]):
-                members[key] = Records(data, at + 2 + _LENGTH_SIZE, count)
-                at = members[key].end
-            else:
-                members[key], at = _value(data, at)
+            members[key], at = _trees(data, at) if key == "trees" else _value(data, at)
         return members, at + 1
     if marker == _ARRAY:
         (count,), items, at = _length_at(data, at + 2), [], at + 2 + _LENGTH_SIZE
@@ -84,6 +90,14 @@ def _value(data: bytes, at: int) -> tuple[Any, int]:
     if marker in _CONSTANTS:
         return _CONSTANTS[marker], at + 1
     return _SCALARS[marker].unpack_from(data, at + 1)[0], at + 1 + _SCALARS[marker].size
+
+
+def _trees(data: bytes, at: int) -> tuple[Any, int]:
+    if data[at] == _ARRAY and (count := _length_at(data, at + 2)[0]):
+        with suppress(ValueError):  # Trees that differ in form are stepped through.
+            records = Records(data, at + 2 + _LENGTH_SIZE, count)
+            return records, records.end
+    return _value(data, at)
 
 
 def _text(data: bytes, at: int) -> tuple[str, int]:
