@@ -1,13 +1,19 @@
-PYTHON ?= python3
+# CatBoost has no build for Python 3.15, so 3.14 comes first.
+# The second try is made outside this folder, where .python-version doesn't apply.
+WHERE := -c 'import sys; print(sys.executable)'
+PYTHON ?= $(shell python3.14 $(WHERE) 2>/dev/null || (cd / && python3 $(WHERE)))
 BIN := .venv/bin
 
-.PHONY: demo test lint docs test-install test-oldest
+.PHONY: demo test test-bounds lint docs test-install
 
 demo: .venv/installed
 	@$(BIN)/varimp demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+test-bounds: .venv/installed-dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 -m kernels
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -20,14 +26,6 @@ docs: .venv/installed-dev
 
 test-install: .venv/installed-dev
 	UV=$(abspath $(BIN)/uv) tests/install.sh $(PYTHON)
-
-test-oldest: .venv/installed-dev
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-oldest
-	$(BIN)/uv pip compile --quiet --python .venv-oldest --resolution lowest-direct pyproject.toml \
-		--extra dask --extra lightgbm --extra xgboost --extra catboost \
-		| sed '/^xgboost==/{p;s/xgboost/xgboost-cpu/;}' > .venv-oldest/oldest.txt
-	$(BIN)/uv pip install --quiet --python .venv-oldest --constraint .venv-oldest/oldest.txt --editable ".[dev]"
-	.venv-oldest/bin/pytest
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -12,9 +12,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pytest
 
 import varimp
-from tests.support import awkward_table, forest_for
+from tests.support import awkward_table, forest_for, hide_libraries
 from tests.zoo import fitted
 from varimp.trees import curves
 
@@ -137,6 +138,7 @@ def failures(n_trials, seed, folder):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    hide_libraries(pytest.MonkeyPatch())  # varimp's own readers are the ones on trial.
     with TemporaryDirectory() as name:
         found = [print(failure, flush=True) for failure in failures(*map(int, sys.argv[1:3]), Path(name))]
     sys.exit(bool(found))

@@ -1,5 +1,8 @@
 """Tables and naive twins shared by the tests."""
 
+import sys
+from importlib import import_module
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +16,19 @@ needs_real_tables = pytest.mark.skipif(
 )
 seeds = st.integers(0, 2**31)
 class_counts = st.sampled_from([0, 2, 3])
+
+
+def needs(library):
+    """On the Python that CI uses, a missing library is an error."""
+    if sys.version_info >= (3, 15):
+        return pytest.importorskip(library, reason=f"{library} has no build for Python 3.15")
+    return import_module(library)
+
+
+def hide_libraries(monkeypatch):
+    """Open model files as if their libraries weren't installed."""
+    for name in ("lightgbm", "xgboost", "catboost"):
+        monkeypatch.setattr(f"varimp.adapters.{name}.is_installed", lambda _: False)
 
 
 def as_classes(y, n_classes):

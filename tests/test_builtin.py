@@ -280,3 +280,8 @@ def test_a_model_that_cannot_be_reproduced_says_so(model, reason):
 def test_refusals(model, kind, message):
     with pytest.raises(InputError, match=message):
         varimp.builtin(model(), kind=kind)
+
+
+def test_features_may_be_a_generator_with_folds():
+    result = varimp.builtin(light_r(), *plain_table(), cv=2, features=(name for name in "ab"))
+    assert result.features == ("a", "b")

@@ -1,14 +1,15 @@
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMRegressor
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import varimp
 from tests.support import awkward_table, plain_table
@@ -37,7 +38,7 @@ class Learner(Ridge):
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 2)), columns=["a", "b"])
 X["kind"] = list("pqr") * 30
-result = varimp.drop_column(Learner(), X, X["a"] + X.index % 5, cache=sys.argv[2], n_jobs=1)
+result = varimp.drop_column(Learner(), X, X["a"] + X.index % 5, cache=sys.argv[2], cache_key="1", n_jobs=1)
 result.save(sys.argv[2] + ".json")
 """
 
@@ -69,7 +70,7 @@ def fits(monkeypatch):
 
 
 def scaled(factor):
-    return make_pipeline(FunctionTransformer(lambda X: X * factor), Ridge())
+    return make_pipeline(FunctionTransformer(partial(np.multiply, factor)), Ridge())
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,6 @@ def test_any_change_misses_and_no_change_hits(model, fits, tmp_path):
         {"random_state": 1},
         {"sample_weight": np.linspace(1, 2, 120)},
         {"groups": {"both": ["a", "b"]}},
-        {"metric": "mae"},
         {"model": scaled(0.01)},
         {"model": varimp.ForestRegressor(9, min_samples_leaf=9)},
     ]
@@ -103,41 +103,50 @@ def test_any_change_misses_and_no_change_hits(model, fits, tmp_path):
         assert not fits
 
 
-def test_editing_a_function_under_the_same_name_misses(tmp_path):
-    (X, y), found = plain_table(), []
-    for body in ("X", "X * 0.001"):
-        exec(f"def change(X): return {body}", space := {"__name__": "notebook"})
-        model = make_pipeline(FunctionTransformer(space["change"]), Ridge())
-        found.append(varimp.drop_column(model, X, y, cache=tmp_path))
-        assert found[-1] == varimp.drop_column(model, X, y)
-    assert found[0] != found[1]
+def test_a_metric_that_needs_other_predictions_misses(fits, tmp_path):
+    X, y = plain_table(n_classes=2)
+    for metric, fitted in (("brier", True), ("log_loss", False), ("accuracy", True)):
+        expected = varimp.drop_column(LogisticRegression(), X, y, metric=metric)
+        fits.clear()
+        assert varimp.drop_column(LogisticRegression(), X, y, metric=metric, cache=tmp_path) == expected
+        assert bool(fits) == fitted
 
 
 OWN_CODE = {
-    "a class's mapping": "class Part:\n    sizes = dict(a={})\ndef size(): return Part.sizes['a']",
-    "a cached function": "import functools\n@functools.cache\ndef size(): return {}",
-    "a named partial": "import functools as f\nsize = f.update_wrapper(f.partial(abs, {}), abs)",
-    "a module's module": "import middle\ndef size(): return middle.size()",
-    "a late import": "def size():\n    from inner import size\n    return size()",
+    "a function": "def change(X): return X * SIZE",
+    "a cached function": "import functools as f\nsize = f.cache(lambda: SIZE)\nchange = lambda X: X * size()",
+    "a partial": "import functools\nchange = functools.partial(lambda _, X: X * SIZE, 0)",
+    "a library's name": "import functools, numpy\nchange = functools.wraps(numpy.exp)(lambda X: X * SIZE)",
+    "an object": "class Change:\n    def __call__(self, X): return X * SIZE\nchange = Change()",
+    "a method": "class Change:\n    def apply(self, X): return X * SIZE\nchange = Change().apply",
 }
 
 
 @pytest.mark.parametrize("code", OWN_CODE.values(), ids=OWN_CODE)
-def test_the_digest_follows_a_users_code_wherever_it_leads(code, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    (tmp_path / "middle.py").write_text("import inner\ndef size(): return inner.size()")
+def test_own_code_is_never_cached_without_a_key(code, tmp_path, caplog):
+    exec(code, space := {"__name__": "notebook"})
+    X, y = plain_table()
+    model, found = make_pipeline(FunctionTransformer(space["change"]), Ridge()), []
+    for space["SIZE"] in (1, 0.001):
+        found.append(varimp.drop_column(model, X, y, cv=2, cache=tmp_path))
+        assert found[-1] == varimp.drop_column(model, X, y, cv=2)
+    assert not list(tmp_path.iterdir())
+    assert "Give a cache_key" in caplog.text
 
-    def digest(size):
-        (tmp_path / "inner.py").write_text(f"def size(): return {size}")
-        exec(code.format(size) + "\ndef change(X): return X * size()", space := {"__name__": "notebook"})
-        before = fingerprint(space["change"])
-        assert (space["change"](1), fingerprint(space["change"])) == (size, before)
-        for name in ("middle", "inner"):
-            sys.modules.pop(name, None)
-        return before
 
-    assert digest(1) == digest(1) != digest(2)
+def test_a_key_answers_for_own_code(fits, tmp_path):
+    X, y = plain_table()
+    model = make_pipeline(FunctionTransformer(lambda X: X), Ridge())
+    for key, fitted in (("1", True), ("1", False), ("2", True)):
+        fits.clear()
+        varimp.drop_column(model, X, y, cv=2, cache=tmp_path, cache_key=key)
+        assert bool(fits) == fitted
+
+
+def test_the_digest_sees_what_get_params_hides():
+    models = [StandardScaler(), StandardScaler().set_output(transform="pandas")]
+    assert fingerprint(models[0]) == fingerprint(StandardScaler()) != fingerprint(models[1])
+    assert fingerprint(pd.Series([1], dtype=object)) != fingerprint(pd.Series(["1"], dtype=object))
 
 
 def test_damaged_entries_are_recomputed_and_none_is_a_pickle(fits, tmp_path):

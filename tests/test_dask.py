@@ -12,7 +12,6 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from catboost import CatBoostRegressor
 from distributed import Client, LocalCluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -27,6 +26,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import varimp
 from tests.support import awkward_table, class_counts, forest_for, plain_table, seeds
+from tests.zoo import built, cat_r
 from varimp import InputError
 from varimp.cli.cluster import connected
 
@@ -96,12 +96,7 @@ def sorted_table(n_classes=0):
     [
         (LGBMClassifier(n_estimators=15, verbose=-1), 3),
         (XGBRegressor(n_estimators=15, enable_categorical=True), 0),
-        (
-            CatBoostRegressor(
-                15, cat_features=["kind"], one_hot_max_size=9, silent=True, allow_writing_files=False
-            ),
-            0,
-        ),
+        (lambda: cat_r(iterations=15, cat_features=["kind"], one_hot_max_size=9), 0),
         (
             make_pipeline(
                 make_column_transformer((OrdinalEncoder(), ["kind"]), remainder="passthrough"),
@@ -113,6 +108,7 @@ def sorted_table(n_classes=0):
     ids=lambda one: type(one).__name__,
 )
 def test_each_library_on_the_cluster(client, model, n_classes):
+    model = built(model)
     train, X, y = sorted_table(n_classes)
     model.fit(*train)
     assert_same(

@@ -18,6 +18,8 @@ from varimp.tables.table import as_table
 from varimp.tables.target import as_target
 from varimp.work import Workers
 
+pytestmark = pytest.mark.kernels
+
 forest_options = st.fixed_dictionaries(
     {
         "max_features": st.sampled_from([1, 3, None]),

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from sklearn.linear_model import Ridge
 from threadpoolctl import threadpool_info
 
 import varimp
-from tests.support import plain_table
+from tests.support import awkward_table, needs, plain_table
 from varimp import InputError
 
 ROOT = Path(__file__).parents[1]
@@ -78,9 +79,11 @@ def test_calls_from_several_threads_agree_and_leave_the_process_as_it_was():
     ]
     expected = [call() for call in calls]
     before = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+    filters = set(warnings.filters)
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(lambda call: call(), calls * 3)) == expected * 3
     assert [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"] == before
+    assert [one for one in set(warnings.filters) - filters if one[0] == "ignore"] == []
 
 
 FORK = """
@@ -100,7 +103,7 @@ for name in ("lightgbm", "xgboost", "histogram"):
     models.append(model.set_params(**{"n_jobs": 2} if name != "histogram" else {}).fit(X, y))
 expected = everything(0)
 with multiprocessing.get_context("fork").Pool(1) as pool:
-    assert pool.map_async(everything, [0]).get(60) == [expected]
+    assert pool.map_async(everything, [0]).get(30) == [expected]
 """
 
 
@@ -122,7 +125,7 @@ class Slow(Ridge):
 X = np.random.default_rng(0).normal(size=(50, 2))
 try:
     with joblib.parallel_config(backend="loky", n_jobs=2):
-        varimp.drop_column(Slow(), X, X[:, 0], cv=2, cache="kept")
+        varimp.drop_column(Slow(), X, X[:, 0], cv=2, cache="kept", cache_key="1")
 except KeyboardInterrupt:
     print("stopped", flush=True)
     sys.stdin.read()
@@ -200,8 +203,25 @@ def test_a_read_only_install_works(install, tmp_path):
     assert (hits, sum(map(int, draws.split(",")))) == ("0", 50)
 
 
-def test_fuzzed_files_give_only_input_errors_with_bounds_checks_on():
-    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
+def test_an_untested_numba_gets_only_its_public_interface(tmp_path):
+    script = """
+import sys, numba
+numba.__version__ = "9.0.0"
+import varimp
+from tests.support import awkward_table
+X, y = awkward_table(0)
+print(varimp.drop_column(varimp.ForestRegressor(5), X, y).values.tolist())
+assert not any("tuning" in name for name in sys.modules)
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=environment, text=True)
+    expected = varimp.drop_column(varimp.ForestRegressor(5), *awkward_table(0))
+    assert printed.strip() == str(expected.values.tolist())
+
+
+@pytest.mark.kernels
+def test_fuzzed_files_give_only_input_errors():
+    needs("catboost")
     command = [sys.executable, "-m", "tests.fuzz", "60", "0"]
-    run = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr

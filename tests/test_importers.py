@@ -4,7 +4,6 @@ import subprocess
 import sys
 from dataclasses import replace
 
-import catboost
 import lightgbm
 import numpy as np
 import pytest
@@ -14,13 +13,18 @@ from scipy import sparse
 from sklearn.ensemble import GradientBoostingRegressor
 
 import varimp
-from tests.support import seeds
+from tests.support import hide_libraries, needs, seeds
 from tests.zoo import ZOO, fitted, hard_rows, light_r, own_prediction, table_for, xg_r
 from varimp import InputError
+from varimp.adapters import adapter_for
+from varimp.adapters.files import open_file
 from varimp.tables.table import as_table
-from varimp.trees.importers import import_file, import_model
 from varimp.trees.walk import walk_over
 from varimp.work import Workers
+
+
+def import_model(model):
+    return adapter_for(model).imported
 
 
 def our_prediction(imported, X):
@@ -103,18 +107,21 @@ def saved(name, path):
 @pytest.mark.parametrize(("name", "file"), FILES)
 def test_files_give_the_live_models_predictions_and_importances(name, file, tmp_path):
     model, X = saved(name, tmp_path / file)
-    assert_close(our_prediction(import_file(tmp_path / file), X), own_prediction(model, X), name)
+    assert_close(our_prediction(open_file(tmp_path / file).imported, X), own_prediction(model, X), name)
     np.testing.assert_allclose(
         varimp.builtin(tmp_path / file).values, varimp.builtin(model).values, rtol=1e-6
     )
 
 
 @pytest.mark.parametrize(("name", "file"), FILES)
-def test_damaged_files_are_refused_or_still_valid(name, file, tmp_path):
+@pytest.mark.parametrize("with_library", [False, True])
+def test_damaged_files_are_refused_or_still_valid(name, file, with_library, tmp_path, monkeypatch):
     path = tmp_path / file
     _, X = saved(name, path)
+    if not with_library:
+        hide_libraries(monkeypatch)
     whole, rng = path.read_bytes(), np.random.default_rng(0)
-    n_trials = 2 if file.endswith("cbm") else 150
+    n_trials = 2 if with_library else 150  # A library tries each file in a process of its own.
     for length in rng.integers(len(whole) * 0.9, size=n_trials // 2):
         path.write_bytes(whole[:length])
         with pytest.raises(InputError):
@@ -159,7 +166,7 @@ for path in sys.argv[1:]:
 
 def test_a_bare_catboost_model_is_read():
     X, y = table_for("catboost, lossguide", 0)
-    model = catboost.CatBoost(
+    model = needs("catboost").CatBoost(
         {"iterations": 4, "loss_function": "MultiClass", "silent": True, "allow_writing_files": False}
     )
     assert_close(

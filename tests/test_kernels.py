@@ -9,6 +9,8 @@ from varimp.tables.table import as_table
 from varimp.tables.target import as_target
 from varimp.work import Workers
 
+pytestmark = pytest.mark.kernels
+
 
 def test_each_kernel_compiles_once_whatever_the_input(monkeypatch):
     X, y = plain_table()

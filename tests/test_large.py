@@ -164,8 +164,8 @@ def test_limits_of_shape_are_refused_by_name(tmp_path):
         "1,099 levels deep": lambda: varimp.shap(
             DecisionTreeRegressor().fit(chain, 1.02 ** np.arange(1100.0) * (-1) ** np.arange(1100)), chain
         ),
-        "RecursionError": lambda: varimp.builtin(tmp_path / "nested.json"),
-        "recursion": lambda: varimp.load(tmp_path / "result.json"),
+        "model is damaged: it is nested too deeply": lambda: varimp.builtin(tmp_path / "nested.json"),
+        "result: it is nested too deeply": lambda: varimp.load(tmp_path / "result.json"),
         "Clear any stray cells": lambda: varimp.analyze(tmp_path / "stray.xlsx", "y"),
     }.items():
         with pytest.raises(InputError, match=message):

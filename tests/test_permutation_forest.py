@@ -19,6 +19,8 @@ from varimp.forest.growth import out_of_bag, tree_seeds
 from varimp.tables.table import as_table
 from varimp.tables.target import per_class
 
+pytestmark = pytest.mark.kernels
+
 pytestmark = pytest.mark.usefixtures("each_way_of_walking")
 
 

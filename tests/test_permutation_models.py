@@ -170,7 +170,7 @@ def test_every_kind_of_table_gives_the_same_result(make, fitted_on):
         locked,
         locked.tolist(),
     ]
-    if make is not xg_r or fitted_on == "pandas":  # Otherwise XGBoost reads absent entries as missing.
+    if make is not xg_r:  # XGBoost reads absent entries as missing.
         forms += [sparse.csr_array(locked), sparse.coo_matrix(locked)]
     expected = varimp.permutation(model, X, y)
     for form in forms:

@@ -23,6 +23,8 @@ from tests.support import all_pairs, outputs, plain_table, seeds, shuffles, squa
 from tests.zoo import ZOO, cat_c, fitted, hist_c, hist_r, light_c, light_r, own_prediction, table_for, xg_r
 from varimp import InputError
 
+pytestmark = pytest.mark.kernels
+
 pytestmark = pytest.mark.usefixtures("each_way_of_walking")
 
 

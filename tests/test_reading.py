@@ -1,8 +1,10 @@
 import gzip
 import zipfile
+from compression import zstd
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +15,7 @@ from tests.support import needs_real_tables
 from varimp import InputError
 from varimp.tables.settings import Reading
 from varimp.tables.sources import Source
+from varimp.work import Workers
 
 N = 30
 CLEAN = pd.DataFrame(
@@ -29,7 +32,7 @@ TEXT = CLEAN.to_csv(index=False)
 
 
 def read(path, **settings):
-    source = Source(path, Reading.of(**settings))
+    source = Source(path, Reading.of(Workers(), **settings))
     return source.take(np.arange(len(source))).data
 
 
@@ -193,3 +196,17 @@ def test_the_traps_in_the_real_tables():
 def test_a_sparse_first_row_and_numeric_markers(tmp_path):
     (tmp_path / "table.csv").write_text("1,,,,0\n2,3,4,5,-999.0\n3,3,4,5,1.5\n")
     assert read(tmp_path / "table.csv", missing="-999")["column_5"].fillna(9).tolist() == [0, 9, 1.5]
+
+
+def test_one_job_reads_on_one_thread(tmp_path, monkeypatch):
+    (tmp_path / "table.csv").write_text(TEXT, encoding="utf-8")
+    options, read_csv = [], pyarrow.csv.read_csv
+    monkeypatch.setattr("pyarrow.csv.read_csv", lambda *given: options.append(given[1]) or read_csv(*given))
+    monkeypatch.setattr("varimp.work.threads.ThreadPoolExecutor", None)
+    assert len(Source(tmp_path / "table.csv", Reading.of(Workers(1)))) == N
+    assert [one.use_threads for one in options] == [False]
+
+
+def test_zstandard_is_unpacked(tmp_path):
+    (tmp_path / "table.csv.zst").write_bytes(zstd.compress(TEXT.encode()))
+    assert Source(tmp_path / "table.csv.zst", Reading()).header.names == tuple(CLEAN)

@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 import varimp
 from benchmarks.tables import benchmark_table
 from tests.support import as_classes, awkward_table, outputs, plain_table, shuffles, squared_losses, swapped
-from tests.zoo import cat_c, cat_r, hist_r, light_c, light_r, table_for, xg_c, xg_r
+from tests.zoo import built, cat_c, cat_r, hist_r, light_c, light_r, table_for, xg_c, xg_r
 from varimp import ForestClassifier, InputError
 from varimp.models.folds import read_design
 from varimp.models.refitting import Recipe
@@ -135,8 +135,9 @@ def test_shuffle_and_refit():
     np.testing.assert_allclose(result.samples[1], np.mean(losses, axis=0) - held_out_loss(Ridge(), X, y))
 
 
-@pytest.mark.parametrize("model", [Ridge(), light_r(), cat_r()])
+@pytest.mark.parametrize("model", [Ridge(), light_r(), cat_r])
 def test_threads_backends_and_odd_names_change_nothing(model):
+    model = built(model)
     X, y = plain_table()
     expected = varimp.drop_column(model, X, y, cv=2, n_jobs=1).values
     odd = X.set_axis(["x y", "x_y", "a, [b] < c"], axis=1)
@@ -200,7 +201,7 @@ def test_resumed_refits_side_by_side_equal_those_in_turn(make):
 @pytest.mark.parametrize(
     "model",
     [
-        cat_r(iterations=30, ignored_features=[1]),
+        lambda: cat_r(iterations=30, ignored_features=[1]),
         light_r(n_estimators=30, interaction_constraints=[[0], [2]]),
         xg_r(interaction_constraints=[["a"], ["c"]], monotone_constraints="(0,0,1)"),
         make_pipeline(StandardScaler(), make_column_transformer(("passthrough", [0, 2])), Ridge()),
@@ -208,6 +209,7 @@ def test_resumed_refits_side_by_side_equal_those_in_turn(make):
     ],
 )
 def test_settings_that_count_columns_keep_their_meaning(model):
+    model = built(model)
     X, y = plain_table()
     result = varimp.drop_column(model, X[["c", "b", "a"]], y, cv=FOLDS)
     assert abs(result["c"]) < 0.05 * result["a"]

@@ -79,3 +79,16 @@ def test_in_pipelines_and_scikit_learns_selectors():
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("kind", [varimp.Selector, varimp.WithImportance])
+def test_fit_uses_groups_and_refuses_other_keywords(kind):
+    X, y = plain_table()
+    groups = np.arange(len(y)) // 8
+    fitted = kind(Ridge(), cv=3).fit(X, y, groups=groups)
+    if kind is varimp.Selector:
+        assert fitted.selection_ == varimp.select(Ridge(), X, y, cv=3, cv_groups=groups)
+    else:
+        assert fitted.importance_.n_independent == 50
+    with pytest.raises(varimp.InputError, match="Did you mean 'sample_weight'"):
+        kind(Ridge()).fit(X, y, sample_weights=groups)

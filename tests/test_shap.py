@@ -1,7 +1,6 @@
 from itertools import combinations
 from math import factorial
 
-import catboost
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,10 +15,12 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeRegressor
 
 import varimp
-from tests.support import plain_table, seeds
+from tests.support import needs, plain_table, seeds
 from tests.zoo import ZOO, cat_c, cat_r, fitted, light_r, own_prediction, table_for, xg_r
 from varimp import InputError
-from varimp.trees.importers import import_model
+from varimp.adapters import adapter_for
+
+pytestmark = pytest.mark.kernels
 
 
 def own_contributions(name, model, X):
@@ -34,7 +35,7 @@ def own_contributions(name, model, X):
         )
     elif name.startswith("catboost"):
         found = model.get_feature_importance(
-            catboost.Pool(X, cat_features=model.get_cat_feature_indices()), type="ShapValues"
+            needs("catboost").Pool(X, cat_features=model.get_cat_feature_indices()), type="ShapValues"
         )
     else:
         return shap.TreeExplainer(model).shap_values(X).reshape(*X.shape, -1)
@@ -43,6 +44,9 @@ def own_contributions(name, model, X):
 
 # Neither the shap package nor the library has contributions for these.
 NO_PEER = (
+    "tree, categories",
+    "forest, categories",
+    "extra trees, categories",
     "bagging",
     "boosting, exp",
     "boosting, 3",
@@ -58,7 +62,7 @@ def test_rows_add_up_and_equal_the_librarys_own(name):
     model, (X, _) = fitted(name)[0], table_for(name, 1, 150)
     result = varimp.shap(model, X, per_row=True)
     values = result.row_values.reshape(*X.shape, -1)
-    prediction = import_model(model).ensemble.from_raw(values.sum(axis=1) + result.base_values)
+    prediction = adapter_for(model).imported.ensemble.from_raw(values.sum(axis=1) + result.base_values)
     np.testing.assert_allclose(prediction, own_prediction(model, X), atol=1e-5, rtol=1e-5)
     np.testing.assert_allclose(result.values, np.abs(values).mean(axis=(0, 2)))
     if not name.startswith(NO_PEER):
@@ -173,7 +177,7 @@ def test_pipelines_are_credited_per_input_and_classes_apart():
 def test_loss_change_is_catboosts_loss_function_change(name, options):
     X, y = table_for(name, 0)
     model = ZOO[name][0](**options).fit(X, y)
-    pool = catboost.Pool(X, y, cat_features=model.get_cat_feature_indices())
+    pool = needs("catboost").Pool(X, y, cat_features=model.get_cat_feature_indices())
     ours = varimp.builtin(model, X, y, kind="loss_change").values
     np.testing.assert_allclose(ours, model.get_feature_importance(pool, type="LossFunctionChange"), atol=1e-7)
     per_row = varimp.shap(model, X, per_row=True).row_values.reshape(*X.shape, -1)

@@ -16,6 +16,8 @@ from tests.zoo import light_r
 from varimp import InputError
 from varimp.tables.table import as_table
 
+pytestmark = pytest.mark.kernels
+
 RPART = json.loads((Path(__file__).parent / "rpart.json").read_text())["cases"]
 
 

@@ -4,13 +4,12 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from catboost import CatBoostClassifier, CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import ensemble as ens
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier
 
-from tests.support import as_classes
+from tests.support import as_classes, needs
 
 _LIGHT = {
     "n_estimators": 6,
@@ -27,8 +26,6 @@ xg_r, xg_c = (
     partial(kind, n_estimators=6, max_depth=4, n_jobs=1, enable_categorical=True)
     for kind in (XGBRegressor, XGBClassifier)
 )
-cat_r = partial(CatBoostRegressor, **_CAT)
-cat_c = partial(CatBoostClassifier, **_CAT)
 hist_r, hist_c = (
     partial(kind, max_iter=6, min_samples_leaf=4)
     for kind in (ens.HistGradientBoostingRegressor, ens.HistGradientBoostingClassifier)
@@ -36,7 +33,22 @@ hist_r, hist_c = (
 boost_r, boost_c = (
     partial(kind, n_estimators=6) for kind in (ens.GradientBoostingRegressor, ens.GradientBoostingClassifier)
 )
+FROM_DTYPE = {"categorical_features": "from_dtype"}
 ONE_HOT = {"cat_features": ["level", "code"], "one_hot_max_size": 100}
+
+
+def cat_r(**options):
+    return needs("catboost").CatBoostRegressor(**_CAT | options)
+
+
+def cat_c(**options):
+    return needs("catboost").CatBoostClassifier(**_CAT | options)
+
+
+def built(model):
+    """A CatBoost model is listed as a function that makes it, so that only its own case is skipped."""
+    return model if hasattr(model, "fit") else model()
+
 
 # Name: how to make it, its target, and what its columns may hold besides finite numbers.
 ZOO = {
@@ -47,6 +59,9 @@ ZOO = {
     "forest, 2 classes": (partial(ens.RandomForestClassifier, 5), 2, "nan"),
     "forest, 2 labels": (partial(ens.RandomForestClassifier, 5), "labels", "nan"),
     "extra trees, 3 classes": (partial(ens.ExtraTreesClassifier, 5), 3, "nan"),
+    "tree, categories": (partial(DecisionTreeRegressor, **FROM_DTYPE), "number", "nan categories"),
+    "forest, categories": (partial(ens.RandomForestClassifier, 5, **FROM_DTYPE), 2, "nan categories"),
+    "extra trees, categories": (partial(ens.ExtraTreesClassifier, 5, **FROM_DTYPE), 3, "nan categories"),
     "bagging": (partial(ens.BaggingRegressor, max_features=0.8, bootstrap_features=True), "number", "nan"),
     "bagging, 3 classes": (partial(ens.BaggingClassifier, max_features=0.6, max_samples=10), 3, "nan"),
     "boosting, huber": (partial(boost_r, loss="huber", subsample=0.7), "number", ""),

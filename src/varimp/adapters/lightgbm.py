@@ -69,7 +69,8 @@ class LightGBMAdapter(ModelAdapter):
         if not self.has_trees:
             return super().forms(table)
         if not table.is_frame:
-            return [as_given]
+            wants_names = self.names and not self.is_bare and not self._header.level_lists
+            return [as_frame(self.names, {}) if wants_names else as_given]
         return [as_frame(self.names or range(self.n_features), self._header.categories_in(table))]
 
     @property

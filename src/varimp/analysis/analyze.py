@@ -45,6 +45,7 @@ def analyze(
     max_rows: MaxRows = "auto",
     max_trees: int | None = None,
     cache: Folder = None,
+    cache_key: str | None = None,
     n_jobs: int | None = None,
     random_state: Seed = None,
     progress: bool = True,
@@ -75,7 +76,8 @@ def analyze(
     max_trees : int, optional
         Trees are added until the ranking is stable, but not past this: 8,000, or fewer on a large table.
     cache : path, optional
-        A folder that keeps finished refits, so that a stopped run resumes.
+        A folder that keeps finished refits, so that a stopped run resumes. A model with code of your own
+        also needs a `cache_key`.
 
     Examples
     --------
@@ -86,7 +88,7 @@ def analyze(
     """
     max_trees = max_trees if max_trees is None else whole_number("max_trees", max_trees, 20)
     seed = seed_from(random_state)
-    workers = Workers(n_jobs, progress, Cache.at(cache))
+    workers = Workers(n_jobs, progress, Cache.at(cache, cache_key))
     rows = {"sample_weight": sample_weight, "cv": cv, "cv_groups": cv_groups, "time": time}
     problem = pose(
         table,

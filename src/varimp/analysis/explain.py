@@ -1,10 +1,16 @@
 """Everything that can be said about a saved model, side by side."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from varimp.adapters.files import open_file
+from varimp.analysis.levels import match_levels, with_known_levels
 from varimp.analysis.targets import LEFT_OUT, labelled_rows, target_name
 from varimp.errors import InputError, listing
 from varimp.methods.builtin import read_builtin
@@ -15,9 +21,12 @@ from varimp.models.fitted import Fitted
 from varimp.results.explanation import Explanation
 from varimp.tables.settings import Reading
 from varimp.tables.sources import Source
+from varimp.tables.table import Table, as_table
 from varimp.trees.importances import kinds_of
-from varimp.trees.importers import import_file
+from varimp.work import Workers
 from varimp.work.backends import chosen_backend
+
+CHECKED_ROWS = 10_000  # of a table that only a cluster reads whole
 
 
 def explain(
@@ -33,13 +42,13 @@ def explain(
     """Every built-in kind that the model has and, given rows, permutation and SHAP."""
     if (source is None) != (target is None):
         raise InputError("Give both a table and its target column, or neither.")
-    model, table, results, notes = import_file(path), None, {}, list[str]()
+    model, table, results, notes = open_file(path), None, {}, list[str]()
+    imported = model.imported
+    assert imported is not None
     if source is not None:
-        whole = Source(source, Reading.of(**reading))
-        target, names = target_name(whole.header, target), whole.header.names
-        table = Fitted(
-            model, whole.header.select([j for j, name in enumerate(names) if name != target])
-        ).inputs
+        settings = Reading.of(Workers(n_jobs), **reading)
+        whole = Source(source, replace(settings, verbatim=partial(_category_columns, model, target)))
+        target, table = target_name(whole.header, target), _inputs(model, target, whole.header.names)
         if whole.parquet is not None and getattr(chosen_backend(), "client", None):
             if reading:
                 raise InputError(
@@ -48,22 +57,41 @@ def explain(
             rows = whole.parquet.on_workers().dropna(subset=[target])
             X, y = rows[list(table.names)], rows[target]
             n_left_out = len(whole) - len(y)
-            notes = [LEFT_OUT.format(n_left_out)] * bool(n_left_out)
+            notes = [LEFT_OUT.format(n_left_out)] if n_left_out else []
+            head = whole.take(np.arange(min(len(whole), CHECKED_ROWS)))
+            with_known_levels(model, head.select(head.positions(table.names)), settings, [])
         else:
             labelled, notes = labelled_rows(whole.column(target), target, 2)
             rows = whole.take(labelled)
-            X, y = rows.select(rows.positions(table.names)), rows.column(rows.position(target))
+            X = with_known_levels(model, rows.select(rows.positions(table.names)), settings, notes)
+            y = rows.column(rows.position(target))
+            if model.classes:
+                labels, strangers = match_levels(y, model.classes, settings)
+                y = y if strangers.any() else labels
         notes = [*whole.notes, *notes]
         results["permutation"] = permutation(
             model, X, y, metric=metric, n_jobs=n_jobs, random_state=random_state
         )
-        if not model.obstacle or model.own_shap:
+        if results["permutation"].route != "model shuffles" or imported.own_shap:
             results["shap"] = shap(model, X, n_jobs=n_jobs).plain()
     fitted = Fitted(model, table)
-    for kind in sorted(kinds_of(model), key=lambda kind: kind != model.default_kind):
+    for kind in sorted(kinds_of(imported), key=lambda kind: kind != imported.default_kind):
         results[kind] = read_builtin(fitted, None, kind, None, None)
     if not results:
-        raise InputError(f"{path} has no built-in importances: {model.obstacle}. Give a table to permute.")
+        raise InputError(f"{path} has no built-in importances: {imported.obstacle}. Give a table to permute.")
     first = next(iter(results.values()))
     results[first.method] = replace(first, notes=(*first.notes, *notes))
     return Explanation(importances=results, comparison=compare(results) if len(results) > 1 else None)
+
+
+def _inputs(model: Any, target: Hashable, names: Sequence[Hashable]) -> Table:
+    """A header with the model's columns, in its order and under the file's names."""
+    header = as_table(pd.DataFrame(index=[0], columns=list(names)))
+    target = target_name(header, target)
+    others = header.select([position for position, name in enumerate(names) if name != target])
+    return others.select(Fitted(model, others).positions)
+
+
+def _category_columns(model: Any, target: Hashable, names: Sequence[Hashable]) -> list[Hashable]:
+    inputs = _inputs(model, target, names).names
+    return [inputs[position] for position in model.categories]

@@ -63,7 +63,7 @@ def pose(
     task = _task_of(own_model, task)
     ignore, keep = several(ignore), several(keep)
     needed = [target, *keep, *filter(is_name, (sample_weight, cv_groups, time))]
-    whole = Source(source, Reading.of([name for name in ignore if name not in needed], **reading))
+    whole = Source(source, Reading.of(workers, [name for name in ignore if name not in needed], **reading))
     header, target = whole.header, target_name(whole.header, target)
     kept = {header.names[position] for position in header.positions(keep)}
     roles = {header.names[position]: "ignored" for position in header.positions(ignore)}

@@ -46,6 +46,7 @@ def select(
     time: Any = None,
     gap: int = 0,
     cache: Folder = None,
+    cache_key: str | None = None,
     n_jobs: int | None = None,
     random_state: Seed = None,
     progress: bool = True,
@@ -73,7 +74,7 @@ def select(
     design, table = read_design(as_table(X), time, gap, cv_groups)
     target = target_for(model, y, len(table), sample_weight)
     seed = seed_from(random_state)
-    workers = Workers(n_jobs, progress, Cache.at(cache))
+    workers = Workers(n_jobs, progress, Cache.at(cache, cache_key))
     return select_columns(
         model, table, target, table.names, design, tolerance, method, metric, groups, cv, seed, workers
     )

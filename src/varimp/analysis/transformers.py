@@ -27,6 +27,7 @@ _METHODS: dict[str, Any] = {
     "drop_column": drop_column,
     "conditional": conditional,
 }
+_FIT_PARAMS = {"sample_weight": "sample_weight", "groups": "cv_groups"}  # and the option that each becomes
 
 
 class _Wrapper(MetaEstimatorMixin, BaseEstimator):
@@ -38,10 +39,13 @@ class _Wrapper(MetaEstimatorMixin, BaseEstimator):
         tags.input_tags.string |= isinstance(self.model, Pipeline)  # It may encode text, and doesn't say.
         return tags
 
-    def _options(self, sample_weight: Any) -> dict[str, Any]:
+    def _options(self, fit_params: dict[str, Any]) -> dict[str, Any]:
+        for name in fit_params:
+            if name not in _FIT_PARAMS:
+                raise unknown("fit parameter", name, _FIT_PARAMS)
         settings = self.get_params(deep=False)
         shared = {key: settings[key] for key in ("metric", "cv", "n_jobs", "random_state")}
-        return shared | {"sample_weight": sample_weight, "progress": False}
+        return shared | {_FIT_PARAMS[name]: value for name, value in fit_params.items()} | {"progress": False}
 
 
 class Selector(SelectorMixin, _Wrapper):
@@ -73,9 +77,9 @@ class Selector(SelectorMixin, _Wrapper):
         self.cv, self.n_jobs, self.random_state = cv, n_jobs, random_state
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
-        """`sample_weight` is the one fit parameter."""
+        """It takes `sample_weight`, and `groups` of rows that stay in one fold."""
         table = checked_table(self, X, reset=True, fewest_rows=2)
-        options = self._options(fit_params.get("sample_weight"))
+        options = self._options(fit_params)
         self.selection_ = select(
             self.model, table, checked_column(y, self.model), self.tolerance, method=self.method, **options
         )
@@ -125,15 +129,15 @@ class WithImportance(_Wrapper):
         return tags
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
-        """`sample_weight` is the one fit parameter."""
+        """It takes `sample_weight`, and `groups` of rows that stay in one fold."""
         if self.method not in _METHODS:
             raise unknown("method", self.method, _METHODS)
         table = checked_table(self, X, reset=True, fewest_rows=2)
         y = checked_column(y, self.model)
-        weight = fit_params.get("sample_weight")
+        options, weight = self._options(fit_params), fit_params.get("sample_weight")
         learner = fresh(self.model, seed_from(self.random_state), one_thread=False)
         self.model_ = fit(learner, table, target_for(learner, y, len(table), weight), "on all rows")
-        self.importance_ = _METHODS[self.method](self.model_, table, y, **self._options(weight))
+        self.importance_ = _METHODS[self.method](self.model_, table, y, **options)
         self.feature_importances_ = self.importance_.values.clip(min=0)
         return self
 

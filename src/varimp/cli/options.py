@@ -74,7 +74,7 @@ READING = _panel(
 )
 
 
-def taking(*panels: Mapping[str, Any]) -> Callable[[Command], Command]:
+def taking[Command: Callable[..., None]](*panels: Mapping[str, Any]) -> Callable[[Command], Command]:
     """Show Typer these options in place of a command's **options."""
 
     def extend(command: Command) -> Command:

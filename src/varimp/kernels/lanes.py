@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 from numpy.typing import NDArray
 
-from varimp.kernels.jit import Function, compiled_by
+from varimp.kernels.jit import compiled_by
 
 N_LANES, N_ROWS = 16, 64
 type Lanes = NDArray[Any]
@@ -89,7 +89,7 @@ class _Call:
         return self.builder.call(function, arguments)
 
 
-def _compiled(
+def _compiled[Function: Callable[..., Any]](
     typer: Callable[..., Any], emit: Callable[[_Call], Any], *kinds: Any
 ) -> Callable[[Function], Function]:
     return compiled_by(typer, lambda *call: emit(_Call(*call)), *kinds)

@@ -14,10 +14,10 @@ from varimp.models.folds import read_design
 from varimp.models.grouping import settle_groups
 from varimp.models.lineage import owners
 from varimp.models.refitting import Recipe, fit_folds, target_for
-from varimp.models.trees import CHECKED_ROWS, origins_of, trees_over
+from varimp.models.trees import origins_of, trees_over
 from varimp.results.importance import Importance
 from varimp.tables.groups import Groups, Units, units_of
-from varimp.tables.table import Table, as_table
+from varimp.tables.table import Table, as_table, several
 from varimp.trees.importances import KINDS, kinds_of, totals
 from varimp.work import Seed, Workers, seed_from
 
@@ -65,7 +65,7 @@ def builtin(
     """
     table, workers = None if X is None else as_table(X), Workers(n_jobs, progress)
     models = model.boosters if type(model).__name__ == "CVBooster" else model  # what lightgbm.cv returns
-    splits = None
+    splits, features = None, None if features is None else several(features)
     uses_folds = cv is not None or time is not None or cv_groups is not None
     if (uses_folds or kind in ROW_KINDS) and (table is None or y is None):
         raise InputError(f"{'cv' if uses_folds else kind} needs X and y.")
@@ -165,8 +165,10 @@ def _notes(fitted: Fitted, table: Table | None) -> tuple[str, ...]:
             "A transformer may mix columns. Its outputs are credited to the inputs of the same name."
         )
     elif table is not None and not fitted.altered:
-        checked = trees_over(fitted, fitted.inputs.take(slice(CHECKED_ROWS)), Workers(1))
+        checked = trees_over(fitted, fitted.inputs, Workers(1))
         obstacle = checked if isinstance(checked, str) else ""
+    elif table is None and fitted.imported.unknown and not obstacle:
+        obstacle = f"it has {fitted.imported.unknown}, which is new to varimp, and there is no X to check on"
     if obstacle:
         source = "come from the library itself" if fitted.imported.ensemble is None else "describe its splits"
         notes.append(f"varimp can't reproduce this model's predictions: {obstacle}. These figures {source}.")

@@ -32,6 +32,7 @@ def drop_column(
     time: Any = None,
     gap: int = 0,
     cache: Folder = None,
+    cache_key: str | None = None,
     n_jobs: int | None = None,
     random_state: Seed = None,
     progress: bool = True,
@@ -56,7 +57,9 @@ def drop_column(
     target = target_for(model, y, len(table), sample_weight)
     seed = seed_from(random_state)
     is_forest = isinstance(model, Forest)
-    workers = Workers(model.n_jobs if is_forest and n_jobs is None else n_jobs, progress, Cache.at(cache))
+    workers = Workers(
+        model.n_jobs if is_forest and n_jobs is None else n_jobs, progress, Cache.at(cache, cache_key)
+    )
     units = units_of(table.names, settle_groups(groups, table, table.names, workers), features)
     recipe = recipe_for(model, table, target, design, cv, seed, oob)
     if oob and (oob is not True or recipe.splits):

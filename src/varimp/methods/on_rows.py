@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import make_pipeline
 
-from varimp.arrays import Flags, frozen
+from varimp.arrays import Flags, Floats, frozen
 from varimp.errors import InputError
 from varimp.kernels.nodes import credit_paths
 from varimp.methods.contrast import BATCH_CELLS, Contrast
@@ -13,6 +14,7 @@ from varimp.methods.shap import RowShapley, membership
 from varimp.models.bagging import is_bagged, left_out
 from varimp.models.fitted import Fitted
 from varimp.models.trees import Trees, required_trees
+from varimp.models.wrappers import target_transformers
 from varimp.results.importance import Importance
 from varimp.stats.estimate import sample_of
 from varimp.stats.inference import PERMUTATION_OVERLAP, infer
@@ -80,8 +82,8 @@ def oob_impurity(
 
 def _loss_change(fitted: Fitted, target: Target, units: Units, metric: Any, workers: Workers) -> Importance:
     """The metric with each column's SHAP value taken out of the raw score, less the metric as it is."""
-    own = fitted.imported.own_loss_change if fitted.imported and metric is None and not fitted.steps else None
-    if own:
+    own = fitted.imported.own_loss_change if fitted.imported else None
+    if own and metric is None and not fitted.steps and not fitted.altered:
         figures = own(fitted.present(fitted.inputs), target.given, target.weight if target.weighted else None)
         totals = membership(np.arange(len(figures)), fitted, units) @ figures
         return Importance.of(
@@ -94,10 +96,26 @@ def _loss_change(fitted: Fitted, target: Target, units: Units, metric: Any, work
         f"loss_change for {len(units):,} columns on {len(target):,} rows",
         "Give fewer rows, or name the columns with features.",
     )
-    by_output, base = RowShapley(fitted, with_all, workers).all_values()
+    inner = fitted
+    if transformers := target_transformers(fitted.model):
+        inner = Fitted(
+            make_pipeline(*fitted.steps, fitted.final) if fitted.steps else fitted.final, fitted.inputs
+        )
+        inner.names, inner.positions = fitted.names, fitted.positions
+    by_output, base = RowShapley(inner, with_all, workers).all_values()
     values = by_output.transpose(1, 2, 0)
-    raw, ensemble = values[-1] + base, fitted.imported and fitted.imported.ensemble
-    link = ensemble.from_raw if ensemble else LINKS[usual_link(fitted.n_classes)]
+
+    def link(raw: Floats) -> Floats:
+        assert inner.imported is not None
+        if inner.imported.ensemble:
+            prediction = inner.imported.ensemble.from_raw(raw)
+        else:
+            prediction = LINKS[inner.imported.own_link or usual_link(inner.n_classes)](raw)
+        for transformer in transformers:
+            prediction = np.asarray(transformer.inverse_transform(prediction)).reshape(prediction.shape)
+        return prediction
+
+    raw = values[-1] + base
     full = link(raw)
     if full.shape != target.ideal.shape:
         raise InputError(

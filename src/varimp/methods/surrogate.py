@@ -7,11 +7,10 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.class_weight import compute_sample_weight
 
 from varimp.arrays import Flags, Floats
 from varimp.errors import InputError, unknown, whole_number
-from varimp.models.bagging import draws_of, is_bagged, left_out
+from varimp.models.bagging import class_weighted, draws_of, is_bagged, left_out
 from varimp.models.fitted import Fitted
 from varimp.models.refitting import fit, fresh, target_for
 from varimp.models.trees import Trees, origins_of, required_trees
@@ -75,10 +74,6 @@ def surrogate(
         model = fit(fresh(model, seed_from(random_state), one_thread=False), table, labels, "to X")
     fitted = Fitted(model, table)
     target = fitted.read_target(y, sample_weight, False)[0]
-    if hasattr(fitted.final, "tree_") and getattr(fitted.final, "class_weight", None):
-        target = replace(
-            target, weight=target.weight * compute_sample_weight(fitted.final.class_weight, target.given)
-        )
     trees = required_trees(fitted, fitted.inputs, workers, "surrogate")
     if not (fitted.imported and fitted.imported.impurity == "per_tree"):
         raise InputError(
@@ -112,7 +107,8 @@ def surrogate_importance(
     finder = SurrogateFinder(
         walk, trees.table, gini * target.ideal, 2 if is_rpart else 1, Workers(workers.n_jobs if single else 1)
     )
-    weights: Callable[[int], Floats] = draws_of(fitted, target) if in_bag else lambda _: target.weight
+    weight = class_weighted(fitted.final, target)
+    weights: Callable[[int], Floats] = draws_of(fitted, target) if in_bag else lambda _: weight
 
     def one_tree(tree: int) -> tuple[Floats, Any, list[Split]]:
         """Each column's credit; its credit behind each other column; and the splits, if listed."""

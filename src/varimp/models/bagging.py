@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.utils.class_weight import compute_sample_weight
 
 from varimp.arrays import Flags, Floats, Ints
 from varimp.forest.estimators import Forest
@@ -11,7 +12,8 @@ from varimp.models.fitted import Fitted
 from varimp.tables.presenting import as_array, as_given
 from varimp.tables.table import Table
 from varimp.tables.target import Target
-from varimp.trees.importers.scikit_learn import BAGGING, FORESTS
+from varimp.trees.ensemble import Feature
+from varimp.trees.importers.scikit_learn import BAGGING, FORESTS, categories_of
 
 CHECKED_TREES = 20
 
@@ -71,12 +73,28 @@ def draws_of(fitted: Fitted, target: Target) -> Callable[[int], Floats]:
     samples = model.estimators_samples_
 
     def weights(member: int) -> Floats:
-        counts = np.bincount(samples[member], minlength=len(target)).astype(np.float64)
-        # Newer versions put the weights into the chance of being drawn, and older ones multiply by them.
-        drawn_by_weight = model.estimators_[member].tree_.weighted_n_node_samples[0] == counts.sum()
-        return counts if drawn_by_weight else counts * target.weight
+        """Sample weights and most class weights are already in the chance of being drawn."""
+        weight = np.bincount(samples[member], minlength=len(target)).astype(np.float64)
+        if getattr(model, "class_weight", None) == "balanced_subsample":
+            weight *= compute_sample_weight("balanced", target.given, indices=samples[member])
+        elif own := getattr(model.estimators_[member], "class_weight", None):
+            weight *= compute_sample_weight(own, target.codes)
+        return weight
 
     return weights
+
+
+def class_weighted(model: Any, target: Target) -> Floats:
+    """The weight of each row in a tree that sees them all."""
+    class_weight = getattr(model, "class_weight", None)
+    if class_weight is None:
+        return target.weight
+    if isinstance(model, FORESTS) and isinstance(class_weight, str) and target.classes:
+        # Unlike a single tree, a forest balances the classes' weights and not their counts.
+        totals = np.bincount(target.codes, target.weight)
+        return np.asarray(target.weight * totals.mean() / totals[target.codes])
+    rule = "balanced" if isinstance(class_weight, str) else class_weight
+    return np.asarray(target.weight * compute_sample_weight(rule, target.given))
 
 
 def _could_be_drawn(samples: Sequence[Ints], n_rows: int) -> bool:
@@ -86,8 +104,24 @@ def _could_be_drawn(samples: Sequence[Ints], n_rows: int) -> bool:
     return bool(n_seen <= n_rows and (len(samples[0]) == n_rows or n_draws * np.log(n_rows / n_seen) < 20))
 
 
-def _matrix(table: Table) -> Any:
+def _matrix(model: Any, table: Table) -> Any:
+    """The rows as the members get them. A forest codes the categories for its trees."""
+    if levels := categories_of(model):
+        columns = [
+            Feature(name, levels.get(position)).read(table, position)
+            for position, name in enumerate(table.names)
+        ]
+        return np.column_stack(columns).astype(np.float32)
     return as_given(table) if table.kind == "sparse" else as_array(table)
+
+
+def _unchecked(estimator: Any) -> dict[str, bool]:
+    """A forest's tree would try to code the categories again, and has nothing to do it with."""
+    is_coded = (
+        getattr(estimator, "is_categorical_", None) is not None
+        and getattr(estimator, "_preprocessor", None) is None
+    )
+    return {"check_input": False} if is_coded else {}
 
 
 def _member_columns(model: Any, member: int, matrix: Any) -> Any:
@@ -96,12 +130,12 @@ def _member_columns(model: Any, member: int, matrix: Any) -> Any:
 
 def _same_leaves(model: Any, table: Table, target: Target, samples: Sequence[Ints]) -> bool:
     """A tree's own rows fill each leaf with the count that it stored, and span the leaf's value."""
-    matrix = _matrix(table).astype(np.float32)
+    matrix = _matrix(model, table).astype(np.float32)
     for member, (estimator, drawn) in enumerate(
         zip(model.estimators_[:CHECKED_TREES], samples, strict=False)
     ):
         tree, rows = estimator.tree_, np.flatnonzero(np.bincount(drawn))
-        leaves = estimator.apply(_member_columns(model, member, matrix[rows]))
+        leaves = estimator.apply(_member_columns(model, member, matrix[rows]), **_unchecked(estimator))
         is_leaf = tree.children_left < 0
         if not np.array_equal(
             np.bincount(leaves, minlength=tree.node_count)[is_leaf], tree.n_node_samples[is_leaf]
@@ -135,15 +169,17 @@ def _same_oob(model: Any, table: Table, voters: Flags) -> bool:
 
 def member_mean(model: Any, table: Table, voters: Flags) -> Floats:
     """Each row's mean prediction over its own voters."""
-    n_classes, matrix = len(getattr(model, "classes_", ())), _matrix(table)
+    n_classes, matrix = len(getattr(model, "classes_", ())), _matrix(model, table)
     total = np.zeros((len(table), n_classes or getattr(model, "n_outputs_", 1)))
     for member in np.flatnonzero(voters.any(axis=0)).tolist():
         rows, estimator = np.flatnonzero(voters[:, member]), model.estimators_[member]
         seen = _member_columns(model, member, matrix[rows])
         if not n_classes:
-            total[rows] += estimator.predict(seen).reshape(len(rows), -1)
+            total[rows] += estimator.predict(seen, **_unchecked(estimator)).reshape(len(rows), -1)
         elif hasattr(estimator, "predict_proba"):
-            total[np.ix_(rows, estimator.classes_.astype(int))] += estimator.predict_proba(seen)
+            total[np.ix_(rows, estimator.classes_.astype(int))] += estimator.predict_proba(
+                seen, **_unchecked(estimator)
+            )
         else:
             total[rows, estimator.predict(seen).astype(int)] += 1
     mean: Floats = total / voters.sum(axis=1, keepdims=True)

@@ -1,6 +1,5 @@
 """A fitted model facing one table: its columns, its classes and its predictions."""
 
-import warnings
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -8,29 +7,22 @@ from typing import Any, cast
 
 import numpy as np
 
+from varimp.adapters import adapter_for
+from varimp.adapters.base import ModelAdapter
 from varimp.arrays import Floats, frozen
 from varimp.errors import InputError, failing, listing, refusing
-from varimp.models.matching import match_columns
-from varimp.tables.presenting import Form, as_array, as_copy, as_frame, as_given, as_held
+from varimp.models.matching import as_held, match_columns
 from varimp.models.wrappers import opened, unwrap
 from varimp.stats.metrics import ACCURACY, ROC_AUC, Metric, Response
 from varimp.stats.scorers import read_metrics
 from varimp.tables.coding import as_codes, is_categorical
+from varimp.tables.presenting import Form, as_copy
 from varimp.tables.table import Table, default_names
 from varimp.tables.target import Target, as_target, sorted_levels
-from varimp.trees.importers import import_model
-from varimp.trees.importers.base import labels_of
+from varimp.trees.importers.base import Imported
 from varimp.work.threads import clear_of_fork
 
 PROBE_ROWS = 4
-
-_METHODS: dict[Response, tuple[str, ...]] = {
-    "number": ("predict",),
-    "label": ("predict",),
-    "probability": ("predict_proba",),
-    "score": ("predict_proba", "decision_function"),
-    "margin": ("decision_function",),
-}
 
 
 class Fitted:
@@ -50,33 +42,32 @@ class Fitted:
         self.model = opened(model)
         self._just_fitted = just_fitted  # by us, on this kind of table, and wanted only for its predictions
         self.steps, self.final, self.altered = unwrap(self.model)
-        self.imported = None if just_fitted else clear_of_fork(partial(import_model, self.final))
-        self._direct = None if self.steps or self.altered else self.imported
-        self.classes = self._direct.classes if self._direct else labels_of(self.model)
-        self.n_classes = self._direct.n_classes if self._direct else len(self.classes or ())
-        self._function = self._direct.predict if self._direct else _plain_function(self.model)
+        self.adapter = adapter_for(self.final)
+        clear_of_fork(lambda: (self.adapter.names, self.adapter.n_classes, self.adapter.categories))
+        self._outer = self.adapter if self.model is self.final else ModelAdapter(self.model)
+        self._front = self._outer if self.steps or self.altered else self.adapter  # what the rows meet
+        self.classes, self.n_classes = self._front.classes, self._front.n_classes
+        self._function = None if self._outer.is_bare else _plain_function(self._outer.model)
 
-        self._own_names, self._n_features, spell = self._fitted_columns()
-        self.names = self._own_names or default_names(self._n_features)
-        self.positions = list(range(self._n_features))
+        first = ModelAdapter(self.steps[0]) if self.steps else self.adapter
+        own_names, n_features = None if just_fitted else first.names, first.n_features
+        self._first = first
+        self.names = own_names or default_names(n_features)
+        self.positions = list(range(n_features))
         if table is not None:
-            self.positions = match_columns(table, self._own_names, self._n_features or None, spell)
-            self.inputs = table.select(self.positions).with_categories(
-                self._direct.hashed if self._direct else ()
-            )
-            self.names = table.names if table.is_frame else self._own_names or table.names
+            self.positions = match_columns(table, own_names, n_features or None, first.spell)
+            self.inputs = table.select(self.positions)
+            self.inputs = self.inputs if just_fitted else first.prepare(self.inputs)
+            self.names = table.names if table.is_frame else own_names or table.names
+
+    @property
+    def imported(self) -> Imported | None:
+        """The final model's trees, read on first use."""
+        return clear_of_fork(lambda: self.adapter.imported)
 
     @property
     def input_names(self) -> list[Hashable]:
         return [self.names[position] for position in self.positions]
-
-    def _fitted_columns(self) -> tuple[tuple[Hashable, ...] | None, int, Callable[[Hashable], Hashable]]:
-        """The names and number of the columns that the model remembers, and how it spells a name."""
-        if self.imported is None or self.steps:
-            first = self.steps[0] if self.steps else self.final
-            names = None if self._just_fitted else getattr(first, "feature_names_in_", None)
-            return None if names is None else tuple(names), getattr(first, "n_features_in_", 0), str
-        return self.imported.names, self.imported.n_features, self.imported.spell
 
     def read_target(self, y: Any, sample_weight: Any, wants_classes: bool) -> tuple[Target, list[str]]:
         """y as the model sees it, and notes. A model that stores no labels takes them from y."""
@@ -84,21 +75,12 @@ class Fitted:
             notes, given = [], np.asarray(y).squeeze()
         if self.n_classes == 1 or len(self.inputs) < 2:
             raise InputError("Importance needs at least two rows and, for a classifier, two classes.")
-        if (
-            self.inputs.kind == "sparse"
-            and self._direct
-            and self._direct.ensemble
-            and np.isnan(self._direct.ensemble.features[0].absent)
-        ):
+        if self.inputs.kind == "sparse" and not self.steps and self._absent_is_missing():
             notes.append(
                 "Absent entries count as missing, as in XGBoost. If it was fitted on dense zeros, pass those."
             )
         if self.classes is None and given.ndim == 1:
-            if (
-                self._function is not None
-                and self._direct is None
-                and (wants_classes or self._gives_classes(given))
-            ):
+            if self._function is not None and (wants_classes or self._gives_classes(given)):
                 self.classes = tuple(sorted_levels(given))
             elif self.n_classes:
                 self.classes, found = tuple(range(self.n_classes)), sorted_levels(given)
@@ -120,6 +102,10 @@ class Fitted:
             raise InputError("A classifier with several outputs can be scored only if each holds 0 and 1.")
         return target, notes
 
+    def _absent_is_missing(self) -> bool:
+        ensemble = self.imported and self.imported.ensemble
+        return bool(ensemble and np.isnan(ensemble.features[0].absent))
+
     def _gives_classes(self, y: Any) -> bool:
         return is_categorical(y) or y.dtype == bool or self._probe_output.size > len(self._probe_output)
 
@@ -135,22 +121,18 @@ class Fitted:
         ):
             return self.offers("probability")  # Its scores are for pairs of classes.
         if self._function is None:
-            return any(hasattr(self.model, name) for name in _METHODS[response])
-        gives_labels = self._direct is None and self._holds_labels(self._probe_output)
+            return self._outer.offers(response)
+        gives_labels = self._holds_labels(self._probe_output)
         return response == "label" if gives_labels else response != "margin"
 
     def predict(self, rows: Table, response: Response, threads: int = 1) -> Floats:
         """Predictions (rows, outputs) for rows that have the columns of `inputs`."""
-        with warnings.catch_warnings():
-            # The columns were already matched by name.
-            warnings.filterwarnings("ignore", "X does not have valid feature names")
-            with failing("The model failed to predict"):
-                output = np.asarray(self._call(self.present(rows), response, threads))
+        with failing("The model failed to predict"):
+            output = np.asarray(self._call(self.present(rows), response, threads))
         if output.ndim == 0 or len(output) != len(rows):
             raise InputError(f"The model gave predictions of shape {output.shape} for {len(rows):,} rows.")
-        if response == "label" and (
-            self._function is None or (self._direct is None and self._holds_labels(output))
-        ):
+        gives_labels = self._holds_labels(output) if self._function else not self._outer.is_bare
+        if response == "label" and gives_labels:
             codes = as_codes(output.ravel(), "the predictions", self.classes or ())[:, None]
             return (
                 codes
@@ -170,19 +152,15 @@ class Fitted:
 
     def _call(self, data: Any, response: Response, threads: int = 1) -> Any:
         call = partial(self._ask, data, response, threads)
-        return clear_of_fork(call) if self.imported else call()
+        return clear_of_fork(call) if self.adapter.has_trees else call()
 
     def _ask(self, data: Any, response: Response, threads: int) -> Any:
         if self._function is not None:
             return self._function(data)
-        if response == "number" and not self.n_classes and hasattr(self.model, "predict_proba"):
-            chances = self.model.predict_proba(data)  # several yes-or-no outputs
+        if response == "number" and not self.n_classes and hasattr(self._outer.model, "predict_proba"):
+            chances = self._outer.predict(data, "probability", threads)  # several yes-or-no outputs
             return np.column_stack([one[:, -1] for one in chances]) if isinstance(chances, list) else chances
-        is_catboost = type(self.model).__module__.startswith("catboost.")  # It takes threads per call.
-        options = {"thread_count": threads} if is_catboost else {}
-        return next(getattr(self.model, name) for name in _METHODS[response] if hasattr(self.model, name))(
-            data, **options
-        )
+        return self._outer.predict(data, response, threads)
 
     def _first_rows(self) -> Table:
         """A copy, and read-only as the rows of a long run will be."""
@@ -197,12 +175,10 @@ class Fitted:
         """
         if self._just_fitted:
             return partial(as_held, learner=self.model)
-        errors = []
-        for form in (*self._forms(), *map(as_copy, self._forms())):
+        errors, forms = [], self._first.forms(self.inputs)
+        for form in (*forms, *map(as_copy, forms)):
             try:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")
-                    self._call(form(self._first_rows()), "label" if self.n_classes else "number")
+                self._call(form(self._first_rows()), "label" if self.n_classes else "number")
             except InputError:
                 raise
             except Exception as error:  # noqa: BLE001  A user's model may raise anything.
@@ -210,20 +186,6 @@ class Fitted:
             else:
                 return form
         raise InputError(f"The model can't predict on this table: {errors[0]}") from errors[0]
-
-    def _forms(self) -> list[Form]:
-        table, names = self.inputs, self._own_names
-        if self._direct and self._direct.needs_category_dtype and self._direct.ensemble:
-            if not table.is_frame:  # Absent entries are missing to XGBoost, but a frame had zeros there.
-                return [as_given if names is None else as_array]
-            features = self._direct.ensemble_for(table).features
-            levels = {position: one.levels for position, one in enumerate(features) if one.levels is not None}
-            return [as_frame(names or range(len(features)), levels)]
-        if names is not None:
-            return [as_frame(names, {}), as_given]
-        if self._n_features and table.kind != "sparse":
-            return [as_array, as_given]
-        return [as_given, as_array, as_frame(None, {})]
 
 
 def metrics_for(

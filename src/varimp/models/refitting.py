@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import sklearn
 from sklearn.base import clone, is_classifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import has_fit_parameter
@@ -38,12 +39,23 @@ def check_learner(model: Any) -> None:
     if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "get_params")):
         what = model.__name__ + " class" if isinstance(model, type) else type(model).__name__
         raise InputError(f"A {what} can't be fitted again. Pass an estimator with fit and get_params.")
+    if any(not hasattr(part, "transform") for part in _frozen_parts(model)):
+        raise InputError(
+            "A frozen model is never fitted again, so a fold's held-out rows may be ones that it was trained "
+            "on. Pass the model without FrozenEstimator, or use permutation on other rows without cv."
+        )
+
+
+def _frozen_parts(model: Any) -> list[Any]:
+    parts = (model, *model.get_params().values())
+    return [part.estimator for part in parts if isinstance(part, FrozenEstimator)]
 
 
 def target_for(model: Any, y: Any, n_rows: int, sample_weight: Any) -> Target:
     """Check that the model can be fitted, and read y as it would."""
     check_learner(model)
-    target = as_target(y, n_rows, classify=classifies(model), sample_weight=sample_weight)
+    order = last_step(model).get_params().get("class_names")  # CatBoost's
+    target = as_target(y, n_rows, classify=classifies(model), classes=order, sample_weight=sample_weight)
     if target.classes is not None:
         with refusing():
             check_classification_targets(np.array(target.classes)[target.codes])
@@ -68,8 +80,9 @@ def classifies(model: Any) -> bool:
 def fresh(model: Any, seed: int, one_thread: bool = True) -> Any:
     """An unfitted copy. Every part of it that has no seed gets this one."""
     learner = _unfitted(model)
+    shared = set(map(id, _frozen_parts(learner)))  # These are still the user's own objects.
     for part in (learner, *learner.get_params().values()):
-        if isinstance(part, type) or not hasattr(part, "get_params"):
+        if isinstance(part, type) or not hasattr(part, "get_params") or id(part) in shared:
             continue
         given = part.get_params(deep=False)
         library = type(part).__module__.partition(".")[0]

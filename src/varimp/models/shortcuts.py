@@ -90,9 +90,8 @@ def _other_settings(model: Any) -> set[str]:
 
 def unused_columns(fitted: Fitted) -> Flags:
     """The columns without which a refit is provably the same model."""
-    ensemble = fitted.imported.ensemble if fitted.imported else None
-    if ensemble and _other_settings(fitted.model) <= _ROW_SAMPLING:
-        return np.asarray(ensemble.split_counts == 0)
+    if _other_settings(fitted.model) <= _ROW_SAMPLING and fitted.imported and fitted.imported.ensemble:
+        return np.asarray(fitted.imported.ensemble.split_counts == 0)
     return np.zeros(len(fitted.names), bool)
 
 

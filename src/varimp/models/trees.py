@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from varimp.arrays import Ints, sampled_rows
+from varimp.arrays import Ints
 from varimp.errors import InputError, failing
 from varimp.models.fitted import Fitted
 from varimp.models.lineage import Origin, trace
 from varimp.tables.table import Table, as_table
-from varimp.trees.importers.base import Imported
+from varimp.trees.probes import choose_probes
 from varimp.trees.walk import Walk, walk_over
 from varimp.work import Workers
 
@@ -50,8 +50,7 @@ def transformed(fitted: Fitted, inputs: Table) -> Table:
 
 def origins_of(fitted: Fitted) -> list[Origin]:
     """Where each of the tree model's features comes from, among the model's inputs."""
-    assert fitted.imported is not None
-    return trace(fitted.steps, fitted.input_names, fitted.final, fitted.imported.n_features)
+    return trace(fitted.steps, fitted.input_names, fitted.final, fitted.adapter.n_features)
 
 
 def trees_over(fitted: Fitted, inputs: Table, workers: Workers) -> Trees | str:
@@ -72,8 +71,7 @@ def trees_over(fitted: Fitted, inputs: Table, workers: Workers) -> Trees | str:
         np.array([min(origins[position].inputs) for position in walk.used], np.intp),
         bool(fitted.steps),
     )
-    is_file = isinstance(fitted.model, Imported)  # It has no other predictions to compare with.
-    if is_file or _agrees(fitted, inputs, trees):
+    if not fitted.adapter.can_predict or _agrees(fitted, inputs, trees):
         return trees
     return "its trees, as varimp reads them, don't give its predictions"
 
@@ -88,18 +86,12 @@ def required_trees(fitted: Fitted, inputs: Table, workers: Workers, method: str)
 
 
 def _agrees(fitted: Fitted, inputs: Table, trees: Trees) -> bool:
-    """Compare on rows put together from different rows' values, as the methods will make them."""
-    rows, n_columns = sampled_rows(len(inputs), CHECKED_ROWS), len(inputs.names)
-    shifts = np.random.default_rng(0).integers(len(rows) if fitted.steps else 1, size=n_columns)
-    donors = (np.arange(len(rows))[:, None] + shifts) % len(rows)
-    walk, sample = trees.walk, inputs.take(rows)
-    slots = walk.slots[rows]
-    if shifts.any():
-        sample = sample.recombined(donors)
-        slots[:, : 2 * len(walk.used)] = np.take_along_axis(
-            slots, donors[:, trees.source].repeat(2, axis=1), axis=0
-        )
-    ours = replace(walk, slots=slots).predict(Workers(1))
+    probes = choose_probes(trees.walk, trees.table, trees.source, inputs)
+    slots, donated = trees.walk.slots[probes.rows], trees.walk.slots[probes.donors]
+    is_donated = trees.source.repeat(2) == probes.columns[:, None]
+    np.copyto(slots[:, : is_donated.shape[1]], donated[:, : is_donated.shape[1]], where=is_donated)
+    ours = replace(trees.walk, slots=slots).predict(Workers(1))
+    sample = inputs.with_cells(*probes)
     theirs = fitted.predict(sample, "probability" if fitted.n_classes else "number")
     return ours.shape == theirs.shape and np.allclose(
         ours, theirs, rtol=1e-5, atol=TOLERANCE * np.ptp(theirs) + 1e-7 * abs(theirs).max()

@@ -1,6 +1,7 @@
 """Look through the estimators that only wrap another."""
 
 from collections.abc import Iterator
+from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -12,14 +13,15 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from varimp.adapters.files import open_file
 from varimp.errors import InputError
-from varimp.trees.importers import import_file
+from varimp.work.threads import clear_of_fork
 
 
 def opened(model: Any) -> Any:
     """The model itself, read from its file if it is a path, and checked to be fitted."""
     if isinstance(model, str | PathLike):
-        return import_file(model)
+        return clear_of_fork(partial(open_file, model))
     if isinstance(model, type):
         raise InputError(f"{model.__name__} is a class. Pass a model made from it.")
     if not is_fitted(model):
@@ -72,3 +74,13 @@ def unwrap(model: Any) -> Unwrapped:
     if isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
         return unwrap(getattr(model, "estimator_", model.estimator))._replace(altered=True)
     return unwrap(model.best_estimator_) if hasattr(model, "best_estimator_") else Unwrapped((), model)
+
+
+def target_transformers(model: Any) -> list[Any]:
+    """Those whose inverses turn the final model's predictions into the whole model's, the innermost first."""
+    if isinstance(model, TransformedTargetRegressor):
+        return [*target_transformers(model.regressor_), model.transformer_]
+    if isinstance(model, Pipeline):
+        return target_transformers(model.steps[-1][1])
+    inner = model.estimator if isinstance(model, FrozenEstimator) else getattr(model, "best_estimator_", None)
+    return [] if inner is None else target_transformers(inner)

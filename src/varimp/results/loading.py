@@ -21,7 +21,7 @@ from varimp.results.surrogates import Surrogates
 from varimp.work.memory import require_memory
 
 _KINDS = (Importance, ShapValues, Surrogates, Interactions, Comparison, Analysis, Explanation, Selection)
-_DAMAGE = (msgspec.DecodeError, ValueError, TypeError, LookupError, ArithmeticError, RecursionError)
+_DAMAGE = (ValueError, TypeError, LookupError, ArithmeticError)
 _TYPES: dict[str, type[Result]] = {kind.__name__: kind for kind in _KINDS}
 
 
@@ -46,6 +46,8 @@ def load(path: str | PathLike[str]) -> Result:
         result = msgspec.json.decode(saved.result, type=_TYPES[saved.type], dec_hook=_array)
         with np.errstate(all="ignore"):  # Parts that don't fit together show when they are used.
             result.document(), result.document(full=True), result.to_frame()
+    except RecursionError as error:
+        raise InputError(f"Can't load {path} as a varimp result: it is nested too deeply.") from error
     except _DAMAGE as error:
         raise InputError(f"Can't load {path} as a varimp result: {error}.") from error
     return result

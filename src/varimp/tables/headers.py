@@ -11,10 +11,11 @@ _FIGURE = re.compile(r"[-+$€£]*[\d.,][\d.,/: T-]*(e[-+]?\d+)?%?", re.IGNORECA
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|итого|合計|합계):?", re.IGNORECASE)
 
 
-def without_summaries(cells: Any, notes: list[str]) -> Any:
-    """Drop a first row of words over figures, and a last row that says it is a total."""
+def without_summaries(cells: Any, notes: list[str]) -> slice:
+    """The rows without a first one of words over figures, or a last one that says it is a total."""
+    start, stop = 0, len(cells)
     if len(cells) < 10:
-        return cells
+        return slice(start, stop)
     tops = [(column[0].as_py(), column[1:50].drop_null().to_pylist()) for column in cells.columns]
     over_figures = [
         first
@@ -22,15 +23,15 @@ def without_summaries(cells: Any, notes: list[str]) -> Any:
         if first and first.lower() not in MISSING_NUMBERS and _mostly_figures(below)
     ]
     if len(over_figures) > 1 and not any(map(_FIGURE.fullmatch, over_figures)):
-        cells = cells.slice(1)
+        start += 1
         notes.append("Skipped the row below the header, which holds words above numbers, like units.")
     label, column = next(
         ((column[-1].as_py(), column) for column in cells.columns if column[-1].is_valid), ("", None)
     )
     if _TOTAL.fullmatch(label) and column is not None and column.index(label).as_py() == len(cells) - 1:
-        cells = cells.slice(0, len(cells) - 1)
+        stop -= 1
         notes.append(f"Skipped the last row, {label!r}.")
-    return cells
+    return slice(start, stop)
 
 
 def looks_like_figure(cell: str) -> bool:

@@ -187,7 +187,11 @@ def with_meaning(table: Table, settings: Reading) -> Table:
     if not table.is_frame:
         return table
     frame = table.data.copy(deep=False)
-    for position, name in enumerate(table.names):
+    verbatim = settings.verbatim(table.names) if settings.verbatim else ()
+    for position, (name, dtype) in enumerate(zip(table.names, frame.dtypes, strict=True)):
+        is_plain = dtype.kind in "biuf" and not settings.missing and position not in categorical
+        if is_plain or name in verbatim:
+            continue
         column = table.column(position)
         if name in settings.unused:
             column = column.astype("str") if is_categorical(column) else column

@@ -38,9 +38,9 @@ def _named(schema: Any) -> list[str]:
 
 
 class Parquet:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, use_threads: bool) -> None:
         path.stat()
-        self._path = path
+        self._path, self._use_threads = path, use_threads
         self._files = [str(file.resolve()) for file in (_files(path) if path.is_dir() else [path])]
         with self._reading():
             folders = (
@@ -69,8 +69,14 @@ class Parquet:
             "Give fewer files, lower --max-rows, or for explain use --scheduler.",
         )
         with self._reading():
-            scanner = self._dataset.scanner(columns=names, batch_readahead=1, fragment_readahead=1)
-            return as_table((scanner.to_table() if n_rows == len(self) else scanner.take(rows)).to_pandas())
+            scanner = self._dataset.scanner(
+                columns=names, batch_readahead=1, fragment_readahead=1, use_threads=self._use_threads
+            )
+            return as_table(
+                (scanner.to_table() if n_rows == len(self) else scanner.take(rows)).to_pandas(
+                    use_threads=self._use_threads
+                )
+            )
 
     def on_workers(self) -> Any:
         """A Dask frame with a partition for each row group. The workers must see the same files."""

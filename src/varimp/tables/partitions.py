@@ -145,7 +145,7 @@ class Partitions:
         return self._task(partial(operator.getitem, [value], 0))()
 
     def _compute(self, *tasks: Any) -> list[Any]:
-        with sending_to_cluster():
+        with sending_to_cluster:
             return list(self._dask.compute(*tasks, num_workers=self._workers.threads))
 
 

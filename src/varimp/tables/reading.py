@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import clevercsv
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -19,7 +20,6 @@ from varimp.tables.headers import has_header, looks_like_figure, without_summari
 from varimp.tables.meaning import clean, decimal_mark, typed
 from varimp.tables.settings import Reading
 from varimp.tables.unpacking import WORKBOOKS, sheet_as_text, text_of
-from varimp.work import Workers
 
 MAX_COLUMNS = 100_000
 HEAD_ROWS, HEAD_BYTES = 60, 2**22
@@ -40,9 +40,9 @@ def read_file(path: Path, settings: Reading, notes: list[str]) -> pd.DataFrame:
             notes.append("Skipped the title above the table.")
         if body:
             text = header.encode() + memoryview(text)[len(head[:body].encode()) :]
-        columns = _cells(text, separator, width, source, notes)
+        columns = _cells(text, separator, width, source, notes, settings.workers.threads > 1)
     del text  # It is as large as the cells, and trimming may copy those.
-    return _typed_frame(_cleaned(columns), settings, separator, source, notes)
+    return _typed_frame(*_cleaned(columns, settings), settings, separator, source, notes)
 
 
 def _separator(head: str, settings: Reading, source: str) -> str:
@@ -68,28 +68,36 @@ def _separator(head: str, settings: Reading, source: str) -> str:
 
 
 def _typed_frame(
-    cells: Any, settings: Reading, separator: str, source: str, notes: list[str]
+    cells: Any, written: Any, settings: Reading, separator: str, source: str, notes: list[str]
 ) -> pd.DataFrame:
     if not len(cells):
         raise InputError(f"{source} is empty.")
 
     with_header = has_header(cells.slice(0, 1000), source) if settings.header is None else settings.header
     titles = [column[0].as_py() if with_header else None for column in cells.columns]
-    cells = without_summaries(cells.slice(int(with_header)), notes)
+    body = without_summaries(cells.slice(int(with_header)), notes)
+    body = slice(with_header + body.start, with_header + body.stop)
+    cells, written = cells[body], written[body]
     if settings.header is None and not with_header:
         notes.append("The file has no header, so its columns are called column_1, column_2, ...")
-    titled = zip(titles, cells.columns, strict=True)
-    columns = [(title, column) for title, column in titled if title or column.null_count < len(column)]
-    names = [title or f"column_{number}" for number, (title, _) in enumerate(columns, 1)]
+    kept = [
+        place
+        for place, column in enumerate(cells.columns)
+        if titles[place] or column.null_count < len(column)
+    ]
+    names = [titles[place] or f"column_{number}" for number, place in enumerate(kept, 1)]
     for name in settings.categorical:
         if name not in names:
             raise unknown("column", name, names)
-    decimal = settings.decimal or decimal_mark([column for _, column in columns], separator)
-    found = Workers().map(
-        lambda place: typed(columns[place][1], names[place], replace(settings, decimal=decimal)),
-        range(len(names)),
-        "",
-    )
+    decimal = settings.decimal or decimal_mark([cells[place] for place in kept], separator)
+    verbatim = settings.verbatim(names) if settings.verbatim else ()
+
+    def read(number: int) -> pd.Series:
+        if names[number] in verbatim:
+            return pd.Series(written[kept[number]].to_pandas())
+        return typed(cells[kept[number]], names[number], replace(settings, decimal=decimal))
+
+    found = settings.workers.map(read, range(len(names)), "")
     return pd.concat(list(found), axis=1).set_axis(names, axis=1)
 
 
@@ -129,7 +137,9 @@ def _layout(text: str, separator: str) -> tuple[int, str, int, int]:
     return 0, "", 0, width
 
 
-def _cells(text: bytes, separator: str, width: int, source: str, notes: list[str]) -> list[Any]:
+def _cells(
+    text: bytes, separator: str, width: int, source: str, notes: list[str], use_threads: bool
+) -> list[Any]:
     """Each column as Arrow text, without the remarks of a single cell."""
     remarks, uneven = list[Any](), list[Any]()
 
@@ -148,7 +158,7 @@ def _cells(text: bytes, separator: str, width: int, source: str, notes: list[str
     labels = list(map(str, range(width)))
     table = pyarrow.csv.read_csv(
         pa.BufferReader(text),
-        pyarrow.csv.ReadOptions(column_names=labels, block_size=2**24),
+        pyarrow.csv.ReadOptions(column_names=labels, block_size=2**24, use_threads=use_threads),
         pyarrow.csv.ParseOptions(
             delimiter=separator, newlines_in_values=b'"' in text, invalid_row_handler=odd_row
         ),
@@ -171,15 +181,20 @@ def _cells(text: bytes, separator: str, width: int, source: str, notes: list[str
     return list(table.columns)
 
 
-def _cleaned(columns: list[Any]) -> Any:
-    """A table of trimmed text or nulls, without empty rows. The list is changed in place, to save memory."""
+def _cleaned(columns: list[Any], settings: Reading) -> tuple[Any, Any]:
+    """Tables without empty rows: of trimmed text or nulls, and of the cells as written if those are wanted.
+
+    The list is changed in place, to save memory.
+    """
+    labels = list(map(str, range(len(columns))))
+    written = pa.table(columns, labels) if settings.verbatim else None
 
     def trim(place: int) -> None:
         columns[place] = clean(columns[place])
 
-    Workers().run(trim, range(len(columns)), "")
-    table = pa.table(columns, list(map(str, range(len(columns)))))
+    settings.workers.run(trim, range(len(columns)), "")
+    table = pa.table(columns, labels)
     if all(column.null_count for column in table.columns):
-        any_filled = sum(column.is_valid().to_numpy().astype(int) for column in table.columns)
-        table = table.filter(any_filled > 0)
-    return table
+        filled = np.logical_or.reduce([column.is_valid().to_numpy() for column in table.columns])
+        table, written = table.filter(filled), written and written.filter(filled)
+    return table, written or table

@@ -28,7 +28,7 @@ class Source:
             return
         with reading(given):
             if is_parquet(path := Path(given).expanduser()):
-                self.parquet = Parquet(path)
+                self.parquet = Parquet(path, settings.workers.threads > 1)
                 self.header = as_table(
                     pd.DataFrame(index=range(min(len(self), 1)), columns=self.parquet.names)
                 )
@@ -42,7 +42,9 @@ class Source:
         position = self.header.position(name)
         if self.parquet is None:
             return self.header.column(position)
-        settings = replace(self._settings, categorical=(name,) * (name in self._settings.categorical))
+        settings = replace(
+            self._settings, categorical=(name,) if name in self._settings.categorical else (), verbatim=None
+        )
         return with_meaning(self.parquet.read([name]), settings).column(0)
 
     def take(self, rows: Ints) -> Table:

@@ -77,6 +77,27 @@ class Table:
         )
         return replace(self, data=sparse.csc_matrix(cells) if self.kind == "sparse" else cells)
 
+    def with_cells(self, rows: Ints, columns: Ints, donors: Ints) -> Table:
+        """A copy of `rows`, in each of which one column holds a donor's value."""
+        changed = np.flatnonzero(rows != donors)
+        data = self.take(rows).data
+        if self.is_frame:
+            data = data.reset_index(drop=True)
+            for column in np.unique(columns[changed]).tolist():
+                cells = self.column(column).iloc[np.where(columns == column, donors, rows)]
+                data.isetitem(column, cells.reset_index(drop=True))
+        elif self.kind == "sparse":
+            own, other = data.tocoo(), self.data[donors].tocoo()
+            kept, given = own.col != columns[own.row], other.col == columns[other.row]
+            values, *places = (
+                np.concatenate([getattr(own, part)[kept], getattr(other, part)[given]])
+                for part in ("data", "row", "col")
+            )
+            data = sparse.csc_matrix((values, tuple(places)), own.shape)
+        else:
+            data[changed, columns[changed]] = self.data[donors[changed], columns[changed]]
+        return replace(self, data=data)
+
     def flattened(self, positions: Sequence[int]) -> Table:
         """The same table with one value throughout each of these columns."""
         if self.kind == "sparse":

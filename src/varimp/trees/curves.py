@@ -65,7 +65,7 @@ def terms_if_quicker(walk: Walk, measured: Ints, n_rows: int, voters: Flags | No
 
     counts = list_into(Terms(ends, np.empty(0, TERM), idle)).ends
     starts = np.cumsum(counts).reshape(counts.shape) - counts
-    return list_into(Terms(starts, np.empty(counts.sum(), TERM), idle)) if pays(counts.sum()) else None
+    return list_into(Terms(starts, np.empty(counts.sum(), TERM), idle)) if pays(int(counts.sum())) else None
 
 
 class Curves(threading.local):

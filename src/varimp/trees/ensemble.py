@@ -160,6 +160,15 @@ class Ensemble:
         nodes = self.splits[self.level_set[self.splits] != NUMERIC]
         return np.bincount(self.feature[nodes], minlength=len(self.features))
 
+    def goes_left(self, node: int, values: Floats) -> Flags:
+        """Which way a split sends values that its feature has read."""
+        if (level_set := self.level_set[node]) == NUMERIC:
+            left = values <= self.threshold[node]
+        else:
+            members = self.set_bytes[self.set_starts[level_set] : self.set_starts[level_set + 1]]
+            left = np.isin(np.trunc(values), np.flatnonzero(np.unpackbits(members, bitorder="little")))
+        return np.where(np.isnan(values), self.missing_left[node], left)
+
     def finish(self, sums: Floats, n_voters: Any) -> Floats:
         """Turn sums of leaves over `n_voters` trees per row into predictions."""
         if self.average:

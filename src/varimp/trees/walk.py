@@ -31,6 +31,7 @@ class Walk:
     used: Ints  # each column's position in the table
     first_step: Ints  # (columns + 1,)
     slots: Ints | SparseSlots  # (rows, 2 * columns)
+    has_missing: Flags  # per column
 
     def steps(self, column: int) -> Ints:
         """Every row's."""
@@ -197,7 +198,7 @@ def walk_over(ensemble: Ensemble, table: Table, workers: Workers) -> Walk:
     )
     stack = np.empty((2 * np.diff(ensemble.starts).max(initial=0) + 4, 2), np.int64)
     lay_out(source, step_of[ranks], first_step, step_value, layout, stack, np.full(len(used), NONE))
-    return Walk(ensemble, layout, used, first_step, values.slots(first_step, step_value))
+    return Walk(ensemble, layout, used, first_step, values.slots(first_step, step_value), has_missing)
 
 
 def _on_a_grid(ensemble: Ensemble) -> Floats:

@@ -2,9 +2,8 @@
 
 import os
 import threading
-import warnings
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing
 from functools import cache, partial
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
@@ -44,7 +43,7 @@ def side_by_side[Common, Job, Outcome](
     else:
         parallel = joblib.Parallel(n_jobs, prefer=prefer, return_as="generator_unordered")
         finished = parallel(joblib.delayed(_run)(function, *numbered, common) for numbered in enumerate(jobs))
-    with _one_blas_thread(), closing(finished):
+    with _one_blas_thread, closing(finished):
         for number, outcome in finished:
             yield jobs[number], outcome
 
@@ -56,7 +55,7 @@ def _through_dask[Common, Job, Outcome](
     from distributed import as_completed
 
     if getattr(_on_cluster.get(common), "client", None) is not client:
-        with sending_to_cluster():
+        with sending_to_cluster:
             _on_cluster[common] = client.submit(partial(_itself, common), pure=False)
     pending = {
         client.submit(partial(_run, function, *numbered), _on_cluster[common], pure=False)
@@ -70,14 +69,6 @@ def _through_dask[Common, Job, Outcome](
         client.cancel(list(pending))
 
 
-@contextmanager
-def sending_to_cluster() -> Iterator[None]:
-    """Dask advises scattering anything large, which wouldn't survive the loss of a worker."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        yield
-
-
 def _itself[Common](value: Common) -> Common:
     return value
 
@@ -88,7 +79,7 @@ def _run[Common, Job, Outcome](
     """On one thread, so that the outcome never depends on how many there are."""
     was_busy, _in_job.busy = in_job(), True
     try:
-        with _one_blas_thread(), _thread_pools().select(user_api="openmp").limit(limits=1):
+        with _one_blas_thread, _thread_pools().select(user_api="openmp").limit(limits=1):
             return number, function(common, job)
     finally:
         _in_job.busy = was_busy
@@ -99,29 +90,37 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
-class _BlasLimit:
-    """BLAS has one setting for the whole process, so only the last thread to leave may put it back."""
+class _ProcessWide:
+    """A change to a setting of the whole process. Only the last thread to leave may put it back."""
 
-    def __init__(self) -> None:
-        self.lock, self.n_users = threading.Lock(), 0
-        self.limiter: Any = None
+    def __init__(self, change: Callable[[], AbstractContextManager[Any]]) -> None:
+        self._change = change
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lock, self._n_users, self._undo = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_users:
+                self._undo.enter_context(self._change())
+            self._n_users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._n_users -= 1
+            if not self._n_users:
+                self._undo.close()
 
 
-_blas = _BlasLimit()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=partial(_BlasLimit.__init__, _blas))
+def _allow_large_graphs() -> Any:
+    """Dask advises scattering anything large, which wouldn't survive the loss of a worker."""
+    import dask
+
+    return dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"})
 
 
-@contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    with _blas.lock:
-        if not _blas.n_users:
-            _blas.limiter = _thread_pools().select(user_api="blas").limit(limits=1)
-        _blas.n_users += 1
-    try:
-        yield
-    finally:
-        with _blas.lock:
-            _blas.n_users -= 1
-            if not _blas.n_users:
-                _blas.limiter.restore_original_limits()
+_one_blas_thread = _ProcessWide(lambda: _thread_pools().select(user_api="blas").limit(limits=1))
+sending_to_cluster = _ProcessWide(_allow_large_graphs)

@@ -1,6 +1,7 @@
 """Finished refits, kept in a folder so that a stopped run can resume."""
 
 import io
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -22,9 +23,10 @@ class Cache:
 
     folder: Path | None = None
     subject: str = ""
+    has_key: bool = False  # whether the user answers for changes to their own code
 
     @classmethod
-    def at(cls, folder: Folder) -> Cache:
+    def at(cls, folder: Folder, key: str | None = None) -> Cache:
         if folder is None:
             return cls()
         if not isinstance(folder, str | os.PathLike) or folder == "":
@@ -36,11 +38,21 @@ class Cache:
             raise InputError(f"Can't use {folder} as the cache folder: {error.strerror}.") from error
         if not os.access(path, os.W_OK):
             raise InputError(f"Can't use {folder} as the cache folder: permission denied.")
-        return cls(path, sources_digest())
+        return cls(path, f"{sources_digest()} {key!r}", key is not None)
 
     def about(self, *parts: Any) -> Cache:
         """The entries that depend on these things too."""
-        return replace(self, subject=fingerprint(self.subject, *parts)) if self.folder else self
+        if not self.folder:
+            return self
+        subject, own_code = fingerprint(self.subject, *parts)
+        if own_code and not self.has_key:
+            logging.getLogger("varimp").warning(
+                "Nothing is cached, since varimp can't tell when %s changes. Give a cache_key, such as a "
+                "version number, and change it whenever that code or anything that it uses does.",
+                own_code[0],
+            )
+            return Cache()
+        return replace(self, subject=subject)
 
     def load(self) -> dict[Any, Any] | None:
         content = read_sealed(self.folder / f"{self.subject}.refit") if self.folder else None

@@ -38,6 +38,7 @@ def permutation(
     time: Any = None,
     gap: int = 0,
     cache: Folder = None,
+    cache_key: str | None = None,
     n_jobs: int | None = None,
     random_state: Seed = None,
     progress: bool = True,
@@ -72,7 +73,7 @@ def permutation(
     >>> result.route, result.to_frame()["direction"]["bmi"]
     ('exact', 'raises')
     """
-    seed, workers = seed_from(random_state), Workers(n_jobs, progress, Cache.at(cache))
+    seed, workers = seed_from(random_state), Workers(n_jobs, progress, Cache.at(cache, cache_key))
     n_repeats = None if n_repeats is None else whole_number("n_repeats", n_repeats, 1)
     if is_partitioned(X):
         if refit or gap or any(option is not None for option in (cv, cv_groups, time)):

@@ -45,7 +45,7 @@ def outline_of(part: Part, model: Any) -> Outline:
     fitted, first = Fitted(model, table), y.iloc[:, 0]
     is_number = weight.any() and not fitted.n_classes and not is_categorical(first)
     mean = mean_of(as_numbers(first, "y"), weight) if is_number else 0.0
-    is_regression = fitted.imported and not fitted.n_classes
+    is_regression = fitted.adapter.has_trees and not fitted.n_classes
     labels = y.head(1) if is_regression else y.drop_duplicates().head(MAX_OUTPUTS)
     return Outline(
         *_thinned(fitted, table, np.broadcast_to(1.0, table.data.shape)), labels, weight.sum(), mean

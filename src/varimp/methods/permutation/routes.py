@@ -165,7 +165,7 @@ class Plan:
 def _predicts_faster_itself(fitted: Fitted) -> bool:
     """For groups of columns, CatBoost's own vector code beats walking its symmetric trees."""
     ensemble = fitted.imported.ensemble if fitted.imported else None
-    return bool(ensemble and ensemble.symmetric and hasattr(fitted.model, "get_params"))
+    return bool(ensemble and ensemble.symmetric and fitted.adapter.can_predict)
 
 
 def _disjoint_batches(units: Sequence[Sequence[int]], wanted: Ints, size: int) -> Iterator[Ints]:

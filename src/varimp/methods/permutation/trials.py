@@ -165,12 +165,14 @@ def _weighed(rows: Ints, target: Target) -> Ints:
 
 
 def _trees(fitted: Fitted, metrics: Sequence[Metric], notes: list[str], workers: Workers) -> Trees | None:
-    needs_margin = fitted.imported and any(metric.response == "margin" for metric in metrics)
-    trees = (
-        "the metric reads its decision function"
-        if needs_margin
-        else trees_over(fitted, fitted.inputs, workers)
-    )
+    responses = {metric.response for metric in metrics}
+    trees: Trees | str
+    if "margin" in responses and fitted.adapter.has_trees:
+        trees = "the metric reads its decision function"
+    elif "label" in responses and fitted.imported and fitted.imported.own_labels:
+        trees = "it has its own probability threshold"
+    else:
+        trees = trees_over(fitted, fitted.inputs, workers)
     if isinstance(trees, Trees):
         return trees
     if trees and (note := f"The model's own predict is used, since {trees}.") not in notes:

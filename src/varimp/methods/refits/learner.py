@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn import get_config
 
 from varimp.arrays import Floats, Ints
 from varimp.errors import InputError, failing, listing
@@ -45,7 +46,7 @@ class LearnerRefits(Refits):
             logging.getLogger("varimp").info(
                 "This takes up to %s fits.", f"{len(recipe.splits) * (n_planned + 1):,}"
             )
-        self._cache = workers.cache.about(fresh(recipe.model, recipe.seed), recipe.contents)
+        self._cache = workers.cache.about(fresh(recipe.model, recipe.seed), recipe.contents, get_config())
         self._fitted: dict[int, Fitted] = {}
         self._notes = [f"Each refit is scored on {len(recipe.splits)} folds."]
         self._n_skipped = 0
@@ -54,8 +55,12 @@ class LearnerRefits(Refits):
         self._shuffles: Sequence[int | None] = [None]
         self.metrics = []
 
-        entries = [self._cache.about(fold, metric) for fold in range(len(recipe.splits))]
-        self._full = {fold: found for fold, entry in enumerate(entries) if (found := entry.load())}
+        entries = [self._cache.about(fold) for fold in range(len(recipe.splits))]
+        self._full = {
+            fold: found
+            for fold, entry in enumerate(entries)
+            if (found := entry.load()) and found.keys() >= set(self._responses(found["offered"]))
+        }
         for fold, fitted in self._fit([fold for fold in range(len(entries)) if fold not in self._full]):
             offered = np.array([response for response in RESPONSES if fitted.offers(response)])
             predictions = _predict(fitted, recipe, self._responses(offered), f"on fold {fold + 1}")
@@ -99,7 +104,9 @@ class LearnerRefits(Refits):
         if can_resume(self.recipe) and "margin" not in self._wanted:
             fitted = self._fold_models(sorted({one.fold for one in missing}))
             resumers = {
-                fold: Resumer(one.model, one.inputs.take(slice(PROBE_ROWS))) for fold, one in fitted.items()
+                fold: Resumer(one.model, one.inputs.take(slice(PROBE_ROWS)))
+                for fold, one in fitted.items()
+                if one.imported and not one.imported.obstacle
             }
         self._run([(one, resumers.get(one.fold)) for one in missing])
 

@@ -60,7 +60,9 @@ def parsing(what: str) -> Iterator[None]:
             yield
     except InputError:
         raise
-    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
+    except RecursionError as error:
+        raise InputError(f"The {what} model is damaged: it is nested too deeply.") from error
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
         raise InputError(
             f"The {what} model is damaged or cut off ({type(error).__name__}: {error})."
         ) from error

@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 from sklearn import ensemble as ensembles
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.tree import BaseDecisionTree
@@ -12,7 +14,15 @@ from sklearn.tree import BaseDecisionTree
 from varimp.arrays import Floats, Ints
 from varimp.tables.table import default_names
 from varimp.trees.ensemble import LEAF, NUMERIC, Ensemble, Feature
-from varimp.trees.importers.base import Imported, joined, labels_of, starts_of
+from varimp.trees.importers.base import (
+    MAX_SET_BYTES,
+    Categories,
+    Imported,
+    bounded,
+    joined,
+    labels_of,
+    starts_of,
+)
 
 FORESTS = (
     ensembles.RandomForestClassifier,
@@ -24,6 +34,7 @@ BAGGING = (ensembles.BaggingClassifier, ensembles.BaggingRegressor)
 BOOSTING = (ensembles.GradientBoostingClassifier, ensembles.GradientBoostingRegressor)
 HISTOGRAM = (ensembles.HistGradientBoostingClassifier, ensembles.HistGradientBoostingRegressor)
 ADABOOST = (ensembles.AdaBoostClassifier, ensembles.AdaBoostRegressor)
+SET_SPLIT, HASHED_SPLIT = 1, 2  # values of a node's `split_kind`
 
 
 def is_made_of_trees(model: Any) -> bool:
@@ -41,6 +52,8 @@ def read(model: Any) -> Imported:
         return _read_boosting(model)
     if isinstance(model, HISTOGRAM):
         return _read_histogram(model)
+    if isinstance(model, BAGGING) and any(map(categories_of, model.estimators_)):
+        return replace(_describe(model, None), obstacle="each of its trees codes categories in its own way")
     if isinstance(model, BAGGING):
         return _read_averaged(model, model.estimators_, model.estimators_features_)
     own_figures = {"impurity": lambda: model.feature_importances_}
@@ -82,16 +95,71 @@ def _exact_trees(model: Any, members: Sequence[Any], columns: Sequence[Ints] | N
     structure = joined(sizes, feature, stacked("children_left"), stacked("children_right"))
     cover = stacked("weighted_n_node_samples")
     impurity = cover * stacked("impurity")
+    return (
+        structure
+        | _category_splits(model, trees, stacked("split_kind"))
+        | {
+            "features": _features(model),
+            "threshold": stacked("threshold"),
+            "missing_left": stacked("missing_go_to_left").view(bool),
+            "cover": cover,
+            "gain": (impurity - impurity[structure["left"]] - impurity[structure["right"]])
+            * (structure["feature"] != LEAF),
+        }
+    )
+
+
+def _features(model: Any) -> tuple[Feature, ...]:
     names = _names(model) or default_names(model.n_features_in_)
-    return structure | {
-        "features": tuple(Feature(name, single_precision=True) for name in names),
-        "threshold": stacked("threshold"),
-        "missing_left": stacked("missing_go_to_left").view(bool),
-        "level_set": np.full(len(feature), NUMERIC, np.int32),
-        "cover": cover,
-        "gain": (impurity - impurity[structure["left"]] - impurity[structure["right"]])
-        * (structure["feature"] != LEAF),
+    levels = categories_of(model)
+    return tuple(
+        Feature(name, levels.get(position), single_precision=not isinstance(model, HISTOGRAM))
+        for position, name in enumerate(names)
+    )
+
+
+def categories_of(model: Any) -> Categories:
+    """scikit-learn has no public way to these levels."""
+    if getattr(model, "is_categorical_", None) is None:
+        return {}
+    (encoder,) = (
+        part for part in model._preprocessor.named_transformers_.values() if hasattr(part, "categories_")
+    )
+    positions = np.flatnonzero(model.is_categorical_).tolist()
+    return {
+        position: tuple(pd.Index(levels))
+        for position, levels in zip(positions, encoder.categories_, strict=True)
     }
+
+
+def _category_splits(model: Any, trees: Sequence[Any], kinds: Ints) -> dict[str, Any]:
+    """The best splitter stores a set of levels. The random one stores a seed to hash each level with."""
+    if kinds.max() > HASHED_SPLIT:
+        raise ValueError("it has a new kind of split")
+    by_level = kinds >= SET_SPLIT
+    level_set = np.where(by_level, np.cumsum(by_level) - 1, NUMERIC)
+    if not by_level.any():
+        return {"level_set": level_set}
+    words = np.concatenate([tree._left_cat_bitset for tree in trees])[by_level].astype("<u4")
+    if (kinds == HASHED_SPLIT).any():
+        n_levels = max(len(levels or ()) for levels in categories_of(model).values())
+        bounded("levels times random category splits", n_levels * len(words), MAX_SET_BYTES // 8)
+        goes_left = _lowbias32(words[:, :1] ^ np.arange(n_levels, dtype=np.uint32)) & 1
+        sets = np.packbits(goes_left.astype(bool), axis=1, bitorder="little")
+    else:
+        sets = words.view(np.uint8)
+    return {
+        "level_set": level_set,
+        "set_starts": np.arange(len(sets) + 1) * sets.shape[1],
+        "set_bytes": sets.ravel(),
+    }
+
+
+def _lowbias32(words: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """Chris Wellons's integer hash."""
+    for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B), (16, 1)):
+        words = (words ^ words >> shift) * np.uint32(factor)
+    return words
 
 
 def _read_averaged(model: Any, members: Sequence[Any], columns: Sequence[Ints] | None = None) -> Imported:
@@ -165,17 +233,12 @@ def _read_histogram(model: Any) -> Imported:
         np.zeros(model.n_features_in_, bool) if model.is_categorical_ is None else model.is_categorical_
     )
     original = np.argsort(~categorical, kind="stable")
-    features = [Feature(name) for name in _names(model) or default_names(model.n_features_in_)]
-    if categorical.any():
-        encoded = model._preprocessor.named_transformers_["encoder"].categories_
-        for position, levels in zip(original, encoded, strict=False):
-            features[position] = Feature(features[position].name, tuple(levels.tolist()))
     bitsets = np.concatenate([tree.raw_left_cat_bitsets for tree in trees]).astype("<u4")
     first_set = np.repeat(starts_of([len(tree.raw_left_cat_bitsets) for tree in trees])[:-1], sizes)
     left = np.where(is_leaf, LEAF, nodes["left"].astype(np.int64))
     ensemble = Ensemble(
         **joined(sizes, original[nodes["feature_idx"]], left, nodes["right"]),
-        features=tuple(features),
+        features=_features(model),
         first_output=np.arange(len(trees)) % n_outputs,
         threshold=nodes["num_threshold"],
         missing_left=nodes["missing_go_to_left"],
