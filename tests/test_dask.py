@@ -337,3 +337,13 @@ def test_a_lost_scheduler_gets_one_line():
 
     with pytest.raises(InputError, match="was lost"):
         run()
+
+
+def test_a_dask_frame_works_without_a_cluster():
+    script = """
+import dask.dataframe as dd, varimp
+from tests.support import plain_table
+X, y = plain_table()
+print(varimp.shap(varimp.ForestRegressor(2).fit(X, y), dd.from_pandas(X, 2)).n_rows)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "400\n"

@@ -10,9 +10,9 @@ from varimp.arrays import Floats
 from varimp.errors import failing
 from varimp.models.fitted import Fitted
 from varimp.models.lineage import trace
-from varimp.tables.presenting import as_array
 from varimp.models.trees import CHECKED_ROWS, transformed
 from varimp.stats.metrics import Response
+from varimp.tables.presenting import as_array
 from varimp.trees.links import LINKS, usual_link
 
 

@@ -167,7 +167,7 @@ class Ensemble:
         else:
             members = self.set_bytes[self.set_starts[level_set] : self.set_starts[level_set + 1]]
             left = np.isin(np.trunc(values), np.flatnonzero(np.unpackbits(members, bitorder="little")))
-        return np.where(np.isnan(values), self.missing_left[node], left)
+        return np.asarray(np.where(np.isnan(values), self.missing_left[node], left))
 
     def finish(self, sums: Floats, n_voters: Any) -> Floats:
         """Turn sums of leaves over `n_voters` trees per row into predictions."""

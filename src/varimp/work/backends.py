@@ -1,9 +1,10 @@
 """Run whole jobs side by side, on the joblib backend that the user chose or on one that suits them."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Generator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import cache, partial
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
@@ -117,6 +118,8 @@ class _ProcessWide:
 
 def _allow_large_graphs() -> Any:
     """Dask advises scattering anything large, which wouldn't survive the loss of a worker."""
+    if "distributed" not in sys.modules:  # There is no cluster, and its settings aren't loaded yet.
+        return nullcontext()
     import dask
 
     return dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"})
