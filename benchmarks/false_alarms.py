@@ -5,9 +5,9 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 import varimp
-from benchmarks.coverage import CAUSES, QUIET, booster, draw
-from benchmarks.tables import autoregression
 from benchmarks.timing import header, row
+from tests.simulation import CAUSES, QUIET, booster, draw
+from tests.tables import autoregression
 
 
 def verdicts(rng):

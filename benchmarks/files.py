@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 import varimp
-from benchmarks.tables import benchmark_table
 from benchmarks.timing import header, row, timed
-from varimp.tables.settings import Reading
-from varimp.tables.sources import Source
+from tests.tables import benchmark_table
+from varimp.io.settings import Reading
+from varimp.io.sources import TableSource
 
 
 def reading(label, frame, path):
     frame.to_csv(path, index=False)
     seconds, expected = timed(lambda: pd.read_csv(path))
-    ours, table = timed(lambda: Source(path, Reading()).header)
+    ours, table = timed(lambda: TableSource(path, Reading()).header)
     pd.testing.assert_frame_equal(table.data.iloc[:5000], expected.iloc[:5000], check_dtype=False)
     row(label, f"{seconds:.2f} s", f"{ours:.2f} s", f"{seconds / ours:.1f}x")
 

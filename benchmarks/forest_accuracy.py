@@ -1,19 +1,11 @@
 """Held-out loss of the embedded forest beside scikit-learn's, with defaults on both sides."""
 
-import numpy as np
 from scipy.stats import gmean
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-from sklearn.model_selection import KFold, cross_val_score
 
-from benchmarks.tables import REAL_TABLES, real_table, with_codes
 from benchmarks.timing import header, row
+from tests.tables import REAL_TABLES, held_out_loss, real_table, with_codes
 from varimp import ForestClassifier, ForestRegressor
-
-
-def held_out_loss(model, X, y, classes):
-    scoring = "neg_brier_score" if classes else "neg_mean_squared_error"
-    y = np.unique(y, return_inverse=True)[1] if classes else y
-    return -cross_val_score(model, X, y, scoring=scoring, cv=KFold(5, shuffle=True, random_state=0)).mean()
 
 
 def main():

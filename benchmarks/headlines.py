@@ -18,8 +18,8 @@ import varimp
 from benchmarks.peers import rivals
 from benchmarks.peers.inputs import Input
 from benchmarks.peers.races import QUIET, forest_of
-from benchmarks.tables import REAL_FOLDER, benchmark_table
 from benchmarks.timing import compile_kernels, header, row, timed
+from tests.tables import REAL_FOLDER, benchmark_table
 
 SHAPES = [(891, 35, 2), (10_000, 20, 0), (10_000, 100, 2), (2_000, 500, 2)]
 MODELS = {

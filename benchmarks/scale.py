@@ -20,8 +20,8 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 
 import varimp
-from benchmarks.tables import benchmark_table
 from benchmarks.timing import compile_kernels, header, row, timed
+from tests.tables import benchmark_table
 
 
 def apart(function, *arguments):

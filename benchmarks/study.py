@@ -16,8 +16,8 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.stats import spearmanr
 
 import varimp
-from benchmarks.tables import REAL_FOLDER, REAL_TABLES, autoregression, real_table
 from benchmarks.timing import compile_kernels, header, row, timed
+from tests.tables import REAL_FOLDER, REAL_TABLES, autoregression, real_table
 
 FIGURE = Path(__file__).parents[1] / "docs" / "images" / "study.png"
 QUIET = {"n_jobs": 1, "progress": False}

@@ -3,7 +3,7 @@
 import time
 
 import varimp
-from benchmarks.tables import benchmark_table
+from tests.tables import benchmark_table
 
 
 def compile_kernels():

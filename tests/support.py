@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 from hypothesis import strategies as st
 
-from benchmarks.tables import REAL_FOLDER
+from tests.tables import REAL_FOLDER
 from varimp import ForestClassifier, ForestRegressor
+from varimp.data.tasks.classification import Classification
+from varimp.data.tasks.regression import Regression
 
 needs_real_tables = pytest.mark.skipif(
     not REAL_FOLDER.is_dir(), reason=f"the real tables aren't in {REAL_FOLDER}"
@@ -63,6 +65,10 @@ def plain_table(seed=0, n_rows=400, n_classes=0):
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(rng.normal(size=(n_rows, 3)), columns=list("abc"))
     return X, as_classes((2 * X["a"] + 0.7 * X["b"]).to_numpy() + rng.normal(0, 0.5, n_rows), n_classes)
+
+
+def task_for(n_classes):
+    return Classification() if n_classes else Regression()
 
 
 def forest_for(n_classes, *args, **options):

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 from xgboost import XGBClassifier, XGBRegressor
 
-from benchmarks.tables import REAL_FOLDER, real_table, with_codes
+from tests.tables import REAL_FOLDER, real_table, with_codes
 
 TREE_MODELS = ("Random forest", "Histogram boosting", "LightGBM", "XGBoost", "CatBoost")
 MODELS = (*TREE_MODELS, "Linear pipeline")

@@ -12,10 +12,10 @@ from varimp import InputError
 from varimp.adapters import adapter_for
 from varimp.adapters import catboost as module
 from varimp.adapters.files import open_file
-from varimp.tables.table import as_table
+from varimp.data.table import as_table
+from varimp.trees.bound import bind_ensemble
 from varimp.trees.importers.catboost_format import CLASS_LINKS, LINKS
 from varimp.trees.importers.libraries import try_apart
-from varimp.trees.walk import walk_over
 from varimp.work import Workers
 
 catboost = needs("catboost")
@@ -86,14 +86,14 @@ def every_way(model, folder):
 
 def by_library(adapter, X, response):
     rows = adapter.prepare(as_table(X))
-    return adapter.predict(adapter.forms(rows)[0](rows), response, 1)
+    return adapter.predict(adapter.converters(rows)[0](rows), response, 1)
 
 
 def assert_gives(adapter, X, expected, response="number"):
     """By its trees and, if it has it, by the library."""
     imported, rows = adapter.imported, as_table(X)
     assert (imported.obstacle, imported.unknown) == ("", "")
-    ours = walk_over(imported.ensemble_for(rows), rows, Workers(1)).predict(Workers(1))
+    ours = bind_ensemble(imported.ensemble_for(rows), rows, Workers(1)).predict(Workers(1))
     columns = np.reshape(expected, (len(rows), -1))
     np.testing.assert_allclose(ours, columns[:, 1:] if adapter.n_classes == 2 else columns, atol=1e-7)
     if adapter.can_predict:

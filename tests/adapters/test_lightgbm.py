@@ -13,10 +13,10 @@ from varimp import InputError
 from varimp.adapters import adapter_for
 from varimp.adapters import lightgbm as module
 from varimp.adapters.saved import SavedModel
-from varimp.tables.table import as_table
+from varimp.data.table import as_table
+from varimp.trees.bound import bind_ensemble
 from varimp.trees.importers.libraries import try_apart
 from varimp.trees.importers.lightgbm import LINKS
-from varimp.trees.walk import walk_over
 from varimp.work import Workers
 
 SAVED = Path(__file__).parent / "saved"
@@ -66,14 +66,14 @@ def every_way(booster):
 
 def by_library(adapter, X, response="number"):
     rows = adapter.prepare(as_table(X))
-    return adapter.predict(adapter.forms(rows)[0](rows), response, 1)
+    return adapter.predict(adapter.converters(rows)[0](rows), response, 1)
 
 
 def assert_gives(adapter, X, expected):
     """By its trees and, if it has it, by the library."""
     imported, rows = adapter.imported, as_table(X)
     assert (imported.obstacle, imported.unknown) == ("", "")
-    ours = walk_over(imported.ensemble_for(rows), rows, Workers(1)).predict(Workers(1))
+    ours = bind_ensemble(imported.ensemble_for(rows), rows, Workers(1)).predict(Workers(1))
     columns = np.reshape(expected, (len(rows), -1))
     np.testing.assert_allclose(ours, columns[:, 1:] if columns.shape[1] == 2 else columns, atol=1e-12)
     if adapter.can_predict:
@@ -165,7 +165,7 @@ def test_category_columns_are_told_from_columns_that_look_like_them():
         assert adapter.categories == {}
         assert_gives(adapter, plain, booster.predict(X))
     with pytest.raises(InputError, match="isn't clear which"):
-        adapter_for(train(X, y, [])).forms(as_table(X.assign(level=1)))
+        adapter_for(train(X, y, [])).converters(as_table(X.assign(level=1)))
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix, pd.DataFrame])

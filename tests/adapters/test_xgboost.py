@@ -20,12 +20,12 @@ import varimp
 from varimp.adapters import adapter_for
 from varimp.adapters import xgboost as adapting
 from varimp.adapters.files import open_file
+from varimp.data.table import as_table
 from varimp.errors import InputError
-from varimp.tables.table import as_table
+from varimp.trees.bound import bind_ensemble
 from varimp.trees.importers import ubjson
 from varimp.trees.importers.libraries import try_apart
 from varimp.trees.importers.xgboost_format import OBJECTIVE_LINKS
-from varimp.trees.walk import walk_over
 from varimp.work import Workers
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated", "ignore:Found embedded NUL")
@@ -66,12 +66,12 @@ def every_way(booster):
 def by_trees(adapter, X):
     rows = as_table(X)
     assert not adapter.imported.obstacle
-    return walk_over(adapter.imported.ensemble_for(rows), rows, Workers(1)).predict(Workers(1))
+    return bind_ensemble(adapter.imported.ensemble_for(rows), rows, Workers(1)).predict(Workers(1))
 
 
 def by_library(adapter, X):
     rows = as_table(X)
-    (form,) = adapter.forms(rows)
+    (form,) = adapter.converters(rows)
     return adapter.predict(form(rows), "probability" if adapter.n_classes else "number", 1)
 
 
@@ -228,7 +228,7 @@ def test_quantiles_that_cross_are_sorted_but_their_raw_scores_are_not():
     assert (np.diff(raw) < -0.01).any()
     assert_read_every_way(booster, X)
     ensemble = adapter_for(booster).imported.ensemble_for(as_table(X))
-    unlinked = walk_over(replace(ensemble, link="identity"), as_table(X), Workers(1))
+    unlinked = bind_ensemble(replace(ensemble, link="identity"), as_table(X), Workers(1))
     np.testing.assert_allclose(unlinked.predict(Workers(1)), raw, atol=1e-5)
 
 

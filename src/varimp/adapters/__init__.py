@@ -5,17 +5,19 @@ from typing import Any
 from varimp.adapters.base import ModelAdapter
 from varimp.adapters.catboost import CatBoostAdapter
 from varimp.adapters.forest import ForestAdapter
+from varimp.adapters.function import FunctionAdapter
 from varimp.adapters.lightgbm import LightGBMAdapter
 from varimp.adapters.scikit_learn import ScikitLearnAdapter
 from varimp.adapters.xgboost import XGBoostAdapter
 
-# By the module of a model's class or of an ancestor. The first that fits wins.
-_ADAPTERS: dict[str, type[ModelAdapter]] = {
-    "lightgbm.": LightGBMAdapter,
-    "xgboost.": XGBoostAdapter,
-    "catboost.": CatBoostAdapter,
-    "varimp.forest.": ForestAdapter,
-    "sklearn.": ScikitLearnAdapter,
+# By the name of its default learner.
+# The first whose modules hold a model's class, or an ancestor of it, wins.
+ADAPTERS: dict[str, type[ModelAdapter]] = {
+    "lightgbm": LightGBMAdapter,
+    "xgboost": XGBoostAdapter,
+    "catboost": CatBoostAdapter,
+    "forest": ForestAdapter,
+    "hgb": ScikitLearnAdapter,
 }
 
 
@@ -23,7 +25,8 @@ def adapter_for(model: Any) -> ModelAdapter:
     if isinstance(model, ModelAdapter):
         return model
     modules = [ancestor.__module__ for ancestor in type(model).__mro__]
-    for prefix, adapter in _ADAPTERS.items():
-        if any(module.startswith(prefix) for module in modules):
+    for adapter in ADAPTERS.values():
+        if any(module.startswith(adapter.modules) for module in modules):
             return adapter(model)
-    return ModelAdapter(model)
+    is_estimator = hasattr(model, "__sklearn_tags__") or hasattr(model, "classes_")
+    return ModelAdapter(model) if is_estimator else FunctionAdapter(model)

@@ -1,13 +1,24 @@
 """`ModelAdapter`: all that varimp needs to know about one library's models."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from varimp.arrays import Flags, Floats
+from varimp.data.presenting import Converter, as_array, as_frame, as_given, as_held
+from varimp.data.rows import Split
+from varimp.data.table import Table
+from varimp.data.target import Target
+from varimp.data.tasks.base import Response, Task
+from varimp.data.tasks.classification import Classification
+from varimp.data.tasks.regression import Regression
 from varimp.errors import InputError
-from varimp.stats.metrics import Response
-from varimp.tables.presenting import Form, as_array, as_frame, as_given
-from varimp.tables.table import Table
 from varimp.trees.importers.base import Categories, Imported, labels_of
 
 METHODS: Mapping[Response, tuple[str, ...]] = {
@@ -19,6 +30,22 @@ METHODS: Mapping[Response, tuple[str, ...]] = {
 }
 
 
+class Bags(Protocol):
+    """Which rows each member of a bagged model was trained on."""
+
+    def may_have_seen(self, n_rows: int) -> bool: ...
+
+    def oob_mask(self, table: Table, target: Target) -> Flags | None:
+        """(rows, members), or None unless `table` provably holds the training rows, in order."""
+
+    def tree_weights(self, tree: int, target: Target) -> Floats: ...
+
+
+class WarmStart(Protocol):
+    def predict_without(self, columns: Collection[int], table: Table, target: Target, split: Split) -> Floats:
+        """The refit's numbers or probabilities for the split's test rows."""
+
+
 class ModelAdapter:
     """A model that follows scikit-learn's conventions. A subclass overrides what its library does otherwise.
 
@@ -26,10 +53,77 @@ class ModelAdapter:
     a model whose trees can't be read can still predict.
     """
 
+    modules: ClassVar[tuple[str, ...]] = ()  # how the names of its library's modules begin
     can_predict = True
 
     def __init__(self, model: Any) -> None:
         self.model = model
+
+    def comes_from(self, *modules: str) -> bool:
+        """Whether the model's own class does. A user's subclass may do anything, so it doesn't count."""
+        return type(self.model).__module__.startswith(modules or self.modules)
+
+    # Fitting
+
+    takes_any_labels = True
+    takes_category_dtype = True
+    safe_settings: ClassVar[frozenset[str]] = frozenset()  # see `varimp.adapters.warm_start`
+
+    @staticmethod
+    def default_learner(task: Task, min_leaf: int) -> Any:
+        """Small trees and gentle steps: the libraries' defaults overfit small tables."""
+        raise NotImplementedError
+
+    @property
+    def is_fitted(self) -> bool:
+        if callable(getattr(self.model, "is_fitted", None)):
+            return bool(self.model.is_fitted())
+        if not self.comes_from() or not hasattr(self.model, "fit"):
+            return True  # A user's own estimator may keep its state anywhere.
+        with suppress(NotFittedError):
+            check_is_fitted(self.model)
+            return True
+        return False
+
+    @property
+    def learns(self) -> Task:
+        """The task that it would be fitted for."""
+        is_tagged = hasattr(self.model, "__sklearn_tags__") and is_classifier(self.model)
+        says_so = getattr(self.model, "_estimator_type", None) == "classifier"
+        return (
+            Classification() if is_tagged or says_so or hasattr(self.model, "predict_proba") else Regression()
+        )
+
+    @property
+    def is_tree_learner(self) -> bool:
+        """Whether it takes missing values and coded levels, and fits without holding the GIL."""
+        return self.comes_from()
+
+    def clone(self) -> Any:
+        """An unfitted copy. It may raise RuntimeError if a part of it copies its arguments."""
+        return clone(self.model, safe=False)
+
+    def refit_settings(self, seed: int, one_thread: bool) -> dict[str, Any]:
+        """What to change in a copy, so that its fits repeat and can run side by side."""
+        given, changes = self.model.get_params(deep=False), {}
+        if given.get("random_state", 0) is None and not given.keys() & {"seed", "random_seed"}:
+            changes["random_state"] = seed
+        if one_thread and "n_jobs" in given:
+            changes["n_jobs"] = 1
+        return changes
+
+    def category_settings(self, positions: list[int]) -> dict[str, Any]:
+        """What tells a learner that these columns hold codes of levels."""
+        return {}
+
+    def training_data(self, rows: Table) -> Any:
+        return as_held(rows)
+
+    def warm_start(self) -> WarmStart | None:
+        """A quicker way to refit this fitted model without some columns, if it has one."""
+        return None
+
+    # Predicting
 
     @property
     def names(self) -> tuple[Hashable, ...] | None:
@@ -59,11 +153,18 @@ class ModelAdapter:
     def n_classes(self) -> int:
         return len(self.classes or ())
 
+    @property
+    def task(self) -> Task:
+        """Classes without stored labels are numbered."""
+        return (
+            Classification(self.classes or tuple(range(self.n_classes))) if self.n_classes else Regression()
+        )
+
     def prepare(self, table: Table) -> Table:
         """Its columns, in any dtypes that make many predictions quicker. Their values stay the same."""
         return table
 
-    def forms(self, table: Table) -> list[Form]:
+    def converters(self, table: Table) -> list[Converter]:
         """The ways in which it may want rows of this table. They are tried in turn."""
         if self.names is not None:
             return [as_frame(self.names, {}), as_given]
@@ -82,11 +183,39 @@ class ModelAdapter:
         return any(hasattr(self.model, name) for name in METHODS[response])
 
     def predict(self, data: Any, response: Response, threads: int) -> Any:
-        """`data` comes from one of `forms`."""
+        """`data` comes from one of `converters`."""
+        if response == "number" and not self.n_classes and hasattr(self.model, "predict_proba"):
+            chances = self._method("probability")(data)  # several yes-or-no outputs
+            return np.column_stack([one[:, -1] for one in chances]) if isinstance(chances, list) else chances
         return self._method(response)(data)
 
     def _method(self, response: Response) -> Any:
         return next(getattr(self.model, name) for name in METHODS[response] if hasattr(self.model, name))
+
+    # Looking inside
+
+    @property
+    def members(self) -> Sequence[Any]:
+        """The models that it holds, if it is a result of cross-validation."""
+        return ()
+
+    @property
+    def keeps_columns_apart(self) -> bool:
+        """For a transformer: whether an output depends only on the inputs in its name."""
+        return False
+
+    @property
+    def coefficients(self) -> Floats | None:
+        """(features, outputs), for a linear model."""
+        return None
+
+    @property
+    def bags(self) -> Bags | None:
+        return None
+
+    def row_weights(self, target: Target) -> Floats:
+        """The weight of each row in a tree that sees them all."""
+        return target.weight
 
     @property
     def has_trees(self) -> bool:

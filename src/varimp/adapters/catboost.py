@@ -11,9 +11,9 @@ import pandas as pd
 
 from varimp.adapters.base import ModelAdapter
 from varimp.adapters.saved import SavedModel
+from varimp.data.table import Table, default_names
+from varimp.data.tasks.base import Response, Task
 from varimp.errors import InputError
-from varimp.stats.metrics import Response
-from varimp.tables.table import Table, default_names
 from varimp.trees.importers.base import Categories, Imported, labels_of, parsing
 from varimp.trees.importers.catboost import completed, read
 from varimp.trees.importers.catboost_format import classifies, export, link_of, loss_of
@@ -42,6 +42,38 @@ with contextlib.suppress(catboost.CatBoostError):
 
 class CatBoostAdapter(ModelAdapter):
     """A `CatBoost`, or its classifier, regressor or ranker."""
+
+    modules = ("catboost.",)
+    takes_category_dtype = False
+
+    @staticmethod
+    def default_learner(task: Task, min_leaf: int) -> Any:
+        kind = getattr(library("catboost", "The model catboost"), f"CatBoost{task.estimator_type.title()}")
+        return kind(iterations=150, depth=5, one_hot_max_size=255, learning_rate=0.06)
+
+    @property
+    def learns(self) -> Task:
+        return replace(super().learns, classes=tuple(self.model.get_params().get("class_names") or ()))
+
+    def clone(self) -> Any:
+        if not self.is_fitted:
+            return super().clone()
+        named_in_fit = {"cat_features": self.model.get_cat_feature_indices() or None}
+        return type(self.model)(**named_in_fit | self.model.get_params())
+
+    def refit_settings(self, seed: int, one_thread: bool) -> dict[str, Any]:
+        """By default it logs every round and writes a folder into the working directory."""
+        wanted: dict[tuple[str, ...], Any] = {
+            ("silent", "verbose", "logging_level", "verbose_eval"): True,
+            ("allow_writing_files", "train_dir"): False,
+            ("random_seed", "random_state"): seed,
+        }
+        given = self.model.get_params().keys()
+        changes = {aliases[0]: value for aliases, value in wanted.items() if given.isdisjoint(aliases)}
+        return changes | {"thread_count": 1} if one_thread else changes
+
+    def category_settings(self, positions: list[int]) -> dict[str, Any]:
+        return {"cat_features": positions} if positions else {}
 
     @cached_property
     def _metadata(self) -> dict[str, str]:
@@ -108,6 +140,8 @@ class CatBoostAdapter(ModelAdapter):
 
     def predict(self, data: Any, response: Response, threads: int) -> Any:
         if self._is_wrapper:
+            if response == "number" and not self.n_classes and hasattr(self.model, "predict_proba"):
+                response = "probability"  # several yes-or-no outputs
             return self._method(response)(data, thread_count=threads)
         if response == "label" and self.classes:
             prediction_type = "Class"

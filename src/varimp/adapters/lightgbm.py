@@ -1,15 +1,19 @@
 """LightGBM's models and files."""
 
-from collections.abc import Hashable
+import sys
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from varimp.adapters.base import ModelAdapter
+from varimp.adapters.base import ModelAdapter, WarmStart
+from varimp.adapters.escaping import with_escaped_names
 from varimp.adapters.saved import SavedModel
-from varimp.stats.metrics import Response
-from varimp.tables.presenting import Form, as_frame, as_given
-from varimp.tables.table import Table
+from varimp.adapters.warm_start import COMMON_SETTINGS, BoosterWarmStart
+from varimp.arrays import Flags, Floats
+from varimp.data.presenting import Converter, as_frame, as_given
+from varimp.data.table import Table
+from varimp.data.tasks.base import Response, Task
 from varimp.trees.importers.base import Categories, Imported
 from varimp.trees.importers.libraries import is_installed, library, try_apart
 from varimp.trees.importers.lightgbm import read_text
@@ -20,6 +24,28 @@ _TRIAL = "model = lightgbm.Booster(model_file=given); model.predict([[0.0] * mod
 
 class LightGBMAdapter(ModelAdapter):
     """A `Booster`, or one of the wrappers for scikit-learn."""
+
+    modules = ("lightgbm.",)
+    safe_settings = (
+        COMMON_SETTINGS
+        | {"num_leaves", "min_child_samples", "min_split_gain", "verbose", "min_data_in_leaf", "cat_l2"}
+        | {"lambda_l1", "lambda_l2", "cat_smooth", "min_data_per_group", "deterministic", "force_col_wise"}
+    )
+
+    @staticmethod
+    def default_learner(task: Task, min_leaf: int) -> Any:
+        kind = getattr(library("lightgbm", "The model lightgbm"), f"LGBM{task.estimator_type.title()}")
+        return kind(num_leaves=16, min_child_samples=4 * min_leaf, learning_rate=0.06, verbose=-1)
+
+    def training_data(self, rows: Table) -> Any:
+        return with_escaped_names(rows)
+
+    def warm_start(self) -> WarmStart | None:
+        return _WarmStart.of(self)
+
+    @property
+    def members(self) -> Sequence[Any]:
+        return getattr(self.model, "boosters", ())
 
     @property
     def _booster(self) -> Any:
@@ -65,9 +91,9 @@ class LightGBMAdapter(ModelAdapter):
     def n_classes(self) -> int:
         return self._header.n_classes if self.is_bare else super().n_classes
 
-    def forms(self, table: Table) -> list[Form]:
+    def converters(self, table: Table) -> list[Converter]:
         if not self.has_trees:
-            return super().forms(table)
+            return super().converters(table)
         if not table.is_frame:
             wants_names = self.names and not self.is_bare and not self._header.level_lists
             return [as_frame(self.names, {}) if wants_names else as_given]
@@ -97,6 +123,38 @@ class LightGBMAdapter(ModelAdapter):
             n_classes=self.n_classes,
             spell=spell,
         )
+
+
+class _WarmStart(BoosterWarmStart):
+    def bin(self, y: Floats, weight: Floats | None) -> Any:
+        settings = self.adapter.model.booster_.params
+        return (
+            sys.modules["lightgbm"]
+            .Dataset(self.kept.plain[0], y[:, 0], weight=weight, params=settings)
+            .construct()
+        )
+
+    def resume(self, allowed: Flags, start: int) -> Floats:
+        lightgbm, full = sys.modules["lightgbm"], self.adapter.model.booster_
+        settings = full.params | {
+            "feature_contri": allowed.astype(float).tolist(),
+            "metric": "None",
+            "verbose": -1,
+        }
+        with self.lock:  # A booster keeps the number of rounds to predict with in shared state.
+            before, before_test = (
+                full.predict(rows, num_iteration=start, raw_score=True, num_threads=1) if start else None
+                for rows in self.kept.plain
+            )
+        self.kept.binned.set_field("init_score", before)
+        booster = lightgbm.Booster(settings, self.kept.binned)
+        for _ in range(start, self.adapter.model.n_estimators):
+            if booster.update():
+                break
+        raw = booster.predict(self.kept.plain[1], raw_score=True, num_threads=1) + (
+            before_test if start else 0
+        )
+        return self.ensemble.finish(raw.reshape(len(raw), -1), 1)
 
 
 def open_file(content: bytes, document: Any = None) -> ModelAdapter:

@@ -4,8 +4,8 @@ from collections.abc import Hashable
 from typing import Any
 
 from varimp.adapters.base import ModelAdapter
+from varimp.data.tasks.base import Response
 from varimp.errors import InputError
-from varimp.stats.metrics import Response
 from varimp.trees.importers.base import Categories, Imported
 from varimp.trees.importers.libraries import install_advice
 

@@ -1,6 +1,7 @@
 """XGBoost's models and files."""
 
 import json
+import sys
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -10,13 +11,15 @@ import numpy as np
 import pandas as pd
 import pyarrow
 
-from varimp.adapters.base import ModelAdapter
+from varimp.adapters.base import ModelAdapter, WarmStart
+from varimp.adapters.escaping import with_escaped_names
 from varimp.adapters.saved import SavedModel
-from varimp.arrays import Floats
-from varimp.stats.metrics import Response
-from varimp.tables.coding import as_codes, as_numbers
-from varimp.tables.presenting import Form, as_frame, as_given
-from varimp.tables.table import Table
+from varimp.adapters.warm_start import COMMON_SETTINGS, BoosterWarmStart
+from varimp.arrays import Flags, Floats
+from varimp.data.coding import as_codes, as_numbers
+from varimp.data.presenting import Converter, as_frame, as_given
+from varimp.data.table import Table
+from varimp.data.tasks.base import Response, Task
 from varimp.trees.importers import ubjson, xgboost_format
 from varimp.trees.importers import xgboost as importer
 from varimp.trees.importers.base import Categories, Imported, labels_of, parsing
@@ -50,16 +53,42 @@ class FileFacts:
 class XGBoostAdapter(ModelAdapter):
     """A wrapper predicts with the rounds up to its best one. A bare booster uses them all."""
 
+    modules = ("xgboost.",)
+    takes_any_labels = False
+    safe_settings = COMMON_SETTINGS | {
+        "gamma",
+        "max_leaves",
+        "grow_policy",
+        "enable_categorical",
+        "missing",
+        "eval_metric",
+    }
+
     def __init__(self, model: Any, file: FileFacts | None = None) -> None:
         super().__init__(model)
         self._file = file or FileFacts()
+
+    @staticmethod
+    def default_learner(task: Task, min_leaf: int) -> Any:
+        kind = getattr(library("xgboost", "The model xgboost"), f"XGB{task.estimator_type.title()}")
+        hessian = 1 / 4 if task.response == "probability" else 1  # of a row, at most
+        return kind(max_depth=4, min_child_weight=2 * min_leaf * hessian, learning_rate=0.06)
+
+    def category_settings(self, positions: list[int]) -> dict[str, Any]:
+        return {"enable_categorical": True}
+
+    def training_data(self, rows: Table) -> Any:
+        return with_escaped_names(rows)
+
+    def warm_start(self) -> WarmStart | None:
+        return _WarmStart.of(self)
 
     @property
     def is_bare(self) -> bool:
         return not hasattr(self.model, "get_booster")
 
     @property
-    def _is_fitted(self) -> bool:
+    def is_fitted(self) -> bool:
         return self.is_bare or bool(self.model.__sklearn_is_fitted__())
 
     @property
@@ -76,19 +105,19 @@ class XGBoostAdapter(ModelAdapter):
 
     @property
     def names(self) -> tuple[Hashable, ...] | None:
-        names = self._booster.feature_names if self._is_fitted else None
+        names = self._booster.feature_names if self.is_fitted else None
         return tuple(names) if names else None
 
     @property
     def n_features(self) -> int:
-        return int(self._booster.num_features()) if self._is_fitted else 0
+        return int(self._booster.num_features()) if self.is_fitted else 0
 
     def spell(self, name: Hashable) -> Hashable:
         return importer.spell(name)
 
     @property
     def classes(self) -> tuple[Hashable, ...] | None:
-        if self.is_bare or not self._is_fitted:
+        if self.is_bare or not self.is_fitted:
             return None
         several_labels = int(self._learner["learner_model_param"]["num_target"]) > 1
         return None if several_labels else labels_of(self.model)
@@ -101,7 +130,7 @@ class XGBoostAdapter(ModelAdapter):
 
     @property
     def categories(self) -> Categories:
-        return known_categories(self._levels) if self._is_fitted else {}
+        return known_categories(self._levels) if self.is_fitted else {}
 
     @cached_property
     def _levels(self) -> StoredLevels:
@@ -114,9 +143,9 @@ class XGBoostAdapter(ModelAdapter):
                     levels[position] = _as_index(array)
         return {**levels, **self._file.cut_levels}
 
-    def forms(self, table: Table) -> list[Form]:
-        if not self._is_fitted:
-            return super().forms(table)
+    def converters(self, table: Table) -> list[Converter]:
+        if not self.is_fitted:
+            return super().converters(table)
         # A linear model's wrapper insists on its names, and makes no difference between 0 and missing.
         if not table.is_frame and not self._is_linear:
             return [as_given if table.kind == "sparse" else _as_matrix]
@@ -130,8 +159,6 @@ class XGBoostAdapter(ModelAdapter):
     def predict(self, data: Any, response: Response, threads: int) -> Any:
         if self.is_bare:
             return self._predict_bare(data)
-        if response == "number" and self.classes is None and hasattr(self.model, "predict_proba"):
-            return self.model.predict_proba(data)  # several yes-or-no outputs
         return super().predict(data, response, threads)
 
     def _predict_bare(self, data: Any) -> Any:
@@ -149,7 +176,7 @@ class XGBoostAdapter(ModelAdapter):
 
     @property
     def has_trees(self) -> bool:
-        return self._is_fitted
+        return self.is_fitted
 
     def read_trees(self) -> Imported:
         n_rounds, missing = self._file.n_rounds, None
@@ -161,6 +188,34 @@ class XGBoostAdapter(ModelAdapter):
             imported = importer.read(document, self._levels, n_rounds, missing)
         unknown = self._file.unknown or imported.unknown
         return replace(imported, classes=self.classes, n_classes=self.n_classes, unknown=unknown)
+
+
+class _WarmStart(BoosterWarmStart):
+    def bin(self, y: Floats, weight: Floats | None) -> Any:
+        xgboost, model, kept = sys.modules["xgboost"], self.adapter.model, self.kept
+        options = {"missing": model.missing, "enable_categorical": model.enable_categorical, "nthread": 1}
+        binned = xgboost.QuantileDMatrix(kept.plain[0], y, weight=weight, max_bin=model.max_bin, **options)
+        binned.feature_names = None  # XGBoost would compare them again in every round.
+        kept.test = xgboost.DMatrix(kept.plain[1], **options)
+        kept.plain = [xgboost.DMatrix(rows, **options) for rows in kept.plain]
+        return binned
+
+    def resume(self, allowed: Flags, start: int) -> Floats:
+        """XGBoost can't be told to ignore a column, but it can be made to sample all the others."""
+        xgboost, model = sys.modules["xgboost"], self.adapter.model
+        # Before the first round there is only the base score, which no range of rounds can ask for.
+        full, rounds = model.get_booster(), (0, start)
+        before, before_test = (
+            full.predict(rows, output_margin=True, iteration_range=rounds) if start else np.empty(0)
+            for rows in self.kept.plain
+        )
+        self.kept.binned.set_info(base_margin=before, feature_weights=allowed * 1e30)
+        settings = model.get_xgb_params() | {"colsample_bytree": (allowed.sum() + 0.5) / len(allowed)}
+        settings |= {"num_class": self.adapter.n_classes} if self.adapter.n_classes > 2 else {}
+        booster = xgboost.train(settings, self.kept.binned, self.n_rounds - start)
+        self.kept.test.set_base_margin(before_test)
+        raw = booster.predict(self.kept.test, output_margin=True, validate_features=False)
+        return self.ensemble.from_raw(np.asarray(raw, np.float64).reshape(len(raw), -1))
 
 
 def _as_index(levels: Any) -> pd.Index:
@@ -190,7 +245,7 @@ def _as_coded(levels: dict[int, pd.Index], rows: Table) -> Floats:
     return matrix
 
 
-def _as_own_frame(with_levels: Form, levels: dict[int, pd.Index], rows: Table) -> Any:
+def _as_own_frame(with_levels: Converter, levels: dict[int, pd.Index], rows: Table) -> Any:
     """Where the model has a number, XGBoost would read a category's code instead of its value."""
     frame = with_levels(rows)
     for position, dtype in enumerate(frame.dtypes):

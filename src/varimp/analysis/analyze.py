@@ -6,23 +6,31 @@ from typing import Any, Literal
 
 import numpy as np
 
-from varimp.analysis.choices import Task
-from varimp.analysis.evidence import Evidence, gather
+from varimp.analysis.dataset import Dataset, load_dataset
+from varimp.analysis.evidence import QUICK_TREES, quick_methods
 from varimp.analysis.leaks import find_leak
-from varimp.analysis.learners import choose_learner
-from varimp.analysis.problem import Problem, pose
+from varimp.analysis.learners import problem_for
 from varimp.analysis.sampling import MaxRows
 from varimp.analysis.skill import NO_SKILL, measure_skill
-from varimp.analysis.verdicts import Relatives, find_relatives, give_verdicts, joint_excess
-from varimp.errors import listing, whole_number
+from varimp.analysis.stability import stable_importance
+from varimp.analysis.verdicts import Relatives, columns_of, find_relatives, give_verdicts, joint_excess
+from varimp.data.features import Groups, features_of
+from varimp.data.tasks.base import Task
+from varimp.dependence.groups import group_name, is_auto
+from varimp.dependence.relations import Dependence
+from varimp.errors import InputError, listing, whole_number
+from varimp.evaluation.problem import Options
+from varimp.evaluation.refits import make_refits
+from varimp.evaluation.refits.base import Refits
+from varimp.evaluation.refits.forest import ForestRefits
+from varimp.methods import drop_column
 from varimp.methods.compare import compare
-from varimp.models.dependence import Dependence
-from varimp.models.grouping import group_name, is_auto
-from varimp.results.analysis import REFERENCE, Analysis, ColumnReport, GroupReport, Verdict
+from varimp.results.analysis import Analysis
+from varimp.results.findings import REFERENCE, ColumnReport, GroupReport, Verdict
 from varimp.stats.inference import LEVEL, adjust
-from varimp.tables.groups import Groups, units_of
-from varimp.work import Seed, Workers, seed_from
-from varimp.work.cache import Cache, Folder
+from varimp.stats.scorers import Scorer
+from varimp.work import Seed
+from varimp.work.cache import Folder
 
 MAPPED_COLUMNS = 40
 
@@ -86,57 +94,41 @@ def analyze(
     >>> sorted(result.to_frame().index[:2])
     ['bmi', 's5']
     """
+    options = Options.among(locals())
     max_trees = max_trees if max_trees is None else whole_number("max_trees", max_trees, 20)
-    seed = seed_from(random_state)
-    workers = Workers(n_jobs, progress, Cache.at(cache, cache_key))
-    rows = {"sample_weight": sample_weight, "cv": cv, "cv_groups": cv_groups, "time": time}
-    problem = pose(
-        table,
-        target,
-        model,
-        seed,
-        workers,
-        max_rows=max_rows,
-        task=task,
-        keep=keep,
-        ignore=ignore,
-        gap=gap,
-        metric=metric,
-        **rows,
-        **reading,
-    )
-    names, design = problem.table.names, problem.design
-    learner = choose_learner(model, problem.offered, problem.table, problem.target, seed)
-    asked = _asked_groups(problem, None if is_auto(groups) else groups)
-    dependence = Dependence.sampled(problem.table, workers)
+    choices: dict[str, Any] = {"task": task, "keep": keep, "ignore": ignore, "max_rows": max_rows, **reading}
+    dataset = load_dataset(table, target, model, options, **choices)
+    problem, names, workers = problem_for(dataset, model), dataset.table.names, options.workers
+    asked = _asked_groups(dataset, None if is_auto(groups) else groups)
+    dependence = Dependence.sampled(dataset.table, workers)
     relatives = find_relatives(dependence, list(asked.values()))
-    evidence = gather(learner, relatives.sets, design, problem.cv, metric, max_trees, seed, workers)
+    planned = [*problem.features.values(), *(columns_of(problem, members) for members in relatives.sets)]
+    refits = make_refits(problem, planned)
+    problem, first_metric = refits.problem, refits.scoring.metrics[0]
+    if isinstance(first_metric, Scorer):
+        raise InputError(
+            f"Verdicts need intervals, and {first_metric.name} has none. Put another metric first."
+        )
+    if isinstance(refits, ForestRefits):
+        reference, widening, notes = stable_importance(refits, max_trees)
+        n_trees, description = refits.n_trees, f"a forest of {refits.n_trees:,} trees, {refits.scored}"
+        folds = refits.folds(
+            min(QUICK_TREES, refits.n_trees)
+        )  # The quick methods settle with far fewer trees.
+    else:
+        reference, widening, notes, folds = drop_column.run(problem, refits), 1.0, [], refits.folds()
+        n_trees, description = None, f"{type(problem.model).__name__}, scored on {len(problem.splits)} folds"
+    found = {REFERENCE: reference, **quick_methods(problem, folds)}
     importances = {
-        method: result.renamed(names, problem.target.classes)
-        for method, result in evidence.importances.items()
+        method: result.renamed(names, dataset.target.task.classes) for method, result in found.items()
     }
-    reference, first_metric = importances[REFERENCE], evidence.contrast.metrics[0]
-    joint, excess_p = joint_excess(
-        evidence.refitted, evidence.contrast, relatives.sets, reference.n_independent or 0
-    )
-    verdicts = give_verdicts(
-        reference,
-        first_metric.shortfall(reference.baseline or 0),
-        importances["permutation"],
-        relatives,
-        joint,
-        excess_p,
-    )
-    skill = measure_skill(
-        list(evidence.refitted.folds(np.arange(0))),
-        evidence.refitted.recipe.splits,
-        problem.target,
-        first_metric,
-        design,
-    )
+    joint, excess_p = joint_excess(refits, relatives.sets, widening)
+    loss = first_metric.shortfall(reference.baseline or 0)
+    verdicts = give_verdicts(reference, loss, importances["permutation"], relatives, joint, excess_p)
+    skill = measure_skill(replace(problem, target=dataset.target), refits.full(), first_metric)
 
     warnings = [] if skill.beats_guessing else [NO_SKILL]
-    if leak := find_leak(problem.table, problem.target, importances["permutation"].order.tolist(), workers):
+    if leak := find_leak(dataset.table, dataset.target, importances["permutation"].order.tolist(), workers):
         culprits = listing(names[position] for position in leak) + (
             " together all but give" if len(leak) > 1 else " all but gives"
         )
@@ -146,21 +138,21 @@ def analyze(
     ]
     mapped = list(dict.fromkeys([*grouped, *reference.order.tolist()]))[:MAPPED_COLUMNS]
     return Analysis(
-        target=problem.target_name,
-        model=evidence.description,
+        target=dataset.target_name,
+        model=description,
         n_rows=len(problem.table),
-        n_rows_without_target=problem.n_rows_without_target,
-        n_trees=evidence.n_trees,
-        seed=seed,
+        n_rows_without_target=dataset.n_rows_without_target,
+        n_trees=n_trees,
+        seed=problem.seed,
         metric=first_metric.name,
         score=skill.score,
         no_information_score=skill.no_information_score,
         accuracy=skill.accuracy,
         no_information_accuracy=skill.no_information_accuracy,
         classes=skill.classes,
-        columns=_column_reports(problem, verdicts, dependence),
+        columns=_column_reports(dataset, verdicts, dependence),
         groups=_group_reports(
-            evidence, relatives, names, {tuple(members): str(name) for name, members in asked.items()}
+            refits, widening, relatives, {tuple(members): str(name) for name, members in asked.items()}
         ),
         importances=importances,
         comparison=compare(importances, REFERENCE),
@@ -175,23 +167,28 @@ def analyze(
             groups=groups,
             metric=metric,
             gap=gap,
-            random_state=seed,
+            random_state=problem.seed,
             max_rows=max_rows,
             max_trees=max_trees,
-            **rows,
+            sample_weight=sample_weight,
+            cv=cv,
+            cv_groups=cv_groups,
+            time=time,
             **reading,
         ),
-        notes=(*warnings, *problem.notes, *evidence.notes),
+        notes=(*warnings, *dataset.notes, *notes),
     )
 
 
-def _asked_groups(problem: Problem, groups: Any) -> dict[Hashable, list[int]]:
+def _asked_groups(dataset: Dataset, groups: Any) -> dict[Hashable, list[int]]:
     """The user's groups as positions among the analysed columns. Those set aside drop out."""
-    offered, names = problem.offered.names, problem.table.names
-    units = {name: members for name, members in units_of(offered, groups).items() if name in (groups or ())}
+    offered, names = dataset.offered.names, dataset.table.names
+    asked = {
+        name: members for name, members in features_of(offered, groups).items() if name in (groups or ())
+    }
     kept = {
         name: [names.index(offered[one]) for one in members if offered[one] in names]
-        for name, members in units.items()
+        for name, members in asked.items()
     }
     return {name: members for name, members in kept.items() if members}
 
@@ -211,12 +208,12 @@ def _as_call(target: Hashable, **options: Any) -> str:
 
 
 def _column_reports(
-    problem: Problem, verdicts: Sequence[Verdict], dependence: Dependence
+    dataset: Dataset, verdicts: Sequence[Verdict], dependence: Dependence
 ) -> tuple[ColumnReport, ...]:
-    names = problem.table.names
+    names = dataset.table.names
     reports = {
         name: ColumnReport(name, seen.read_as, seen.n_distinct, seen.n_missing, "set aside", seen.objection)
-        for name, seen in problem.profiles.items()
+        for name, seen in dataset.profiles.items()
     }
     for name, verdict, found in zip(names, verdicts, dependence.stand_ins, strict=True):
         stand_ins = tuple(names[position] for position in found.columns)
@@ -226,24 +223,28 @@ def _column_reports(
 
 
 def _group_reports(
-    evidence: Evidence, relatives: Relatives, names: Sequence[Hashable], titles: dict[tuple[int, ...], str]
+    refits: Refits, widening: float, relatives: Relatives, titles: dict[tuple[int, ...], str]
 ) -> tuple[GroupReport, ...]:
     """What a refit loses without each whole cluster of related columns, the largest loss first."""
+    problem, names = refits.problem, list(refits.problem.features)
     clusters = [tuple(names[position] for position in relatives.sets[place]) for place in relatives.clusters]
     if not clusters:
         return ()
-    units = len(names) + np.array(relatives.clusters)
-    batches = ((np.array([place]), evidence.refitted.folds(units[[place]])) for place in range(len(units)))
-    drops = replace(evidence.contrast, names=tuple(range(len(units)))).importance(batches, [])
-    needed = adjust(np.append(drops.p_values, np.ones(max(len(names) - len(units), 0))), "holm") < LEVEL
+    groups = {
+        object(): [problem.table.names[column] for column in columns_of(problem, relatives.sets[place])]
+        for place in relatives.clusters
+    }
+    drops = drop_column.run(replace(problem, groups=groups, wanted=list(groups)), refits, widening=widening)
+    place_of = {group: place for place, group in enumerate(groups)}
+    needed = adjust(np.append(drops.p_values, np.ones(max(len(names) - len(groups), 0))), "holm") < LEVEL
     return tuple(
         GroupReport(
-            titles.get(tuple(relatives.sets[relatives.clusters[place]])) or group_name(clusters[place]),
-            clusters[place],
+            titles.get(tuple(relatives.sets[relatives.clusters[cluster]])) or group_name(clusters[cluster]),
+            clusters[cluster],
             float(drops.values[place]),
             float(drops.low[place]),
             float(drops.high[place]),
             "needed" if needed[place] else "no evidence",
         )
-        for place in drops.order
+        for place, cluster in ((place, place_of[drops.features[place]]) for place in drops.order)
     )

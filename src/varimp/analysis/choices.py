@@ -2,6 +2,6 @@
 
 from typing import Literal
 
-Task = Literal["classification", "regression"]
+TaskName = Literal["classification", "regression"]
 Model = Literal["forest", "lightgbm", "xgboost", "catboost", "hgb"]
 Method = Literal["drop_column", "permutation"]

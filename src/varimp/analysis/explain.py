@@ -12,16 +12,16 @@ import pandas as pd
 from varimp.adapters.files import open_file
 from varimp.analysis.levels import match_levels, with_known_levels
 from varimp.analysis.targets import LEFT_OUT, labelled_rows, target_name
+from varimp.data.table import Table, as_table
 from varimp.errors import InputError, listing
-from varimp.methods.builtin import read_builtin
+from varimp.io.settings import Reading
+from varimp.io.sources import TableSource
+from varimp.methods.builtin import read_kind
 from varimp.methods.compare import compare
 from varimp.methods.permutation.method import permutation
 from varimp.methods.shap import shap
-from varimp.models.fitted import Fitted
+from varimp.models.fitted import FittedModel
 from varimp.results.explanation import Explanation
-from varimp.tables.settings import Reading
-from varimp.tables.sources import Source
-from varimp.tables.table import Table, as_table
 from varimp.trees.importances import kinds_of
 from varimp.work import Workers
 from varimp.work.backends import chosen_backend
@@ -47,7 +47,7 @@ def explain(
     assert imported is not None
     if source is not None:
         settings = Reading.of(Workers(n_jobs), **reading)
-        whole = Source(source, replace(settings, verbatim=partial(_category_columns, model, target)))
+        whole = TableSource(source, replace(settings, verbatim=partial(_category_columns, model, target)))
         target, table = target_name(whole.header, target), _inputs(model, target, whole.header.names)
         if whole.parquet is not None and getattr(chosen_backend(), "client", None):
             if reading:
@@ -74,9 +74,10 @@ def explain(
         )
         if results["permutation"].route != "model shuffles" or imported.own_shap:
             results["shap"] = shap(model, X, n_jobs=n_jobs).plain()
-    fitted = Fitted(model, table)
+    fitted = FittedModel.of(model, table)
+    fitted = fitted.take(np.arange(0))  # The header has no real row to check the trees on.
     for kind in sorted(kinds_of(imported), key=lambda kind: kind != imported.default_kind):
-        results[kind] = read_builtin(fitted, None, kind, None, None)
+        results[kind] = read_kind(fitted, kind)
     if not results:
         raise InputError(f"{path} has no built-in importances: {imported.obstacle}. Give a table to permute.")
     first = next(iter(results.values()))
@@ -89,7 +90,7 @@ def _inputs(model: Any, target: Hashable, names: Sequence[Hashable]) -> Table:
     header = as_table(pd.DataFrame(index=[0], columns=list(names)))
     target = target_name(header, target)
     others = header.select([position for position, name in enumerate(names) if name != target])
-    return others.select(Fitted(model, others).positions)
+    return others.select(FittedModel.of(model, others).positions)
 
 
 def _category_columns(model: Any, target: Hashable, names: Sequence[Hashable]) -> list[Hashable]:

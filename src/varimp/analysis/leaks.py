@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from varimp.arrays import sampled_rows
-from varimp.models.dependence import SAMPLED_ROWS, Dependence
-from varimp.tables.table import Table
-from varimp.tables.target import Target
+from varimp.data.table import Table
+from varimp.data.target import Target
+from varimp.dependence.relations import SAMPLED_ROWS, Dependence
 from varimp.work import Workers
 
 GIVEN_AWAY = 0.99  # of the target's variance
@@ -17,8 +17,8 @@ def find_leak(table: Table, target: Target, ranking: Sequence[int], workers: Wor
     """The smallest such set among the top of a ranking, or nothing."""
     rows, suspects = sampled_rows(len(table), SAMPLED_ROWS), list(ranking[:N_SUSPECTS])
     dependence = Dependence(table.select(suspects).take(rows), workers)
-    ideal = target.ideal[rows]
-    centred = ideal - ideal.mean(axis=0)
+    one_hot = target.one_hot[rows]
+    centred = one_hot - one_hot.mean(axis=0)
 
     def explained(columns: Sequence[int]) -> float:
         return dependence.fit(centred, list(columns)).share

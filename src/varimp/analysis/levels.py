@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from varimp.arrays import Flags, sampled_rows
+from varimp.data.coding import factorize, level_text
+from varimp.data.table import Table
 from varimp.errors import InputError, listing
-from varimp.models.fitted import Fitted
-from varimp.tables.coding import factorize, level_text
-from varimp.tables.dates import as_dates
-from varimp.tables.meaning import MISSING_NUMBERS
-from varimp.tables.settings import Reading
-from varimp.tables.table import Table
+from varimp.io.dates import as_dates
+from varimp.io.settings import Reading
+from varimp.io.type_inference import MISSING_NUMBERS
+from varimp.models.fitted import FittedModel
 
 FLAGS = {"true": 1.0, "false": 0.0}
 PROBED_ROWS, PROBED_LEVELS = 16, 2000
@@ -102,8 +102,8 @@ def _as_hashed(model: Any, table: Table, position: int) -> Any:
     rows = sampled_rows(len(table), PROBED_ROWS)
     probes = table.take(np.tile(rows, len(tried))).data.reset_index(drop=True)
     probes.isetitem(position, np.repeat(np.array(tried, object), len(rows)))
-    fitted = Fitted(model, replace(table, data=probes))
-    predictions = fitted.predict(fitted.inputs, "probability" if fitted.n_classes else "number")
+    fitted = FittedModel.of(model, replace(table, data=probes))
+    predictions = fitted.predict(fitted.inputs, fitted.task.response)
     predictions = predictions.reshape(len(tried), -1)
     known = {one for one, own in zip(tried, predictions, strict=True) if (own != predictions[0]).any()}
     figures = fitted.imported.own_figures if fitted.imported else {}

@@ -5,11 +5,11 @@ from collections.abc import Hashable
 import numpy as np
 from scipy.stats import rankdata
 
+from varimp.adapters.forest import ForestAdapter
 from varimp.arrays import Floats
-from varimp.forest.estimators import ForestClassifier, ForestRegressor
-from varimp.tables.coding import as_numbers, is_date
-from varimp.tables.table import Table
-from varimp.tables.target import Target
+from varimp.data.coding import as_numbers, is_date
+from varimp.data.table import Table
+from varimp.data.target import Target
 from varimp.work import Workers
 
 FEWEST_DATES, FEWEST_ROWS, CHECKED_ROWS = 20, 100, 3000
@@ -32,16 +32,16 @@ def errors_run_in_order(table: Table, target: Target, workers: Workers) -> bool:
     rows = slice(max(len(table) - CHECKED_ROWS, 0), len(table))
     part = target.take(rows)
     y = part.values[:, 0]
-    sorted_by_y = np.count_nonzero(np.diff(y)) < 5 * len(target.classes or ()) or abs(
+    sorted_by_y = np.count_nonzero(np.diff(y)) < 5 * len(target.task.classes) or abs(
         np.sign(np.diff(y)).mean()
     ) >= np.mean(np.diff(y) != 0)
     if len(y) < FEWEST_ROWS or sorted_by_y or _serial(y) < SERIAL:
         return False
-    kind = ForestRegressor if target.classes is None else ForestClassifier
-    forest = kind(40, max_features=0.5, min_samples_leaf=10).grow(table.take(rows), part, workers)
-    if target.classes is None:
+    forest = ForestAdapter.default_learner(target.task, 10).set_params(n_estimators=40, max_features=0.5)
+    forest.grow(table.take(rows), part, workers)
+    if not target.task.classes:
         return _serial(np.nan_to_num(y - forest.oob_prediction_)) > SERIAL
-    own_class = forest.oob_decision_function_[np.arange(len(y)), part.codes]
+    own_class = forest.oob_decision_function_[np.arange(len(y)), part.strata]
     return _serial(np.nan_to_num((1 - own_class) * (y - y.mean()))) > SERIAL
 
 

@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from varimp.arrays import Floats, Ints
+from varimp.data.target import as_weights
 from varimp.errors import whole_number
-from varimp.models.refitting import takes_weights
-from varimp.tables.target import as_weights
+from varimp.models.learner import takes_weights
 
 type MaxRows = int | Literal["auto"] | None
 

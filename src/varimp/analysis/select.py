@@ -1,31 +1,29 @@
 """Which columns can go, checked jointly."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from varimp.analysis.choices import Method
 from varimp.analysis.skill import NO_SKILL, measure_skill
-from varimp.arrays import Floats
+from varimp.data.features import Features, Groups
+from varimp.data.table import Table
+from varimp.dependence.relations import RELATED, Dependence
 from varimp.errors import InputError, listing, unknown
-from varimp.methods.permutation.routes import Plan
-from varimp.methods.refits import recipe_for, refits_of
-from varimp.methods.refits.base import Refits
-from varimp.methods.refits.learner import LearnerRefits
-from varimp.models.dependence import RELATED, Dependence
-from varimp.models.folds import Design, Split, among, read_design
-from varimp.models.grouping import settle_groups
+from varimp.evaluation.problem import Options, Problem, make_problem
+from varimp.evaluation.refits import make_refits
+from varimp.evaluation.refits.base import Refits
+from varimp.evaluation.refits.learner import LearnerRefits
+from varimp.methods import drop_column
+from varimp.methods.permutation import routes
 from varimp.models.narrowing import narrowed
-from varimp.models.refitting import Recipe, fresh, target_for
 from varimp.results.selection import Selection, Step
 from varimp.stats.estimate import Estimate, FoldMean
-from varimp.tables.groups import Groups, Units, units_of
-from varimp.tables.table import Table, as_table
-from varimp.tables.target import Target
-from varimp.work import Seed, Workers, seed_from
-from varimp.work.cache import Cache, Folder
+from varimp.stats.inference import infer
+from varimp.work import Seed, Workers
+from varimp.work.cache import Folder
 
 CHECK_FOLDS = 4  # One of this many folds is kept back to check the choice.
 SINGLES_TRIED = 3
@@ -71,141 +69,95 @@ def select(
     >>> select(LinearRegression(), np.column_stack([a, b]), a + noise).keep
     ('x0',)
     """
-    design, table = read_design(as_table(X), time, gap, cv_groups)
-    target = target_for(model, y, len(table), sample_weight)
-    seed = seed_from(random_state)
-    workers = Workers(n_jobs, progress, Cache.at(cache, cache_key))
-    return select_columns(
-        model, table, target, table.names, design, tolerance, method, metric, groups, cv, seed, workers
-    )
+    return run(make_problem(model, X, y, Options.among(locals()), refit=True), tolerance, method)
 
 
-def select_columns(
-    model: Any,
-    table: Table,
-    target: Target,
-    names: Sequence[Hashable],
-    design: Design,
-    tolerance: float,
-    method: Method,
-    metric: Any,
-    groups: Any,
-    cv: Any,
-    seed: int,
-    workers: Workers,
-) -> Selection:
-    """`names` are the user's for the table's columns."""
+def run(problem: Problem, tolerance: float, method: Method) -> Selection:
     if method not in get_args(Method):
         raise unknown("method", method, get_args(Method))
     if not isinstance(tolerance, int | float | np.number) or not 0 <= tolerance < np.inf:
         raise InputError(f"tolerance must be a share of the loss, 0 or more, not {tolerance!r}.")
-    choosing, checking = design.splits(CHECK_FOLDS - (design.time is not None), table, target, seed)[-1]
-    cv = among(cv, choosing, len(table))
-    rows = table.take(choosing)
-    outcome = target.take(choosing)
-    inner = design.take(choosing)
-    units = units_of(names, settle_groups(groups, rows, names, workers))
-    recipe = recipe_for(fresh(model, seed, one_thread=False), rows, outcome, inner, cv, seed)
-    search = _Search(recipe, units, inner, metric, workers)
-    steps = search.eliminate(float(tolerance), method)
+    n_folds, names = CHECK_FOLDS - (problem.structure.time is not None), problem.table.names
+    check = replace(problem, cv=n_folds).with_splits().splits[-1]
+    choosing = problem.take(check.train)
+    kept, steps = _eliminate(choosing, float(tolerance), method)
+    gone = [position for position in range(len(names)) if position not in kept]
 
-    dropped = [name for step in steps if step.accepted for name in step.removed]
-    kept = [name for name in units if name not in dropped]
-    kept_columns = search.columns(kept)
-    gone = [position for position in range(len(table.names)) if position not in kept_columns]
-    check = [Split(choosing, checking)]
-    refits = LearnerRefits(Recipe(model, table, target, check, seed), metric, workers)
-    refits.drop([gone])
-    cost = refits.importance(
-        replace(refits.contrast("select", ["all"], "difference", design), metrics=refits.metrics[:1])
-    )
-    fold = next(refits.folds(np.arange(1)))
+    checking = replace(problem, splits=[check])
+    refits = LearnerRefits(checking, ())
+    metric, drop = refits.scoring.metrics[0], refits.differences({"all": gone})[0, None]
+    cost = infer(drop.estimate.value, drop.estimate.variance, drop.n_independent)
+    fold = next(refits.without([gone]))
     reduced = replace(fold, full={response: each[0, 0] for response, each in fold.refits.items()})
-    skill = measure_skill([reduced], check, target, refits.metrics[0], design)
+    skill = measure_skill(checking, [reduced], metric)
     return Selection(
-        keep=tuple(names[position] for position in kept_columns),
+        keep=tuple(names[position] for position in kept),
         drop=tuple(names[position] for position in gone),
-        why=_reasons(rows, names, kept_columns, gone, workers),
+        why=_reasons(choosing.table, kept, gone, problem.workers),
         steps=tuple(steps),
         method=method,
-        metric=refits.metrics[0].name,
+        metric=metric.name,
         tolerance=float(tolerance),
-        cost=cost["all"],
+        cost=float(drop.estimate.value[0]),
         cost_low=None if np.isnan(cost.low[0]) else float(cost.low[0]),
         cost_high=None if np.isnan(cost.high[0]) else float(cost.high[0]),
         score=skill.score,
-        full_score=cost.baseline or 0.0,
+        full_score=drop.baseline,
         no_information_score=skill.no_information_score,
-        n_rows_choosing=len(choosing),
-        n_rows_checking=len(checking),
+        n_rows_choosing=len(check.train),
+        n_rows_checking=len(check.test),
         notes=() if skill.beats_guessing else (NO_SKILL,),
     )
 
 
-@dataclass(frozen=True, eq=False)
-class _Search:
-    """Backward elimination on the rows that choose."""
+def _eliminate(problem: Problem, tolerance: float, method: Method) -> tuple[list[int], list[Step]]:
+    """Try the weaker half of the features that look free, and fewer each time that costs too much.
 
-    recipe: Recipe
-    units: Units
-    design: Design
-    metric: Any
-    workers: Workers
-
-    def eliminate(self, tolerance: float, method: Method) -> list[Step]:
-        """Try the weaker half of the columns that look free, and fewer each time that costs too much."""
-        kept = list(self.units)
-        current = self._refits(kept)
-        full = best = _loss(current)
-        allowance = tolerance * abs(full.value)
-        steps = [Step(len(kept), float(full.value), (), True)]
-        while len(kept) > 1:
-            values = self._importances(current, kept, method)
-            weakest = [kept[position] for position in np.argsort(values, kind="stable")]
-            count = min(max(int(np.sum(values <= allowance)) // 2, 1), len(kept) - 1)
-            halvings = [weakest[: count >> shift] for shift in range(count.bit_length())]
-            for removed in [*halvings, *([name] for name in weakest[1:SINGLES_TRIED])]:
-                left = [name for name in kept if name not in removed]
-                loss = _loss(candidate := self._refits(left))
-                # What removing noise has gained isn't spent on columns that help. Those that show no sign
-                # of helping get the benefit of the doubt, or one lucky refit would end the search.
-                limit = best.value + tolerance * abs(best.value)
-                if all(values[kept.index(name)] <= 0 for name in removed):
-                    limit += np.nan_to_num(np.sqrt((loss - best).clustered(self.design.clusters).variance))
-                accepted = bool(loss.value <= min(limit, full.value + allowance))
-                steps.append(Step(len(kept) - len(removed), float(loss.value), tuple(removed), accepted))
-                if accepted:
-                    kept, current, best = left, candidate, min(best, loss, key=lambda one: one.value)
-                    break
-            else:
-                break
-        return steps
-
-    def columns(self, kept: Sequence[Hashable]) -> list[int]:
-        return sorted({position for name in kept for position in self.units[name]})
-
-    def _refits(self, kept: Sequence[Hashable]) -> Refits:
-        whole = self.recipe
-        gone = set(range(len(whole.table.names))) - set(self.columns(kept))
-        model, table = narrowed(whole.model, whole.table, gone, whole.seed, one_thread=False)
-        return refits_of(replace(whole, model=model, table=table), self.metric, self.workers)
-
-    def _importances(self, refits: Refits, kept: Sequence[Hashable], method: Method) -> Floats:
-        names, table = self.recipe.table.names, refits.recipe.table
-        units = {name: table.positions([names[position] for position in self.units[name]]) for name in kept}
+    Returns the columns that are left, and the steps.
+    """
+    features = problem.features
+    kept, current = list(features), _refits_with(problem, features, list(features))
+    problem = replace(problem, splits=current.problem.splits)
+    full = best = _loss(current)
+    allowance = tolerance * abs(full.value)
+    steps = [Step(len(kept), float(full.value), (), True)]
+    while len(kept) > 1:
         if method == "permutation":
-            return (
-                Plan(refits.full_models(), units, "difference", self.design, self.workers)
-                .run(self.recipe.seed)
-                .values
-            )
-        refits.drop(list(units.values()))
-        return refits.importance(refits.contrast(method, units, "difference", self.design)).values
+            values = routes.run(current.problem, current.folds()).values
+        else:
+            values = drop_column.run(current.problem, current).values
+        weakest = [kept[position] for position in np.argsort(values, kind="stable")]
+        count = min(max(int(np.sum(values <= allowance)) // 2, 1), len(kept) - 1)
+        halvings = [weakest[: count >> shift] for shift in range(count.bit_length())]
+        for removed in [*halvings, *([name] for name in weakest[1:SINGLES_TRIED])]:
+            left = [name for name in kept if name not in removed]
+            loss = _loss(candidate := _refits_with(problem, features, left))
+            # What removing noise has gained isn't spent on columns that help. Those that show no sign
+            # of helping get the benefit of the doubt, or one lucky refit would end the search.
+            limit = best.value + tolerance * abs(best.value)
+            if all(values[kept.index(name)] <= 0 for name in removed):
+                limit += np.nan_to_num(np.sqrt((loss - best).clustered(problem.structure.clusters).variance))
+            accepted = bool(loss.value <= min(limit, full.value + allowance))
+            steps.append(Step(len(left), float(loss.value), tuple(removed), accepted))
+            if accepted:
+                kept, current, best = left, candidate, min(best, loss, key=lambda one: one.value)
+                break
+        else:
+            break
+    return sorted({column for name in kept for column in features[name]}), steps
+
+
+def _refits_with(problem: Problem, features: Features, kept: Sequence[Hashable]) -> Refits:
+    names = problem.table.names
+    gone = set(range(len(names))) - {column for name in kept for column in features[name]}
+    model, table = narrowed(problem.model, problem.table, gone, problem.seed, one_thread=False)
+    groups = {name: [names[column] for column in features[name]] for name in kept}
+    return make_refits(replace(problem, model=model, table=table, groups=groups, wanted=kept))
 
 
 def _loss(refits: Refits) -> Estimate:
-    metric, mean = refits.metrics[0], FoldMean()
-    for fold in refits.folds(np.arange(0)):
+    metric, mean = refits.scoring.metrics[0], FoldMean()
+    for fold in refits.full():
         score = metric.measure(fold.full[metric.response], fold.sample)
         mean.add(
             fold.sample, score.mapped(metric.shortfall(score.value), -1 if metric.higher_is_better else 1)
@@ -213,15 +165,13 @@ def _loss(refits: Refits) -> Estimate:
     return mean.estimate()
 
 
-def _reasons(
-    table: Table, names: Sequence[Hashable], kept: Sequence[int], gone: Sequence[int], workers: Workers
-) -> tuple[str, ...]:
+def _reasons(table: Table, kept: Sequence[int], gone: Sequence[int], workers: Workers) -> tuple[str, ...]:
     alone = Dependence.sampled(table, workers).pairwise
     reasons = []
     for position in gone:
         stand_ins = sorted(
             (other for other in kept if alone[position, other] >= RELATED), key=lambda k: -alone[position, k]
         )
-        named = listing((names[other] for other in stand_ins), 3)
+        named = listing((table.names[other] for other in stand_ins), 3)
         reasons.append(f"replaceable by {named}" if named else "adds too little to the columns that stay")
     return tuple(reasons)

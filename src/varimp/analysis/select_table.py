@@ -4,55 +4,31 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
+from varimp.analysis import select
 from varimp.analysis.choices import Method
-from varimp.analysis.learners import choose_learner
-from varimp.analysis.problem import pose
-from varimp.analysis.select import select_columns
+from varimp.analysis.dataset import load_dataset
+from varimp.analysis.learners import problem_for
+from varimp.evaluation.problem import Options
 from varimp.results.selection import Selection
-from varimp.work import Seed, Workers, seed_from
-from varimp.work.cache import Cache, Folder
 
 
 def select_from_table(
-    source: Any,
-    target: Hashable,
-    model: str,
-    tolerance: float,
-    method: Method,
-    *,
-    metric: Any = None,
-    cache: Folder = None,
-    n_jobs: int | None = None,
-    random_state: Seed = None,
-    **options: Any,
+    source: Any, target: Hashable, model: str, tolerance: float, method: Method, **given: Any
 ) -> Selection:
-    """`options` are those of `analyze`. Columns that were set aside are among those to drop."""
-    seed, workers = seed_from(random_state), Workers(n_jobs, True, Cache.at(cache))
-    problem = pose(source, target, model, seed, workers, metric=metric, **options)
-    learner = choose_learner(model, problem.offered, problem.table, problem.target, seed, split_dates=False)
+    """It takes the options of `analyze`. Columns that were set aside are among those to drop."""
+    options = Options.among(given | {"progress": True})
+    others = {name: value for name, value in given.items() if not hasattr(options, name)}
+    dataset = load_dataset(source, target, model, options, **others)
+    problem = problem_for(dataset, model, split_dates=False)
     if model == "forest":  # Shares follow the number of columns as it falls.
-        learner.model.set_params(n_estimators=300, max_features=0.5)
-    names = problem.table.names
-    found = select_columns(
-        learner.model,
-        learner.table,
-        learner.target,
-        names,
-        problem.design,
-        tolerance,
-        method,
-        metric,
-        None,
-        problem.cv,
-        seed,
-        workers,
-    )
+        problem.model.set_params(n_estimators=300, max_features=0.5)
+    found = select.run(problem, tolerance, method)
     aside = {
-        name: f"set aside: {seen.objection}" for name, seen in problem.profiles.items() if name not in names
+        name: seen.objection for name, seen in dataset.profiles.items() if name not in dataset.table.names
     }
     return replace(
         found,
         drop=(*found.drop, *aside),
-        why=(*found.why, *aside.values()),
-        notes=(*found.notes, *problem.notes),
+        why=(*found.why, *(f"set aside: {objection}" for objection in aside.values())),
+        notes=(*found.notes, *dataset.notes),
     )

@@ -1,11 +1,9 @@
 """Add trees until the ranking no longer depends on the seed."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from varimp.methods.contrast import Contrast
-from varimp.methods.refits.forest import ForestRefits
+from varimp.evaluation.refits.forest import ForestRefits
+from varimp.methods import drop_column
 from varimp.results.importance import Importance
 
 SEED_ERROR_GOAL = 0.2
@@ -23,24 +21,19 @@ def seed_error(result: Importance) -> float:
     return float(from_seed / from_rows) if from_rows else 0.0
 
 
-def stable_importance(
-    refits: ForestRefits, contrast: Contrast, max_trees: int | None
-) -> tuple[Importance, Contrast, list[str]]:
-    """Double the trees until the seed error is small. At the limit, widen the intervals for it."""
+def stable_importance(refits: ForestRefits, max_trees: int | None) -> tuple[Importance, float, list[str]]:
+    """Double the trees until the seed error is small. At the limit, widen the variance for it."""
     most = max_trees or min(
         max(MOST_TREE_CELLS // refits.cells_per_tree // 10 * 10, FEWEST_TREES), MOST_TREES
     )
     affordable = FIRST_TREE_CELLS // refits.cells_per_tree // FEWEST_FIRST_TREES * FEWEST_FIRST_TREES
-    first = min(max(affordable, FEWEST_FIRST_TREES), MOST_FIRST_TREES)
-    while True:
-        refits.grow_to(min(2 * refits.n_trees or first, most))
-        result = refits.importance(contrast)
-        if (error := seed_error(result)) <= SEED_ERROR_GOAL:
-            return result, contrast, []
+    refits.n_trees = min(max(affordable, FEWEST_FIRST_TREES), MOST_FIRST_TREES, most)
+    while (error := seed_error(result := drop_column.run(refits.problem, refits))) > SEED_ERROR_GOAL:
         if refits.n_trees == most:
-            widened = replace(contrast, widening=1 + error**2)
             note = (
                 f"Stopped at the limit of {most:,} trees, with seed noise at {error:.0%} of the sampling "
                 "error. The intervals include it. A higher max_trees would steady close ranks."
             )
-            return refits.importance(widened), widened, [note]
+            return drop_column.run(refits.problem, refits, widening=1 + error**2), 1 + error**2, [note]
+        refits.n_trees = min(2 * refits.n_trees, most)
+    return result, 1.0, []

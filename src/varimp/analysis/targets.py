@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from varimp.analysis.choices import Task
 from varimp.arrays import Floats, Ints
+from varimp.data.coding import as_numbers, factorize, is_categorical
+from varimp.data.table import Table
+from varimp.data.tasks.base import Task
+from varimp.data.tasks.classification import Classification
+from varimp.data.tasks.regression import Regression
 from varimp.errors import InputError, listing
-from varimp.tables.coding import as_numbers, factorize, is_categorical
-from varimp.tables.table import Table
 
 LEFT_OUT = "Rows left out for having no target: {:,}."
 WILD_SHARE = 0.001
@@ -31,10 +33,10 @@ def labelled_rows(y: Any, target: Hashable, fewest: int) -> tuple[Ints, list[str
         raise InputError(
             f"Too few rows: {len(rows)} have a value for {target!r}, and at least {fewest} are needed."
         )
-    return rows, [LEFT_OUT.format(len(y) - len(rows))] * (len(rows) < len(y))
+    return rows, [LEFT_OUT.format(len(y) - len(rows))] if len(rows) < len(y) else []
 
 
-def tamed(y: Floats, notes: list[str]) -> Floats:
+def winsorize(y: Floats, notes: list[str]) -> Floats:
     """Pull in a few wild values, such as typing errors, if they would decide every squared error."""
     low, high = np.quantile(y, [WILD_SHARE, 1 - WILD_SHARE], method="nearest")
     clipped = y.clip(low, high)
@@ -47,8 +49,8 @@ def tamed(y: Floats, notes: list[str]) -> Floats:
     return clipped
 
 
-def settle_task(y: Any, name: Hashable, task: Task | None) -> tuple[bool, list[str]]:
-    """Whether the target holds classes, and a note if that was a close call."""
+def settle_task(y: Any, name: Hashable, task: Task | None) -> tuple[Task, list[str]]:
+    """The task, unless one is given, and a note if that was a close call."""
     levels = factorize(y, name)[1]
     if len(levels) < 2:
         raise InputError(
@@ -56,7 +58,7 @@ def settle_task(y: Any, name: Hashable, task: Task | None) -> tuple[bool, list[s
         )
     notes = []
     if is_categorical(y):
-        classify = task != "regression"
+        classify = not isinstance(task, Regression)
     else:
         numbers = as_numbers(y, name)
         if n_infinite := int(np.isinf(numbers).sum()):
@@ -66,7 +68,7 @@ def settle_task(y: Any, name: Hashable, task: Task | None) -> tuple[bool, list[s
         few_whole = (numbers == numbers.round()).all() and len(levels) <= min(
             MAX_NUMBERED_CLASSES, len(y) / 5
         )
-        classify = task == "classification" if task else len(levels) == 2 or bool(few_whole)
+        classify = isinstance(task, Classification) if task else len(levels) == 2 or bool(few_whole)
         if classify and not task and len(levels) > 2:
             notes.append(
                 f"{name} is read as {len(levels)} classes. If it is a quantity, set the task to regression."
@@ -80,4 +82,4 @@ def settle_task(y: Any, name: Hashable, task: Task | None) -> tuple[bool, list[s
             f"The target {name!r} has {len(levels):,} labels in {len(y):,} rows: too many for classes "
             f"(at most {MAX_CLASSES}, and one for every two rows).{cause}"
         )
-    return classify, notes
+    return task or (Classification() if classify else Regression()), notes

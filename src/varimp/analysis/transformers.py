@@ -10,17 +10,18 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from varimp.adapters import adapter_for
 from varimp.analysis.choices import Method
 from varimp.analysis.select import select
 from varimp.arrays import Flags
+from varimp.data.validation import checked_column, checked_table
 from varimp.errors import unknown
+from varimp.evaluation.problem import Options, make_problem
 from varimp.methods.conditional import conditional
 from varimp.methods.drop_column import drop_column
 from varimp.methods.permutation.method import permutation
-from varimp.models.matching import as_held
-from varimp.models.refitting import fit, fresh, target_for
-from varimp.tables.validation import checked_column, checked_table
-from varimp.work import Seed, seed_from
+from varimp.models.learner import fit, seeded_clone
+from varimp.work import Seed
 
 _METHODS: dict[str, Any] = {
     "permutation": permutation,
@@ -134,9 +135,10 @@ class WithImportance(_Wrapper):
             raise unknown("method", self.method, _METHODS)
         table = checked_table(self, X, reset=True, fewest_rows=2)
         y = checked_column(y, self.model)
-        options, weight = self._options(fit_params), fit_params.get("sample_weight")
-        learner = fresh(self.model, seed_from(self.random_state), one_thread=False)
-        self.model_ = fit(learner, table, target_for(learner, y, len(table), weight), "on all rows")
+        options = self._options(fit_params)
+        problem = make_problem(self.model, table, y, Options.among(options), refit=True)
+        learner = seeded_clone(self.model, problem.seed, one_thread=False)
+        self.model_ = fit(learner, table, problem.target, "on all rows")
         self.importance_ = _METHODS[self.method](self.model_, table, y, **options)
         self.feature_importances_ = self.importance_.values.clip(min=0)
         return self
@@ -147,7 +149,7 @@ class WithImportance(_Wrapper):
 
     def _rows(self, X: Any) -> Any:
         check_is_fitted(self)
-        return as_held(checked_table(self, X, reset=False), self.model_)
+        return adapter_for(self.model_).training_data(checked_table(self, X, reset=False))
 
     def predict(self, X: Any) -> Any:
         rows = self._rows(X)

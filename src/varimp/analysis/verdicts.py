@@ -1,18 +1,17 @@
 """One word per column, from the tests that the methods gave."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from varimp.arrays import Floats
-from varimp.methods.contrast import Contrast
-from varimp.methods.refits.base import Refits
-from varimp.models.dependence import Dependence
-from varimp.results.analysis import Verdict
+from varimp.dependence.relations import Dependence
+from varimp.evaluation.problem import Problem
+from varimp.evaluation.refits.base import Refits
+from varimp.results.findings import Verdict
 from varimp.results.importance import Importance
-from varimp.stats.estimate import Estimate, FoldMean
-from varimp.stats.inference import LEVEL, adjust, infer, p_above
+from varimp.stats.inference import LEVEL, REFIT_OVERLAP, adjust, infer, p_above
 
 # Any noise column costs a forest a little, so harm must exceed this share of the loss.
 HARM_MARGIN = 0.01
@@ -45,27 +44,23 @@ def find_relatives(dependence: Dependence, asked: Sequence[Sequence[int]] = ()) 
     return Relatives(list(map(list, places)), set_of, list(dict.fromkeys(reported)), copies)
 
 
-def joint_excess(
-    refitted: Refits, contrast: Contrast, sets: Sequence[Sequence[int]], n_independent: int
-) -> tuple[Floats, Floats]:
-    """Each set's joint drop, and the p-value of its exceeding the sum of its members' single drops.
-
-    The refits are those of the single columns, followed by those of the sets.
-    """
-    metric, found = contrast.metrics[0], np.zeros((3, len(sets)))
+def joint_excess(refits: Refits, sets: Sequence[Sequence[int]], widening: float) -> tuple[Floats, Floats]:
+    """Each set of features' joint drop, and the p-value of its exceeding the sum of their single drops."""
+    found, singles = np.zeros((2, len(sets))), list(refits.problem.features.items())
+    overlap = REFIT_OVERLAP * refits.scoring.cross_fitted
     for place, members in enumerate(sets):
-        excess, joint = FoldMean(), []
-        signs = np.append(1, -np.ones(len(members)))
-        for fold in refitted.folds(np.array([len(contrast.names) + place, *members])):
-            scores = fold.scores(metric, None)
-            change = contrast.change(metric, scores.baseline, scores.without)
-            excess.add(fold.sample, Estimate(signs @ change.value, signs @ change.influence))
-            joint.append(change.value[0])
-        estimate = excess.estimate().clustered(contrast.clusters)
-        found[:, place] = np.mean(joint), estimate.value, estimate.variance
-    return found[0], infer(
-        found[1], contrast.widening * found[2], n_independent, overlap=contrast.overlap
-    ).p_values
+        features = {object(): columns_of(refits.problem, members), **dict(singles[one] for one in members)}
+        drops = refits.differences(features)[0, None]
+        excess = drops.combined(np.append(1, -np.ones(len(members)))[None]).estimate
+        inference = infer(excess.value, widening * excess.variance, drops.n_independent, overlap=overlap)
+        found[:, place] = drops.estimate.value[0], inference.p_values[0]
+    return found[0], found[1]
+
+
+def columns_of(problem: Problem, members: Iterable[int]) -> list[int]:
+    """The columns of the features at these places."""
+    features = list(problem.features.values())
+    return [column for member in members for column in features[member]]
 
 
 def give_verdicts(

@@ -26,7 +26,7 @@ from varimp.cli.options import (
     File,
     ModelName,
     Outputs,
-    Target,
+    TargetName,
     given,
     taking,
 )
@@ -53,7 +53,7 @@ app = typer.Typer(
 @taking(SCORING, PROBLEM, LARGE, CLUSTER, READING)
 def analyze(
     file: File,
-    target: Target,
+    target: TargetName,
     model: ModelName = "forest",
     group: Annotated[
         list[str] | None, typer.Option(help="Also drop these together: NAME=COLUMN,COLUMN. Repeatable.")
@@ -82,7 +82,7 @@ def analyze(
 @taking(SCORING, PROBLEM, LARGE, CLUSTER, READING)
 def select(
     file: File,
-    target: Target,
+    target: TargetName,
     tolerance: Annotated[
         float, typer.Option(help="The loss that may be added, as a share of the full model's.")
     ] = 0.01,

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from varimp.analysis.choices import Model, Task
+from varimp.analysis.choices import Model, TaskName
 from varimp.errors import InputError
 
 File = Annotated[
@@ -17,7 +17,7 @@ File = Annotated[
         readable=False,
     ),
 ]
-Target = Annotated[str, Option("--target", "-t", help="The column to explain.")]
+TargetName = Annotated[str, Option("--target", "-t", help="The column to explain.")]
 ModelName = Annotated[
     Model, Option(help="The learner. Any but the forest is fitted once per column and fold.")
 ]
@@ -42,7 +42,7 @@ SCORING = _panel(
 )
 PROBLEM = _panel(
     "Columns",
-    task=(Task, "By default, told from the target's values."),
+    task=(TaskName, "By default, told from the target's values."),
     keep=(list[str], "Use a column that would be set aside. Repeatable."),
     ignore=(list[str], "Leave a column out. Repeatable."),
     sample_weight=(str, "The column of row weights.", "--weights"),

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from varimp.arrays import Floats, Ints
-from varimp.kernels.split import MISSING_BIN
-from varimp.tables.coding import as_codes, as_numbers, factorize, is_categorical
+from varimp.data.coding import as_codes, as_numbers, factorize, is_categorical
+from varimp.kernels.forest.split import MISSING_BIN
 
 N_VALUE_BINS = MISSING_BIN
 POOLED_BIN = N_VALUE_BINS - 1

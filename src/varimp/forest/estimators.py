@@ -3,24 +3,27 @@
 import hashlib
 import math
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from varimp.arrays import Flags, Floats, Ints
+from varimp.arrays import Flags, Floats
+from varimp.data.table import Table
+from varimp.data.target import Target, as_target
+from varimp.data.tasks.base import Task
+from varimp.data.tasks.classification import Classification, per_class
+from varimp.data.tasks.regression import Regression
+from varimp.data.validation import checked_column, checked_table
 from varimp.errors import InputError, whole_number
 from varimp.forest.export import to_ensemble
 from varimp.forest.growth import bootstrap_draws, grow_forest, out_of_bag, prepare, tree_seeds
-from varimp.kernels.grow import Rules
-from varimp.tables.table import Table
-from varimp.tables.target import Target, as_target, per_class
-from varimp.tables.validation import checked_column, checked_table
+from varimp.kernels.forest.grow import Rules
+from varimp.trees.bound import bind_ensemble
 from varimp.trees.ensemble import Ensemble
 from varimp.trees.importances import totals
-from varimp.trees.importers.base import Imported, labels_of
-from varimp.trees.walk import walk_over
+from varimp.trees.importers.base import Imported
 from varimp.work import Seed, Workers, seed_from
 from varimp.work.memory import require_memory
 
@@ -29,6 +32,8 @@ BYTES_PER_LEAF = 400
 
 class Forest(BaseEstimator):
     """What the classifier and the regressor share."""
+
+    _task: ClassVar[Task]
 
     def __init__(
         self,
@@ -56,7 +61,7 @@ class Forest(BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. Weights count in the splits and leaves, and not in the bootstrap draws."""
         table, y = checked_table(self, X, reset=True), checked_column(y, self)
-        target = as_target(y, len(table), classify=is_classifier(self), sample_weight=sample_weight)
+        target = as_target(y, len(table), self._task, sample_weight)
         return self.grow(table, target, Workers(self.n_jobs))
 
     def grow(self, table: Table, target: Target, workers: Workers) -> Self:
@@ -65,9 +70,8 @@ class Forest(BaseEstimator):
         seeds = tree_seeds(seed_from(self.random_state), whole_number("n_estimators", self.n_estimators, 1))
         training = prepare(table, target, workers)
         # Only the trees of a regression are sure to grow until their leaves are small.
-        n_leaves = min(len(table) / max(2 * rules.min_split, 2), 2.0 ** min(rules.max_depth, 62)) * (
-            target.classes is None
-        )
+        most_leaves = min(len(table) / max(2 * rules.min_split, 2), 2.0 ** min(rules.max_depth, 62))
+        n_leaves = 0 if is_classifier(self) else most_leaves
         require_memory(
             BYTES_PER_LEAF * n_leaves * len(seeds),
             f"Keeping {len(seeds):,} trees of {len(table):,} rows",
@@ -78,13 +82,11 @@ class Forest(BaseEstimator):
         self.ensemble_ = to_ensemble(training, grown)
         self._seeds, self._drawable, self._named = seeds, target.weight > 0, table.is_frame
         self._fingerprint = _fingerprint(self.ensemble_, table, target)
-        held_out = training.mean_vote(votes.full, votes.n_trees)
-        if target.classes is None:
-            self.oob_prediction_ = held_out[:, 0]
-        else:
-            self.classes_ = np.array(target.classes, dtype=target.given.dtype)
-            self.oob_decision_function_ = per_class(held_out, len(target.classes))
+        self._keep_out_of_bag(training.mean_vote(votes.full, votes.n_trees), target)
         return self
+
+    def _keep_out_of_bag(self, prediction: Floats, target: Target) -> None:
+        raise NotImplementedError
 
     @property
     def feature_importances_(self) -> Floats:
@@ -95,13 +97,10 @@ class Forest(BaseEstimator):
     def imported(self) -> Imported:
         """This forest as the tree methods see any model."""
         names = tuple(feature.name for feature in self.ensemble_.features)
-        classes = labels_of(self)
         return Imported(
             n_features=len(names),
             names=names if self._named else None,
             ensemble=self.ensemble_,
-            n_classes=len(classes or ()),
-            classes=classes,
             default_kind="impurity",
             impurity="per_tree",
         )
@@ -118,20 +117,22 @@ class Forest(BaseEstimator):
         max_depth = n_rows if self.max_depth is None else whole_number("max_depth", self.max_depth, 1)
         return Rules(min(max(n_candidates, 1), n_columns), max(min_split, 2 * min_leaf), min_leaf, max_depth)
 
-    def out_of_bag(self, table: Table, target: Target) -> Flags | None:
+    def oob_mask(self, table: Table, target: Target) -> Flags | None:
         """(rows, trees): which trees left each row out. None unless these are the training rows, in order."""
-        if len(table) != self.n_rows or _fingerprint(self.ensemble_, table, target) != self._fingerprint:
+        if (
+            not self.may_have_seen(len(table))
+            or _fingerprint(self.ensemble_, table, target) != self._fingerprint
+        ):
             return None
         return out_of_bag(self._seeds, self._drawable.astype(np.float64))
 
-    @property
-    def n_rows(self) -> int:
-        """How many it was trained on."""
-        return len(self._drawable)
+    def may_have_seen(self, n_rows: int) -> bool:
+        return n_rows == len(self._drawable)
 
-    def draws(self, tree: int) -> Ints:
-        """How often a tree's bootstrap sample holds each training row."""
-        return bootstrap_draws(self._seeds[tree : tree + 1], self._drawable.astype(np.float64)).ravel()
+    def tree_weights(self, tree: int, target: Target) -> Floats:
+        """The weight that a tree gave each training row."""
+        draws = bootstrap_draws(self._seeds[tree : tree + 1], self._drawable.astype(np.float64))
+        return np.asarray(draws.ravel() * target.weight)
 
     def _predict(self, X: Any) -> Floats:
         check_is_fitted(self)
@@ -139,7 +140,7 @@ class Forest(BaseEstimator):
         if self._named and table.is_frame:  # scikit-learn checks only names that are text.
             table = table.select(table.positions(feature.name for feature in self.ensemble_.features))
         workers = Workers(self.n_jobs)
-        return walk_over(self.ensemble_, table, workers).predict(workers)
+        return bind_ensemble(self.ensemble_, table, workers).predict(workers)
 
 
 class ForestClassifier(ClassifierMixin, Forest):
@@ -172,6 +173,8 @@ class ForestClassifier(ClassifierMixin, Forest):
     array([0])
     """
 
+    _task = Classification()
+
     def __init__(
         self,
         n_estimators: int = 100,
@@ -186,6 +189,10 @@ class ForestClassifier(ClassifierMixin, Forest):
         super().__init__(
             n_estimators, max_features, min_samples_leaf, min_samples_split, max_depth, random_state, n_jobs
         )
+
+    def _keep_out_of_bag(self, prediction: Floats, target: Target) -> None:
+        self.classes_ = np.array(target.task.classes, dtype=target.given.dtype)
+        self.oob_decision_function_ = per_class(prediction, len(self.classes_))
 
     def predict_proba(self, X: Any) -> Floats:
         """The mean over trees of the class shares in each row's leaf."""
@@ -206,6 +213,8 @@ class ForestRegressor(RegressorMixin, Forest):
         Each training row's prediction from the trees that left it out; NaN if none did.
     """
 
+    _task = Regression()
+
     def __init__(
         self,
         n_estimators: int = 100,
@@ -220,6 +229,9 @@ class ForestRegressor(RegressorMixin, Forest):
         super().__init__(
             n_estimators, max_features, min_samples_leaf, min_samples_split, max_depth, random_state, n_jobs
         )
+
+    def _keep_out_of_bag(self, prediction: Floats, target: Target) -> None:
+        self.oob_prediction_ = prediction[:, 0]
 
     def predict(self, X: Any) -> Floats:
         """The mean over trees of the mean target in each row's leaf."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from varimp.forest.binning import N_VALUE_BINS, POOLED_BIN, LevelBins
 from varimp.forest.growth import Grown, Training, joined
-from varimp.kernels.split import N_BINS
+from varimp.kernels.forest.split import N_BINS
 from varimp.trees.ensemble import LEAF, NUMERIC, Ensemble, Feature
 
 
@@ -31,8 +31,7 @@ def to_ensemble(training: Training, grown: Sequence[Grown]) -> Ensemble:
     missing_left = (left_bins[:, -1] >> 63).astype(bool)
     n_left = np.bitwise_count(left_bins).sum(axis=1, dtype=np.int64) - missing_left
 
-    # One output for two classes gives half their Gini impurity.
-    gain_unit = training.weight_unit * training.spread**2 * (2 if training.n_classes == 2 else 1)
+    gain_unit = training.weight_unit * training.spread**2 * training.task.impurity_scale
     return Ensemble(
         features=tuple(features),
         starts=starts,

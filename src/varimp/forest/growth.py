@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from varimp.arrays import Flags, Floats, Ints
+from varimp.data.table import Table
+from varimp.data.target import Target
+from varimp.data.tasks.base import Task
 from varimp.errors import InputError
 from varimp.forest.binning import Bins, LevelBins, learn_bins
 from varimp.kernels.bits import Words
-from varimp.kernels.forest import VOTE_UNIT, Scratch, Votes, Worlds, count_draws, grow_trees
-from varimp.kernels.grow import LEAF, Data, Rules, Tree, Workspace, new_data, new_tree, new_workspace
-from varimp.tables.table import Table
-from varimp.tables.target import Target
+from varimp.kernels.forest.grow import LEAF, Data, Rules, Tree, Workspace, new_data, new_tree, new_workspace
+from varimp.kernels.forest.worlds import VOTE_UNIT, Scratch, Votes, Worlds, count_draws, grow_trees
 from varimp.work import Workers, blocks
 from varimp.work.backends import chosen_backend, side_by_side
 from varimp.work.memory import require_memory
@@ -53,14 +54,14 @@ class Training:
 
     data: Data
     bins: tuple[Bins, ...]
-    n_classes: int  # 0 for regression
+    task: Task
     centre: float
     spread: float
     weight_unit: float
 
     @property
     def n_outputs(self) -> int:
-        return self.n_classes if self.n_classes > 2 else 1
+        return self.task.n_outputs
 
     @property
     def n_scored(self) -> int:
@@ -81,13 +82,13 @@ def prepare(table: Table, target: Target, workers: Workers, held_out: Table | No
     if target.values.shape[1] > 1:
         raise InputError(f"The embedded forest takes one target column, but y has {target.values.shape[1]}.")
     n_rows, n_columns = len(table), len(table.names)
-    if len(target.classes or ()) > MAX_CLASSES:
+    if target.task.n_outputs > MAX_CLASSES:
         raise InputError(
-            f"y has {len(target.classes or ()):,} classes, and the embedded forest takes up to "
+            f"y has {target.task.n_outputs:,} classes, and the embedded forest takes up to "
             f"{MAX_CLASSES:,}. Merge the rare ones or, if they are quantities, use ForestRegressor."
         )
     require_memory(
-        n_rows * (3 * n_columns + BYTES_PER_ROW + 32 * len(target.classes or ())),
+        n_rows * (3 * n_columns + BYTES_PER_ROW + 32 * target.task.n_outputs),
         f"A forest on {n_rows:,} rows and {n_columns:,} columns",
         "Give fewer rows or columns.",
     )
@@ -107,14 +108,11 @@ def prepare(table: Table, target: Target, workers: Workers, held_out: Table | No
     bins = tuple(column for part in workers.map(bin_columns, jobs, "Binning") for column in part)
 
     values = target.values[:, 0]
-    centre, spread = 0.0, 1.0
-    if target.classes is None:
-        centre = float(np.quantile(values, 0.5, method="lower"))
-        spread = float(np.abs(values - centre).max()) or 1.0
+    centre, spread = target.task.centre_and_spread(values)
     weight_unit = float(target.weight.max()) / 2.0 ** (52 - n_rows.bit_length())
     categorical = np.array([isinstance(column, LevelBins) for column in bins])
     data = new_data(binned, categorical, np.ceil(target.weight / weight_unit), (values - centre) / spread)
-    return Training(data, bins, len(target.classes or ()), centre, spread, weight_unit)
+    return Training(data, bins, target.task, centre, spread, weight_unit)
 
 
 def tree_seeds(seed: int, n_trees: int) -> Words:

@@ -7,8 +7,8 @@ import numpy as np
 from varimp.arrays import Floats, Ints
 from varimp.forest.growth import Training, add_votes, grow_forest, tree_seeds
 from varimp.kernels.bits import Words
-from varimp.kernels.forest import Votes
-from varimp.kernels.grow import Rules
+from varimp.kernels.forest.grow import Rules
+from varimp.kernels.forest.worlds import Votes
 from varimp.work import Workers, blocks
 from varimp.work.memory import require_memory
 
@@ -36,7 +36,7 @@ class Growth:
             training.data.columns["categorical"],
             training.data.weight,
             training.data.target,
-            training.n_classes,
+            training.n_outputs,
             rules,
             dropped,
         )

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from varimp.arrays import Floats, Ints, Records
 from varimp.kernels.bits import is_member
 from varimp.kernels.jit import kernel, routine, step
-from varimp.kernels.layout import NONE, Layout
+from varimp.kernels.trees.layout import NONE, Layout
 
 
 class Quadrature(NamedTuple):

@@ -29,7 +29,7 @@ class Rows(NamedTuple):
     target: Floats  # (rows, outputs), centred
 
 
-class Column(NamedTuple):
+class SortedColumn(NamedTuple):
     """The rows that have a value, in its order."""
 
     rows: Ints
@@ -37,7 +37,7 @@ class Column(NamedTuple):
     categorical: bool
 
 
-class Scratch(NamedTuple):
+class SortBuffers(NamedTuple):
     items: Records
     spare: Records
     spans: Ints  # (nodes, 2): each node's stretch of `items`
@@ -46,7 +46,7 @@ class Scratch(NamedTuple):
 
 @kernel
 def find_surrogates(
-    children: Ints, rows: Rows, column: Column, fewest: int, scratch: Scratch, found: Records
+    children: Ints, rows: Rows, column: SortedColumn, fewest: int, scratch: SortBuffers, found: Records
 ) -> None:
     """Fill `found` at the splits of one tree, whose nodes are in a layout's order and count from its root.
 
@@ -132,7 +132,7 @@ def _best_levels(items: Records, side: tuple[int, int], weight: Floats, goes_lef
 
 
 @step
-def _gain(items: Records, rows: Rows, categorical: bool, below: int, scratch: Scratch) -> float:
+def _gain(items: Records, rows: Rows, categorical: bool, below: int, scratch: SortBuffers) -> float:
     gain = 0.0
     for output in range(rows.target.shape[1]):
         weight, weight_left, total, total_left = 0.0, 0.0, 0.0, 0.0

@@ -8,17 +8,15 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from varimp.arrays import Floats, Ints
+from varimp.data.features import Groups
+from varimp.dependence.relations import Dependence
 from varimp.errors import whole_number
-from varimp.methods.permutation.routes import DEFAULT_REPEATS, Plan
-from varimp.methods.permutation.trials import Oob, set_up
-from varimp.models.dependence import Dependence
-from varimp.models.folds import read_design
-from varimp.models.grouping import fitted_units
+from varimp.evaluation.folds import Folds, make_folds
+from varimp.evaluation.problem import Oob, Options, Problem, make_problem
+from varimp.methods.permutation.routes import DEFAULT_REPEATS, Routes
 from varimp.results.importance import Form, Importance
 from varimp.stats.estimate import Estimate
-from varimp.tables.groups import Groups
-from varimp.tables.table import as_table
-from varimp.work import Seed, Workers, seed_from
+from varimp.work import Seed
 from varimp.work.memory import require_memory
 
 DETERMINED = 0.9999
@@ -62,21 +60,22 @@ def conditional(
     >>> conditional(LinearRegression().fit(X, a + b), X, a + b).values.round()
     array([0., 0., 2.])
     """
-    design, table = read_design(as_table(X), time, gap, cv_groups)
-    seed, workers = seed_from(random_state), Workers(n_jobs, progress)
-    setup = set_up(model, table, y, metric, sample_weight, cv, design, oob, seed, workers)
-    units = fitted_units(setup.fitted, groups, features, workers)
+    problem = make_problem(model, X, y, Options.among(locals()))
     n_repeats = DEFAULT_REPEATS if n_repeats is None else whole_number("n_repeats", n_repeats, 1)
+    return run(problem, make_folds(problem), n_repeats)
+
+
+def run(problem: Problem, folds: Folds, n_repeats: int) -> Importance:
+    n_rows, n_columns = problem.table.data.shape
     require_memory(
-        len(table) * (32 * len(table.names) + 64 * n_repeats),
-        f"Matching {len(table):,} rows on {len(table.names):,} columns, {n_repeats:,} times,",
+        n_rows * (32 * n_columns + 64 * n_repeats),
+        f"Matching {n_rows:,} rows on {n_columns:,} columns, {n_repeats:,} times,",
         "Give fewer rows or columns, or lower n_repeats.",
     )
-    donors = SimilarRows(Dependence(setup.fitted.inputs, workers), n_repeats, seed, not design.independent)
-    return replace(
-        Plan(setup, units, form, design, workers, "conditional").shuffled(donors),
-        directions=(None,) * len(units),
-    )
+    dependence = Dependence(folds.each[0].model.inputs, problem.workers)
+    donors = SimilarRows(dependence, n_repeats, problem.seed, not problem.structure.independent)
+    result = Routes(problem, folds, "conditional").shuffled(donors)
+    return replace(result, directions=(None,) * len(result))
 
 
 class _Line(NamedTuple):
@@ -86,7 +85,7 @@ class _Line(NamedTuple):
 
 
 class SimilarRows:
-    """Rows are lined up by their predicted value of the unit, and pass values round small circles."""
+    """Rows are lined up by their predicted value of the feature, and pass values round small circles."""
 
     def __init__(self, dependence: Dependence, n_repeats: int, seed: int, clustered: bool) -> None:
         self._clustered = clustered
@@ -97,11 +96,11 @@ class SimilarRows:
         self._starts = np.flatnonzero(np.diff(self._circle, prepend=-1))
         self._lines: dict[tuple[int, ...], _Line] = {}
 
-    def _line_up(self, unit: Sequence[int]) -> _Line:
+    def _line_up(self, columns: Sequence[int]) -> _Line:
         dependence, n_rows = self._dependence, len(self._circle)
-        target = np.hstack([dependence.coded[column].linear for column in unit])
+        target = np.hstack([dependence.coded[column].linear for column in columns])
         fit = dependence.fit(
-            target, dependence.candidates(unit, min(n_rows // ROWS_PER_CANDIDATE + 1, MOST_CANDIDATES))
+            target, dependence.candidates(columns, min(n_rows // ROWS_PER_CANDIDATE + 1, MOST_CANDIDATES))
         )
         # A leave-one-out prediction leans slightly away from the row's own value. Jitter drowns that out.
         error = np.sqrt(1 - min(fit.share, DETERMINED))
@@ -112,8 +111,8 @@ class SimilarRows:
             return _Line(np.asarray(KDTree(points, leafsize=2).indices), points[:, 0], np.inf)
         return _Line(np.argsort(points[:, 0]), points[:, 0], CALIPER * error)
 
-    def of(self, units: Sequence[Sequence[int]]) -> Ints:
-        new = [tuple(unit) for unit in units if tuple(unit) not in self._lines]
+    def of(self, column_sets: Sequence[Sequence[int]]) -> Ints:
+        new = [tuple(columns) for columns in column_sets if tuple(columns) not in self._lines]
         self._dependence.warm_up()
         self._lines |= zip(
             new, self._dependence.workers.map(self._line_up, new, "Matching rows"), strict=True
@@ -122,22 +121,22 @@ class SimilarRows:
         first, size = self._starts[self._circle], np.bincount(self._circle)[self._circle]
         shifts = np.arange(self.n_repeats)[:, None] % np.maximum(size - 1, 1) + 1
         neighbours = first + (places - first + shifts) % size
-        donors = np.tile(places, (len(units), self.n_repeats, 1))
-        for unit, mine in zip(units, donors, strict=True):
-            order, predicted, reach = self._lines[tuple(unit)]
+        donors = np.tile(places, (len(column_sets), self.n_repeats, 1))
+        for columns, mine in zip(column_sets, donors, strict=True):
+            order, predicted, reach = self._lines[tuple(columns)]
             theirs = order[neighbours.astype(np.intp)]
             mine[:, order] = np.where(np.abs(predicted[theirs] - predicted[order]) < reach, theirs, order)
         return donors
 
-    def pool(self, changes: Estimate, units: Sequence[Sequence[int]]) -> Estimate:
+    def pool(self, changes: Estimate, column_sets: Sequence[Sequence[int]]) -> Estimate:
         """Rows depend on each other only within a circle, so its first row stands for it.
 
         Circles cut across groups and time, so then each row keeps its part, counted again as a donor.
         """
         per_row = changes.influence.mean(axis=1)
         influence = np.zeros(changes.influence.shape[::2])
-        for place, unit in enumerate(units):
-            order = self._lines[tuple(unit)].order
+        for place, columns in enumerate(column_sets):
+            order = self._lines[tuple(columns)].order
             totals = np.add.reduceat(per_row[place, order], self._starts)
             influence[place, order[self._starts]] = totals
         return Estimate(changes.value.mean(axis=1), 2**0.5 * per_row if self._clustered else influence)

@@ -1,19 +1,23 @@
 """Drop-column importance: what a refit loses without each column."""
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from itertools import product
 from typing import Any, Literal
 
-from varimp.errors import InputError
+import numpy as np
+
+from varimp.data.features import Groups
+from varimp.evaluation.differences import BATCH_CELLS, change, check_form, to_importance
+from varimp.evaluation.problem import Options, Problem, make_problem
+from varimp.evaluation.refits import make_refits
+from varimp.evaluation.refits.base import Refits
+from varimp.evaluation.refits.forest import ForestRefits
 from varimp.forest.estimators import Forest
-from varimp.methods.refits import recipe_for, refits_of
-from varimp.models.folds import read_design
-from varimp.models.grouping import settle_groups
-from varimp.models.refitting import target_for
 from varimp.results.importance import Form, Importance
-from varimp.tables.groups import Groups, units_of
-from varimp.tables.table import as_table
-from varimp.work import Seed, Workers, seed_from
-from varimp.work.cache import Cache, Folder
+from varimp.stats.inference import REFIT_OVERLAP
+from varimp.work import Seed, blocks
+from varimp.work.cache import Folder
 
 
 def drop_column(
@@ -53,20 +57,26 @@ def drop_column(
     >>> drop_column(LinearRegression(), X, y).to_frame().index[0]
     'bmi'
     """
-    design, table = read_design(as_table(X), time, gap, cv_groups)
-    target = target_for(model, y, len(table), sample_weight)
-    seed = seed_from(random_state)
-    is_forest = isinstance(model, Forest)
-    workers = Workers(
-        model.n_jobs if is_forest and n_jobs is None else n_jobs, progress, Cache.at(cache, cache_key)
-    )
-    units = units_of(table.names, settle_groups(groups, table, table.names, workers), features)
-    recipe = recipe_for(model, table, target, design, cv, seed, oob)
-    if oob and (oob is not True or recipe.splits):
-        raise InputError(
-            "oob here needs the embedded forest, is pooled, and can't go with cv, time or cv_groups."
-        )
-    refits = refits_of(recipe, metric, workers, len(units))
-    contrast = refits.contrast("drop_column", units, form, design)
-    refits.drop(list(units.values()))
-    return refits.importance(contrast)
+    if n_jobs is None and isinstance(model, Forest):
+        n_jobs = model.n_jobs
+    problem = make_problem(model, X, y, Options.among(locals()), refit=True)
+    return run(problem, make_refits(problem, problem.features.values()))
+
+
+def run(problem: Problem, refits: Refits, method: str = "drop_column", **known: Any) -> Importance:
+    """For the embedded forest, also the values from each half of its trees."""
+    check_form(problem.form, refits.scoring.metrics)
+    refits.plan(problem.features.values())
+    features = list(problem.features.items())
+    parts = blocks(len(features), BATCH_CELLS // problem.target.one_hot.size)
+    batches = ((np.arange(part.start, part.stop), refits.differences(dict(features[part]))) for part in parts)
+    result = to_importance(method, problem, refits.scoring, batches, REFIT_OVERLAP, **known)
+    if not isinstance(refits, ForestRefits) or refits.n_trees < 2:
+        return result
+    metric, halves = refits.scoring.metrics[0], np.empty((len(features), 2))
+    for part, half in product(parts, (0, 1)):
+        folds = refits.without([columns for _, columns in features[part]], half)
+        scores = [fold.scores(metric, None) for fold in folds]
+        changes = [change(problem.form, metric, one.baseline.value, one.without.value) for one in scores]
+        halves[part, half] = np.mean(changes, axis=0)
+    return replace(result, halves=halves)

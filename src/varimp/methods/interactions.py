@@ -6,15 +6,15 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from varimp.arrays import Floats, sampled_rows
+from varimp.data.features import features_of
+from varimp.data.table import as_table
 from varimp.errors import InputError, unknown, whole_number
+from varimp.evaluation.shapley import membership
 from varimp.kernels.shap import Pin
-from varimp.methods.shap import membership
-from varimp.models.fitted import Fitted
+from varimp.models.fitted import FittedModel
 from varimp.models.trees import required_trees
 from varimp.results.interactions import Interactions
 from varimp.stats.estimate import RunningMean
-from varimp.tables.groups import units_of
-from varimp.tables.table import as_table
 from varimp.trees.shapley import Shapley
 from varimp.work import Seed, Workers, seed_from
 
@@ -57,7 +57,7 @@ def interactions(
         raise unknown("measure", measure, get_args(Measure))
     if X is None and measure == "shap":
         raise InputError("SHAP interactions are a mean over rows, so they need X.")
-    fitted = Fitted(model, None if X is None else as_table(X))
+    fitted = FittedModel.of(model, None if X is None else as_table(X))
     workers = Workers(n_jobs, progress)
     if not 2 <= len(fitted.names) <= MAX_COLUMNS:
         raise InputError(f"Interactions need 2 to {MAX_COLUMNS:,} columns, not {len(fitted.names):,}.")
@@ -70,27 +70,27 @@ def interactions(
     rows = sampled_rows(n_rows, n_sampled, seed_from(random_state))
     values, variance = _shap_interactions(fitted, rows, workers)
     first, second = _listed(values)
-    notes = (f"Measured on a sample of {n_sampled:,} of the {n_rows:,} rows.",) * (n_sampled < n_rows)
+    notes = [f"Measured on a sample of {n_sampled:,} of the {n_rows:,} rows."] if n_sampled < n_rows else []
     figures = (values[first, second], variance[first, second])
     return Interactions.with_intervals(
         "shap_interaction", _names(fitted, first, second), *figures, n_sampled, notes=notes
     )
 
 
-def _shap_interactions(fitted: Fitted, rows: Any, workers: Workers) -> tuple[Floats, Floats]:
+def _shap_interactions(fitted: FittedModel, rows: Any, workers: Workers) -> tuple[Floats, Floats]:
     """A pair's value is how one column's SHAP value differs when the other is known and when it isn't."""
-    trees = required_trees(fitted, fitted.inputs.take(rows), workers, "interactions")
-    walk, ensemble, units = trees.walk, trees.walk.ensemble, units_of(fitted.names)
-    members = membership(trees.source, fitted, units)
-    shapley, quiet = Shapley(walk), Workers(workers.n_jobs)
-    values, variance = np.zeros((2, len(units), len(units)))
+    trees = required_trees(fitted.take(rows), workers, "interactions")
+    ensemble, features = trees.ensemble, features_of(fitted.names)
+    members = membership(trees.source, fitted, features)
+    shapley, quiet = Shapley(trees), Workers(workers.n_jobs)
+    values, variance = np.zeros((2, len(features), len(features)))
     rounding = 1e-12 * ensemble.scale * np.abs(ensemble.value).max(initial=0)
     with workers.bar("Interactions", len(trees.columns_by_input)) as advance:
         for source, columns in trees.columns_by_input.items():
-            difference = np.zeros((ensemble.n_outputs, len(walk.used), len(rows)))
+            difference = np.zeros((ensemble.n_outputs, len(trees.used), len(rows)))
             for column in columns:
                 users = np.unique(
-                    ensemble.tree_of_split[ensemble.feature[ensemble.splits] == walk.used[column]]
+                    ensemble.tree_of_split[ensemble.feature[ensemble.splits] == trees.used[column]]
                 )
                 difference += shapley.values(quiet, Pin(column, True), users) - shapley.values(
                     quiet, Pin(column, False), users
@@ -103,8 +103,8 @@ def _shap_interactions(fitted: Fitted, rows: Any, workers: Workers) -> tuple[Flo
     return values, variance
 
 
-def _catboost_figures(fitted: Fitted) -> Floats:
-    if fitted.imported is None or "interaction" not in fitted.imported.own_figures or fitted.steps:
+def _catboost_figures(fitted: FittedModel) -> Floats:
+    if fitted.imported is None or "interaction" not in fitted.imported.own_figures or fitted.parts.steps:
         raise InputError("measure='catboost' is CatBoost's own figure, so it needs a bare CatBoost model.")
     values = np.zeros((len(fitted.names),) * 2)
     for first, second, strength in fitted.imported.own_figures["interaction"]():
@@ -118,5 +118,5 @@ def _listed(values: Floats) -> tuple[Any, Any]:
     return np.nonzero(np.triu(values, 1))  # type: ignore[return-value]
 
 
-def _names(fitted: Fitted, first: Any, second: Any) -> tuple[Any, ...]:
+def _names(fitted: FittedModel, first: Any, second: Any) -> tuple[Any, ...]:
     return tuple((fitted.names[one], fitted.names[other]) for one, other in zip(first, second, strict=True))

@@ -1,133 +1,143 @@
 """The built-in kinds that need rows: out-of-bag impurity, and the change in loss."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import make_pipeline
 
-from varimp.arrays import Flags, Floats, frozen
+from varimp.arrays import Floats, frozen
+from varimp.data.rows import RowStructure
+from varimp.data.target import Target
+from varimp.data.tasks.base import RESPONSES
 from varimp.errors import InputError
-from varimp.kernels.nodes import credit_paths
-from varimp.methods.contrast import BATCH_CELLS, Contrast
-from varimp.methods.refits.base import Predictions
-from varimp.methods.shap import RowShapley, membership
-from varimp.models.bagging import is_bagged, left_out
-from varimp.models.fitted import Fitted
-from varimp.models.trees import Trees, required_trees
-from varimp.models.wrappers import target_transformers
+from varimp.evaluation.differences import BATCH_CELLS, Scoring, loss_differences, to_importance
+from varimp.evaluation.problem import Problem
+from varimp.evaluation.refits.base import Predictions
+from varimp.evaluation.shapley import RowShapley, membership
+from varimp.kernels.trees.nodes import credit_paths
+from varimp.models.fitted import FittedModel
+from varimp.models.trees import ModelTrees, required_trees
 from varimp.results.importance import Importance
 from varimp.stats.estimate import sample_of
 from varimp.stats.inference import PERMUTATION_OVERLAP, infer
-from varimp.stats.metrics import LOG_LOSS, RMSE
+from varimp.stats.metrics import METRICS
 from varimp.stats.scorers import read_metrics
-from varimp.tables.groups import Units
-from varimp.tables.target import Target
-from varimp.trees.links import LINKS, usual_link
-from varimp.work import Workers, blocks
+from varimp.trees.links import LINKS
+from varimp.work import blocks
 from varimp.work.memory import require_memory
-
-ROW_KINDS = ("oob_impurity", "loss_change")
-
-
-def row_kind(
-    kind: str, fitted: Fitted, target: Target, units: Units, metric: Any, workers: Workers
-) -> Importance:
-    if kind == "loss_change":
-        return _loss_change(fitted, target, units, metric, workers)
-    trees = required_trees(fitted, fitted.inputs, workers, kind)
-    voters = left_out(fitted, trees.table, target) if is_bagged(fitted) else None
-    if voters is None:
-        raise InputError(
-            "oob_impurity needs a bagged model and the rows that it was trained on, in the same order."
-        )
-    return oob_impurity(fitted, trees, voters, target, units, workers)
 
 
 def oob_impurity(
-    fitted: Fitted, trees: Trees, voters: Flags, target: Target, units: Units, workers: Workers
+    problem: Problem, model: FittedModel, target: Target, trees: ModelTrees | None = None
 ) -> Importance:
-    """MDI-oob: each tree's mean over its out-of-bag rows, averaged over trees. `voters` is (rows, trees)."""
-    walk, weight = trees.walk, target.weight
-    centred = np.ascontiguousarray(target.ideal - np.average(target.ideal, axis=0, weights=weight))
-    held_out = np.array([weight[marked].sum() for marked in voters.T])
+    """MDI-oob: each tree's mean over its out-of-bag rows, averaged over trees."""
+    trees = trees or required_trees(model, problem.workers, "oob_impurity")
+    oob_mask = model.bags.oob_mask(trees.table, target) if model.bags else None
+    if oob_mask is None:
+        raise InputError(
+            "oob_impurity needs a bagged model and the rows that it was trained on, in the same order."
+        )
+    features, weight = problem.features, target.weight
+    centred = np.ascontiguousarray(target.one_hot - target.mean)
+    held_out = np.array([weight[marked].sum() for marked in oob_mask.T])
     tree_weight = np.divide(
         1 / max(int(np.count_nonzero(held_out)), 1), held_out, out=np.zeros(len(held_out)), where=held_out > 0
     )
-    credit = np.zeros((len(target), len(walk.used)))
+    credit = np.zeros((len(target), len(trees.used)))
     exposure = np.zeros(len(target))
-    means = walk.summary.means
+    means = trees.summary.means
 
     def one_block(rows: slice) -> None:
         credit_paths(
-            walk.layout,
+            trees.layout,
             means,
-            walk.slots[rows],
-            frozen(voters[rows]),
+            trees.slots[rows],
+            frozen(oob_mask[rows]),
             tree_weight,
             centred[rows],
             credit[rows],
         )
-        exposure[rows] = voters[rows] @ tree_weight
+        exposure[rows] = oob_mask[rows] @ tree_weight
 
-    workers.run(one_block, walk.row_blocks(len(target)), "Out-of-bag impurity")
-    members, share = membership(trees.source, fitted, units), exposure * weight
-    values, variance = members @ (weight @ credit), np.zeros(len(units))
-    for rows in blocks(len(target), BATCH_CELLS // 8 // len(units)):
+    problem.workers.run(one_block, trees.row_blocks(len(target)), "Out-of-bag impurity")
+    members, share = membership(trees.source, model, features), exposure * weight
+    values, variance = members @ (weight @ credit), np.zeros(len(features))
+    for rows in blocks(len(target), BATCH_CELLS // 8 // len(features)):
         variance += np.square(members @ credit[rows].T * weight[rows] - values[:, None] * share[rows]).sum(
             axis=1
         )
     inference = infer(values, variance, int(np.count_nonzero(share)), overlap=PERMUTATION_OVERLAP)
-    return Importance.of("oob_impurity", tuple(units), values, **inference._asdict())
+    return Importance.of("oob_impurity", tuple(features), values, **inference._asdict())
 
 
-def _loss_change(fitted: Fitted, target: Target, units: Units, metric: Any, workers: Workers) -> Importance:
+def loss_change(
+    problem: Problem, model: FittedModel, target: Target, trees: ModelTrees | None = None
+) -> Importance:
     """The metric with each column's SHAP value taken out of the raw score, less the metric as it is."""
-    own = fitted.imported.own_loss_change if fitted.imported else None
-    if own and metric is None and not fitted.steps and not fitted.altered:
-        figures = own(fitted.present(fitted.inputs), target.given, target.weight if target.weighted else None)
-        totals = membership(np.arange(len(figures)), fitted, units) @ figures
+    features, parts, imported = problem.features, model.parts, model.imported
+    if (
+        imported
+        and imported.own_loss_change
+        and problem.metric is None
+        and not (parts.steps or parts.altered)
+    ):
+        weight = target.weight if target.weighted else None
+        figures = imported.own_loss_change(model.convert(model.inputs), target.given, weight)
+        totals = membership(np.arange(len(figures)), model, features) @ figures
         return Importance.of(
-            "loss_change", tuple(units), totals, notes=("CatBoost's own figure, in its own loss.",)
+            "loss_change", tuple(features), totals, notes=("CatBoost's own figure, in its own loss.",)
         )
-    metrics = read_metrics(metric, target, fitted.inputs, RMSE if target.classes is None else LOG_LOSS)
-    with_all = {**units, object(): list(fitted.positions)}
+    metrics = [METRICS[target.task.training_metric]]
+    if problem.metric is not None:
+        metrics = read_metrics(problem.metric, target, model.inputs)[0]
+    if imported and imported.own_labels and any(one.response == "label" for one in metrics):
+        raise InputError(
+            "loss_change doesn't know this model's probability threshold. Use log_loss, or permutation."
+        )
+    with_all = {**features, object(): model.positions}
     require_memory(
-        48 * len(with_all) * target.ideal.size,
-        f"loss_change for {len(units):,} columns on {len(target):,} rows",
+        48 * len(with_all) * target.one_hot.size,
+        f"loss_change for {len(features):,} columns on {len(target):,} rows",
         "Give fewer rows, or name the columns with features.",
     )
-    inner = fitted
-    if transformers := target_transformers(fitted.model):
-        inner = Fitted(
-            make_pipeline(*fitted.steps, fitted.final) if fitted.steps else fitted.final, fitted.inputs
-        )
-        inner.names, inner.positions = fitted.names, fitted.positions
-    by_output, base = RowShapley(inner, with_all, workers).all_values()
-    values = by_output.transpose(1, 2, 0)
-
-    def link(raw: Floats) -> Floats:
-        assert inner.imported is not None
-        if inner.imported.ensemble:
-            prediction = inner.imported.ensemble.from_raw(raw)
-        else:
-            prediction = LINKS[inner.imported.own_link or usual_link(inner.n_classes)](raw)
-        for transformer in transformers:
-            prediction = np.asarray(transformer.inverse_transform(prediction)).reshape(prediction.shape)
-        return prediction
-
-    raw = values[-1] + base
-    full = link(raw)
-    if full.shape != target.ideal.shape:
+    by_output, base = RowShapley(_without_target_steps(model), with_all, problem.workers, trees).all_values()
+    *values, total = by_output.transpose(1, 2, 0)
+    full = _from_raw(model, raw := total + base)
+    if full.shape != target.one_hot.shape:
         raise InputError(
-            f"The model gives {full.shape[1]} values per row, but y calls for {target.ideal.shape[1]}."
+            f"The model gives {full.shape[1]} values per row, but y calls for {target.one_hot.shape[1]}."
         )
-    without = np.array([link(raw - one) for one in values[:-1]])[:, None]
-    responses = [one.response for one in metrics]
-    fold = Predictions(
-        sample_of(target, np.arange(len(target))),
-        dict.fromkeys(responses, full),
-        dict.fromkeys(responses, without),
+    without = np.array([_from_raw(model, raw - one) for one in values])[:, None]
+    sample = sample_of(target, np.arange(len(target)))
+    fold = Predictions(sample, dict.fromkeys(RESPONSES, full), dict.fromkeys(RESPONSES, without))
+    scoring, alone = (
+        Scoring(metrics, []),
+        replace(problem, structure=RowStructure(), groups=problem.named_groups),
     )
-    return Contrast("loss_change", tuple(units), metrics, "difference", target, 0).importance(
-        [(np.arange(len(units)), [fold])], []
+    batch = np.arange(len(features)), loss_differences(alone, scoring, list(features), [fold])
+    return to_importance("loss_change", alone, scoring, [batch])
+
+
+def _without_target_steps(model: FittedModel) -> FittedModel:
+    """The model whose predictions the trees do give."""
+    parts = model.parts
+    if not parts.target_steps:
+        return model
+    inner = FittedModel.of(
+        make_pipeline(*parts.steps, parts.final) if parts.steps else parts.final, model.inputs
     )
+    return replace(inner, names=model.names, positions=model.positions)
+
+
+def _from_raw(model: FittedModel, raw: Floats) -> Floats:
+    assert model.imported is not None
+    ensemble, link = model.imported.ensemble, model.imported.own_link or model.task.link
+    prediction = ensemble.from_raw(raw) if ensemble else LINKS[link](raw)
+    for step in model.parts.target_steps:
+        prediction = np.asarray(step.inverse_transform(prediction)).reshape(prediction.shape)
+    return prediction
+
+
+ROW_KINDS: dict[Any, Callable[..., Importance]] = {"oob_impurity": oob_impurity, "loss_change": loss_change}

@@ -1,6 +1,6 @@
 """CART's importance, which also credits the columns that a slightly better one masks."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Literal, get_args
@@ -10,16 +10,15 @@ from scipy import sparse
 
 from varimp.arrays import Flags, Floats
 from varimp.errors import InputError, unknown, whole_number
-from varimp.models.bagging import class_weighted, draws_of, is_bagged, left_out
-from varimp.models.fitted import Fitted
-from varimp.models.refitting import fit, fresh, target_for
-from varimp.models.trees import Trees, origins_of, required_trees
+from varimp.evaluation.folds import Fold, Folds
+from varimp.evaluation.problem import Options, Problem, make_problem
+from varimp.models.learner import fit, seeded_clone
+from varimp.models.trees import required_trees
 from varimp.models.wrappers import is_fitted
-from varimp.results.surrogates import Mask, Split, Surrogates
-from varimp.tables.table import as_table
-from varimp.tables.target import Target
+from varimp.results.importance import Importance, across_folds
+from varimp.results.surrogates import Mask, SplitRow, Surrogates
 from varimp.trees.surrogates import SurrogateFinder, TreeSurrogates
-from varimp.work import Seed, Workers, seed_from
+from varimp.work import Seed, Workers
 
 Rule = Literal["cart", "rpart"]
 
@@ -68,51 +67,57 @@ def surrogate(
     """
     if rule not in get_args(Rule):
         raise unknown("rule", rule, get_args(Rule))
-    table, workers = as_table(X), Workers(n_jobs, progress)
+    options = Options.among(locals())
     if not is_fitted(model):
-        labels = target_for(model, y, len(table), sample_weight)
-        model = fit(fresh(model, seed_from(random_state), one_thread=False), table, labels, "to X")
-    fitted = Fitted(model, table)
-    target = fitted.read_target(y, sample_weight, False)[0]
-    trees = required_trees(fitted, fitted.inputs, workers, "surrogate")
+        unfitted = make_problem(model, X, y, options, refit=True)
+        model = fit(
+            seeded_clone(model, options.seed, one_thread=False), unfitted.table, unfitted.target, "to X"
+        )
+    problem = make_problem(model, X, y, options)
+    assert problem.fitted is not None
+    fitted, trees = problem.fitted, required_trees(problem.fitted, problem.workers, "surrogate")
     if not (fitted.imported and fitted.imported.impurity == "per_tree"):
         raise InputError(
             "surrogate takes a single tree or a forest. A booster's trees each fit the errors left by the "
             "earlier ones, so a split's improvement on y says nothing about them."
         )
-    if whole_number("tree", tree, 0) >= trees.walk.n_trees:
-        raise InputError(f"tree must be below {trees.walk.n_trees}, the number of trees, not {tree}.")
-    in_bag = is_bagged(fitted) and left_out(fitted, trees.table, target) is not None
+    if whole_number("tree", tree, 0) >= trees.n_trees:
+        raise InputError(f"tree must be below {trees.n_trees}, the number of trees, not {tree}.")
+    oob_mask = fitted.bags.oob_mask(trees.table, problem.target) if fitted.bags else None
     most = max_surrogates if max_surrogates is None else whole_number("max_surrogates", max_surrogates, 0)
-    return surrogate_importance(fitted, trees, target, in_bag, rule, most, tree, workers)
+    return _of_fold(problem, Fold(fitted, np.arange(len(problem.table)), trees, oob_mask), rule, most, tree)
 
 
-def surrogate_importance(
-    fitted: Fitted,
-    trees: Trees,
-    target: Target,
-    in_bag: bool,
-    rule: Rule,
-    most: int | None,
-    listed: int | None,
-    workers: Workers,
-) -> Surrogates:
-    """With `in_bag`, each tree sees its own bootstrap sample of the rows."""
-    walk, is_rpart = trees.walk, rule == "rpart"
+def run(problem: Problem, folds: Folds) -> Importance:
+    """By CART's rule. A feature of several columns gets the credit of its best one."""
+    results = []
+    for fold in folds.each:
+        per_column = _of_fold(problem, fold, "cart", None, None).values
+        values = np.array([per_column[columns].max() for columns in problem.features.values()])
+        results.append(Importance.of("surrogate", tuple(problem.features), values))
+    return across_folds(results) if len(results) > 1 else results[0]
+
+
+def _of_fold(problem: Problem, fold: Fold, rule: Rule, most: int | None, listed: int | None) -> Surrogates:
+    """Each tree sees the rows that it was trained on: its bootstrap sample, if the fold is out of bag."""
+    fitted, trees, target, workers = fold.model, fold.trees, problem.target, problem.workers
+    assert trees is not None
+    if fold.number is not None:
+        target = replace(target, weight=target.weight * ~np.isin(np.arange(len(target)), fold.rows))
+    bags, weight = None if fold.oob_mask is None else fitted.bags, fitted.adapter.row_weights(target)
+    is_rpart = rule == "rpart"
     most = RPART_SURROGATES if most is None and is_rpart else most
-    owner = np.array([fitted.positions[min(origin.inputs)] for origin in origins_of(fitted)])
+    owner = np.array([fitted.positions[min(origin.inputs)] for origin in fitted.origins])
     n_columns = len(fitted.names)
-    single = walk.n_trees == 1 or len(target) * n_columns > LARGE_TABLE  # Threads share columns, not trees.
-    gini = 2**0.5 if len(target.classes or ()) == 2 else 1  # One output has half of two classes' impurity.
+    single = trees.n_trees == 1 or len(target) * n_columns > LARGE_TABLE  # Threads share columns, not trees.
+    scaled = target.task.impurity_scale**0.5 * target.one_hot
     finder = SurrogateFinder(
-        walk, trees.table, gini * target.ideal, 2 if is_rpart else 1, Workers(workers.n_jobs if single else 1)
+        trees, trees.table, scaled, 2 if is_rpart else 1, Workers(workers.n_jobs if single else 1)
     )
-    weight = class_weighted(fitted.final, target)
-    weights: Callable[[int], Floats] = draws_of(fitted, target) if in_bag else lambda _: weight
 
-    def one_tree(tree: int) -> tuple[Floats, Any, list[Split]]:
+    def one_tree(tree: int) -> tuple[Floats, Any, list[SplitRow]]:
         """Each column's credit; its credit behind each other column; and the splits, if listed."""
-        found = finder.of_tree(tree, weights(tree))
+        found = finder.of_tree(tree, bags.tree_weights(tree, target) if bags else weight)
         earned = found.adjusted * found.gain if is_rpart else found.found["gain"]
         credit = np.where(_counted(found, is_rpart, most), earned, 0)
         own = np.bincount(owner[found.feature], found.gain, n_columns)
@@ -132,16 +137,16 @@ def surrogate_importance(
 
     totals = np.zeros(n_columns)
     masked = sparse.csr_array((n_columns, n_columns))
-    splits = list[Split]()
+    splits = list[SplitRow]()
     for credit, behind, rows in (replace(workers, n_jobs=1) if single else workers).map(
-        one_tree, range(walk.n_trees), "Surrogates"
+        one_tree, range(trees.n_trees), "Surrogates"
     ):
         totals, masked, splits = totals + credit, masked + behind, splits or rows
     scale = 100 / (totals.max() or 1)
     masks = _masks(scale * masked, fitted.names)
-    notes = ("These aren't the forest's training rows, so every tree sees all of them.",) * (
-        is_bagged(fitted) and not in_bag
-    )
+    notes = []
+    if fitted.bags and not bags:
+        notes.append("These aren't the forest's training rows, so every tree sees all of them.")
     return Surrogates.of(
         "surrogate",
         fitted.names,
@@ -178,16 +183,16 @@ def _counted(found: TreeSurrogates, is_rpart: bool, most: int | None) -> Flags:
 
 def _splits(
     finder: SurrogateFinder, tree: int, found: TreeSurrogates, credit: Floats, names: list[Any]
-) -> Iterator[Split]:
+) -> Iterator[SplitRow]:
     """The splits nearest the root, each followed by its best surrogates."""
-    depths = finder.walk.summary.places["depth"][finder.walk.layout.roots[tree] + found.nodes]
+    depths = finder.trees.summary.places["depth"][finder.trees.layout.roots[tree] + found.nodes]
     for place in np.argsort(depths, kind="stable")[:LISTED_NODES].tolist():
         own = found.feature[place]
         weight = found.weight[place] or 1
         column = found.found[:, place]
         shared = (int(found.nodes[place]), int(depths[place]), float(found.weight[place]))
         rule = finder.describe(own, column[own]) if column[own]["agreeing"] >= 0 else "missing or not"
-        yield Split(*shared, names[own], "split", rule, 1.0, 1.0, float(found.gain[place] / weight))
+        yield SplitRow(*shared, names[own], "split", rule, 1.0, 1.0, float(found.gain[place] / weight))
         best = [
             other
             for other in np.argsort(-column["agreeing"], kind="stable").tolist()
@@ -196,7 +201,7 @@ def _splits(
         for other in best[:LISTED_PER_NODE]:
             agreement = float(column[other]["agreeing"] / weight)
             adjusted = float(found.adjusted[other, place])
-            yield Split(
+            yield SplitRow(
                 *shared,
                 names[other],
                 "surrogate",

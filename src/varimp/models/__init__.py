@@ -1,1 +1,1 @@
-"""One way to predict with, refit and cross-validate any model."""
+"""Any model with its pipeline: matching its columns, predicting with it, and fitting it again."""

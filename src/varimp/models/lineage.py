@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.preprocessing import FunctionTransformer, Normalizer
+from sklearn.preprocessing import FunctionTransformer
 
+from varimp.adapters import adapter_for
+from varimp.data.features import Features
 from varimp.models.narrowing import selected_positions
-from varimp.tables.groups import Units
 
-_COLUMN_BY_COLUMN = ("sklearn.preprocessing.", "sklearn.feature_selection.", "sklearn.impute._base")
 _MARK = re.compile("\ue000([0-9]+)\ue001")  # private-use characters, which no name or level holds
 
 
@@ -33,18 +33,18 @@ def trace(steps: Sequence[Any], names: Sequence[Hashable], final: Any, n_outputs
     return _chain(steps, columns, final, n_outputs)
 
 
-def owners(origins: Sequence[Origin], names: Sequence[Hashable]) -> Units:
+def owners(origins: Sequence[Origin], names: Sequence[Hashable]) -> Features:
     """Each input's outputs, then each output that mixes inputs. An input that is only mixed is left out."""
-    units: Units = {name: [] for name in names}
-    mixed: Units = {}
+    owned: Features = {name: [] for name in names}
+    mixed: Features = {}
     for position, origin in enumerate(origins):
         if len(origin.inputs) == 1:
-            units[names[min(origin.inputs)]].append(position)
+            owned[names[min(origin.inputs)]].append(position)
         else:
-            taken = origin.name in units or origin.name in mixed
+            taken = origin.name in owned or origin.name in mixed
             mixed[f"{origin.name} (output {position})" if taken else origin.name] = [position]
     blended = {names[source] for origin in origins if len(origin.inputs) > 1 for source in origin.inputs}
-    return {name: outputs for name, outputs in units.items() if outputs or name not in blended} | mixed
+    return {name: outputs for name, outputs in owned.items() if outputs or name not in blended} | mixed
 
 
 def _chain(steps: Sequence[Any], columns: list[Origin], reader: Any, n_outputs: int | None) -> list[Origin]:
@@ -112,37 +112,22 @@ def _marked_names(step: Any, n_inputs: int, reader: Any) -> Sequence[Any]:
         return list(getattr(reader, "feature_names_in_", ()))
 
 
-def _keeps_columns_apart(step: Any) -> bool:
-    """Whether an output depends only on the inputs in its name. Many keep the names of what they mix."""
-    home = type(step).__module__
-    return home.startswith(_COLUMN_BY_COLUMN) and not isinstance(step, FunctionTransformer | Normalizer)
-
-
 def _by_name(
     names: Sequence[Any], step: Any, columns: list[Origin], everything: frozenset[int]
 ) -> list[Origin]:
     """Outputs with marks come from those inputs. One that keeps an input's name is that input."""
     unchanged = {str(column.name): column for column in columns}
     unchanged |= dict(zip(getattr(step, "feature_names_in_", ()), columns, strict=False))
-    trusted = len(columns) == 1 or _keeps_columns_apart(step)
+    trusted = len(columns) == 1 or adapter_for(step).keeps_columns_apart
     outputs = []
     for name in map(str, names):
         sources = [columns[int(position)] for position in _MARK.findall(name)]
         plain = _MARK.sub(lambda mark: str(columns[int(mark[1])].name), name)
         if sources:
-            outputs.append(
-                Origin(
-                    plain,
-                    frozenset[int]().union(*(one.inputs for one in sources)),
-                    trusted and all(one.certain for one in sources),
-                )
-            )
+            inputs = frozenset[int]().union(*(one.inputs for one in sources))
+            certain = trusted and all(one.certain for one in sources)
         else:
-            outputs.append(
-                Origin(
-                    plain,
-                    unchanged[name].inputs if name in unchanged else everything,
-                    len(columns) == 1 and columns[0].certain,
-                )
-            )
+            inputs = unchanged[name].inputs if name in unchanged else everything
+            certain = len(columns) == 1 and columns[0].certain
+        outputs.append(Origin(plain, inputs, certain))
     return outputs

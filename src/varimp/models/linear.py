@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from varimp.arrays import Floats
+from varimp.data.presenting import as_array
+from varimp.data.tasks.base import Response
 from varimp.errors import failing
-from varimp.models.fitted import Fitted
-from varimp.models.lineage import trace
-from varimp.models.trees import CHECKED_ROWS, transformed
-from varimp.stats.metrics import Response
-from varimp.tables.presenting import as_array
-from varimp.trees.links import LINKS, usual_link
+from varimp.models.fitted import FittedModel
+from varimp.trees.links import LINKS
+
+CHECKED_ROWS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,29 +32,22 @@ class Linear:
         return raw if response == "margin" else LINKS[self.link](raw)
 
 
-def linear_form(fitted: Fitted) -> Linear | None:
+def linear_form(model: FittedModel) -> Linear | None:
     """None unless the model is linear in its inputs' own outputs, and that gives its predictions."""
-    model = fitted.final
-    if not type(model).__module__.startswith("sklearn.linear_model.") or fitted.altered:
+    coefficients, response = model.adapter.coefficients, model.task.response
+    if coefficients is None or model.parts.altered or response not in model.offered:
         return None
-    if not isinstance(getattr(model, "coef_", None), np.ndarray) or (
-        fitted.n_classes and not fitted.offers("probability")
-    ):
+    if not model.keeps_columns_apart:
         return None
-    coefficients = np.atleast_2d(model.coef_).T.astype(np.float64)
-    origins = trace(fitted.steps, fitted.input_names, model, len(coefficients))
-    if any(len(origin.inputs) != 1 or not origin.certain for origin in origins):
-        return None
-    response: Response = "probability" if fitted.n_classes else "number"
-    theirs = fitted.predict(fitted.inputs.take(np.arange(min(len(fitted.inputs), CHECKED_ROWS))), response)
-    table = transformed(fitted, fitted.inputs)
+    theirs = model.predict(model.inputs.take(np.arange(min(len(model.inputs), CHECKED_ROWS))), response)
+    table = model.transformed(model.inputs)
     with failing("The model can't predict on this table"):
         matrix = table.data if table.kind == "sparse" else np.asarray(as_array(table), np.float64, order="F")
     columns: dict[int, list[int]] = {}
     for column in np.flatnonzero(coefficients.any(axis=1)).tolist():
-        columns.setdefault(min(origins[column].inputs), []).append(column)
-    link = usual_link(fitted.n_classes)
-    linear = Linear(matrix, coefficients, matrix @ coefficients + model.intercept_, columns, link)
-    ours = linear.respond(linear.raw[: len(theirs)], response)
+        columns.setdefault(min(model.origins[column].inputs), []).append(column)
+    raw = matrix @ coefficients + model.parts.final.intercept_
+    linear = Linear(matrix, coefficients, raw, columns, model.task.link)
+    ours = linear.respond(raw[: len(theirs)], response)
     agrees = ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=0, atol=1e-5 * np.ptp(theirs))
-    return linear if agrees and np.isfinite(linear.raw).all() else None
+    return linear if agrees and np.isfinite(raw).all() else None

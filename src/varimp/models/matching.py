@@ -1,24 +1,11 @@
 """Line a table's columns up with those that a model was fitted on."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
-from urllib.parse import quote
 
+from varimp.adapters.escaping import escaped, needs_escaping
+from varimp.data.table import Table
 from varimp.errors import InputError, listing, nearest
-from varimp.tables.table import Table
-
-_REFUSED = re.compile(r'[",:\[\]{}<]')  # in names, by LightGBM or XGBoost
-
-
-def needs_escaping(names: Sequence[Hashable]) -> bool:
-    texts = [str(name).replace(" ", "_") for name in names]
-    return len(set(texts)) < len(texts) or any(map(_REFUSED.search, texts))
-
-
-def escaped(name: Hashable) -> str:
-    return quote(str(name), safe="")
 
 
 def match_columns(
@@ -53,14 +40,3 @@ def match_columns(
         hint = "".join(f" It has {name!r}." for name in nearest(missing[0], spare))
         raise InputError(f"The model needs {listing(missing)}, which the table lacks.{hint}")
     return [positions[name] for name in names]
-
-
-def as_held(rows: Table, learner: Any) -> Any:
-    """What varimp fits a learner on: a pandas frame for any frame, with names that the learner accepts."""
-    if (
-        rows.is_frame
-        and type(learner).__module__.startswith(("lightgbm.", "xgboost."))
-        and needs_escaping(rows.names)
-    ):
-        return rows.data.set_axis(list(map(escaped, rows.names)), axis=1)
-    return rows.data.tocsr() if rows.kind == "sparse" else rows.data

@@ -8,8 +8,8 @@ import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from varimp.models.refitting import fresh
-from varimp.tables.table import Table
+from varimp.data.table import Table
+from varimp.models.learner import seeded_clone
 
 _SELECTIONS = (
     "cat_features",
@@ -36,13 +36,13 @@ def narrowed(
 
     If the learner's settings can't follow, the columns stay in place and are made constant instead.
     """
-    learner = fresh(model, seed, one_thread)
+    learner = seeded_clone(model, seed, one_thread)
     if not dropped:
         return learner, table
     try:
         _narrow(learner, table.names, dropped, first=True)
     except _Stuck:
-        return fresh(model, seed, one_thread), table.flattened(sorted(dropped))
+        return seeded_clone(model, seed, one_thread), table.flattened(sorted(dropped))
     return learner, table.select(
         [position for position in range(len(table.names)) if position not in dropped]
     )

@@ -6,28 +6,27 @@ from functools import cached_property
 import numpy as np
 
 from varimp.arrays import Ints
-from varimp.errors import InputError, failing
-from varimp.models.fitted import Fitted
-from varimp.models.lineage import Origin, trace
-from varimp.tables.table import Table, as_table
-from varimp.trees.probes import choose_probes
-from varimp.trees.walk import Walk, walk_over
+from varimp.data.table import Table
+from varimp.errors import InputError
+from varimp.models.fitted import FittedModel
+from varimp.models.probes import choose_probes
+from varimp.trees.bound import BoundEnsemble, bind_ensemble
 from varimp.work import Workers
 
-CHECKED_ROWS = 128
 TOLERANCE = 1e-4  # of the predictions' range. XGBoost adds its trees in single precision.
 
 
 @dataclass(frozen=True, eq=False)
-class Trees:
-    walk: Walk
+class ModelTrees(BoundEnsemble):
+    """Trees that are checked to give the model's predictions."""
+
     table: Table  # what the trees see: the inputs, after any transformers
-    source: Ints  # for each of the walk's columns, the input that it comes from
+    source: Ints  # for each of the trees' columns, the input that it comes from
     transformed: bool
 
     def is_recoded(self, column: int) -> bool:
-        """Whether one of the walk's columns may be in another order than its input's values."""
-        return self.transformed or self.walk.ensemble.features[self.walk.used[column]].levels is not None
+        """Whether one of the trees' columns may be in another order than its input's values."""
+        return self.transformed or self.ensemble.features[self.used[column]].levels is not None
 
     @cached_property
     def columns_by_input(self) -> dict[int, list[int]]:
@@ -37,62 +36,39 @@ class Trees:
         return columns
 
 
-def transformed(fitted: Fitted, inputs: Table) -> Table:
-    """Rows as the final model sees them."""
-    if not fitted.steps:
-        return inputs
-    data = fitted.present(inputs.take(np.arange(len(inputs))))  # A copy, since a step may work in place.
-    with failing("The pipeline failed to transform the table"):
-        for step in fitted.steps:
-            data = step.transform(data)
-    return as_table(data)
-
-
-def origins_of(fitted: Fitted) -> list[Origin]:
-    """Where each of the tree model's features comes from, among the model's inputs."""
-    return trace(fitted.steps, fitted.input_names, fitted.final, fitted.adapter.n_features)
-
-
-def trees_over(fitted: Fitted, inputs: Table, workers: Workers) -> Trees | str:
+def checked_trees(model: FittedModel, workers: Workers) -> ModelTrees | str:
     """The trees, if they reproduce the model's predictions. Otherwise why not, or "" if it has no trees."""
-    imported = fitted.imported
+    imported = model.imported
     if imported is None or imported.obstacle:
         return imported.obstacle if imported else ""
-    if fitted.altered:
+    if model.parts.altered:
         return "a wrapper changes its trees' predictions"
-    origins = origins_of(fitted)
-    if any(len(origin.inputs) != 1 or not origin.certain for origin in origins):
+    if not model.keeps_columns_apart:
         return "its transformers may mix columns"
-    table = transformed(fitted, inputs)
-    walk = walk_over(imported.ensemble_for(table), table, workers)
-    trees = Trees(
-        walk,
-        table,
-        np.array([min(origins[position].inputs) for position in walk.used], np.intp),
-        bool(fitted.steps),
-    )
-    if not fitted.adapter.can_predict or _agrees(fitted, inputs, trees):
-        return trees
-    return "its trees, as varimp reads them, don't give its predictions"
+    table = model.transformed(model.inputs)
+    bound = bind_ensemble(imported.ensemble_for(table), table, workers)
+    source = np.array([min(model.origins[position].inputs) for position in bound.used], np.intp)
+    trees = ModelTrees(**vars(bound), table=table, source=source, transformed=bool(model.parts.steps))
+    if model.adapter.can_predict and not _agrees(model, trees):
+        return "its trees, as varimp reads them, don't give its predictions"
+    return trees
 
 
-def required_trees(fitted: Fitted, inputs: Table, workers: Workers, method: str) -> Trees:
+def required_trees(model: FittedModel, workers: Workers, method: str) -> ModelTrees:
     """For a method that has no way but the trees."""
-    trees = trees_over(fitted, inputs, workers)
+    trees = checked_trees(model, workers)
     if isinstance(trees, str):
-        cause = trees or f"a {type(fitted.final).__name__} has none that varimp reads"
+        cause = trees or f"a {type(model.parts.final).__name__} has none that varimp reads"
         raise InputError(f"{method} needs the model's trees, but {cause}. Use permutation.")
     return trees
 
 
-def _agrees(fitted: Fitted, inputs: Table, trees: Trees) -> bool:
-    probes = choose_probes(trees.walk, trees.table, trees.source, inputs)
-    slots, donated = trees.walk.slots[probes.rows], trees.walk.slots[probes.donors]
+def _agrees(model: FittedModel, trees: ModelTrees) -> bool:
+    probes = choose_probes(trees, trees.table, trees.source, model.inputs)
+    slots, donated = trees.slots[probes.rows], trees.slots[probes.donors]
     is_donated = trees.source.repeat(2) == probes.columns[:, None]
     np.copyto(slots[:, : is_donated.shape[1]], donated[:, : is_donated.shape[1]], where=is_donated)
-    ours = replace(trees.walk, slots=slots).predict(Workers(1))
-    sample = inputs.with_cells(*probes)
-    theirs = fitted.predict(sample, "probability" if fitted.n_classes else "number")
-    return ours.shape == theirs.shape and np.allclose(
-        ours, theirs, rtol=1e-5, atol=TOLERANCE * np.ptp(theirs) + 1e-7 * abs(theirs).max()
-    )
+    ours = replace(trees, slots=slots).predict(Workers(1))
+    theirs = model.predict(model.inputs.with_cells(*probes), model.task.response)
+    tolerance = TOLERANCE * np.ptp(theirs) + 1e-7 * abs(theirs).max()
+    return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-5, atol=tolerance)

@@ -6,13 +6,12 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
+from varimp.adapters import adapter_for
 from varimp.adapters.files import open_file
 from varimp.errors import InputError
 from varimp.work.threads import clear_of_fork
@@ -24,6 +23,10 @@ def opened(model: Any) -> Any:
         return clear_of_fork(partial(open_file, model))
     if isinstance(model, type):
         raise InputError(f"{model.__name__} is a class. Pass a model made from it.")
+    if not callable(model) and not hasattr(model, "predict"):
+        raise InputError(
+            f"The model must have predict or be a function, and a {type(model).__name__} is neither."
+        )
     if not is_fitted(model):
         raise InputError(
             f"This {type(model).__name__} isn't fitted. Fit it first, or pass cv to fit it per fold."
@@ -32,24 +35,18 @@ def opened(model: Any) -> Any:
 
 
 def is_fitted(model: Any) -> bool:
-    if isinstance(model, type):
-        return False
-    if callable(getattr(model, "is_fitted", None)):
-        return bool(model.is_fitted())
-    if not hasattr(model, "__sklearn_tags__") or not hasattr(model, "fit"):
-        return True
-    try:
-        check_is_fitted(model)
-    except NotFittedError:
-        # A user's own estimator may keep its state anywhere.
-        return type(model).__module__.partition(".")[0] not in ("sklearn", "lightgbm", "xgboost", "varimp")
-    return True
+    return not isinstance(model, type) and adapter_for(model).is_fitted
+
+
+def last_step(model: Any) -> Any:
+    return last_step(model.steps[-1][1]) if isinstance(model, Pipeline) else model
 
 
 class Unwrapped(NamedTuple):
     steps: tuple[Any, ...]  # the transformers that rows pass through
     final: Any  # the model that they reach
     altered: bool = False  # whether a wrapper changes that model's predictions
+    target_steps: tuple[Any, ...] = ()  # the transformers whose inverses do so, the innermost first
 
 
 def _transformers(steps: list[tuple[str, Any]]) -> Iterator[Any]:
@@ -70,17 +67,8 @@ def unwrap(model: Any) -> Unwrapped:
     if isinstance(model, FrozenEstimator):
         return unwrap(model.estimator)
     if isinstance(model, TransformedTargetRegressor):
-        return unwrap(model.regressor_)._replace(altered=True)
+        inner = unwrap(model.regressor_)
+        return inner._replace(altered=True, target_steps=(*inner.target_steps, model.transformer_))
     if isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
         return unwrap(getattr(model, "estimator_", model.estimator))._replace(altered=True)
     return unwrap(model.best_estimator_) if hasattr(model, "best_estimator_") else Unwrapped((), model)
-
-
-def target_transformers(model: Any) -> list[Any]:
-    """Those whose inverses turn the final model's predictions into the whole model's, the innermost first."""
-    if isinstance(model, TransformedTargetRegressor):
-        return [*target_transformers(model.regressor_), model.transformer_]
-    if isinstance(model, Pipeline):
-        return target_transformers(model.steps[-1][1])
-    inner = model.estimator if isinstance(model, FrozenEstimator) else getattr(model, "best_estimator_", None)
-    return [] if inner is None else target_transformers(inner)

@@ -1,69 +1,23 @@
 """The outcome of the main job."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
-from varimp.arrays import Floats
-from varimp.errors import InputError, unknown
-from varimp.results.base import Result, feature_index, hashable
-from varimp.results.comparison import Comparison
-from varimp.results.importance import Importance
+from varimp.errors import unknown
+from varimp.results.base import feature_index
+from varimp.results.findings import Findings
 from varimp.results.report import report, screen
 from varimp.views.document import Block
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-REFERENCE = "drop_column"
-
-Verdict = Literal["set aside", "replaceable", "needed", "harmful", "used", "no evidence"]
-
-
-@dataclass(frozen=True)
-class ColumnReport:
-    """How one input column was read, and what was found."""
-
-    name: Any
-    read_as: str
-    n_distinct: int
-    n_missing: int
-    verdict: Verdict
-    reason: str = ""
-    stand_ins: tuple[Any, ...] = ()  # the other columns that predict it
-
-    def __post_init__(self) -> None:
-        vars(self).update(name=hashable(self.name), stand_ins=hashable(self.stand_ins))
-
-
-@dataclass(frozen=True)
-class GroupReport:
-    """What a refit loses without a whole cluster of related columns, with its 95% interval."""
-
-    name: str
-    members: tuple[Any, ...]
-    value: float
-    low: float
-    high: float
-    verdict: Verdict
-
-    def __post_init__(self) -> None:
-        vars(self).update(members=hashable(self.members))
-
-
-@dataclass(frozen=True)
-class ClassReport:
-    label: Any
-    n_rows: int
-    accuracy: float | None
-
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Analysis(Result):
+class Analysis(Findings):
     """Which columns matter for a target, and how far the quick methods can be trusted on this table.
 
     Attributes
@@ -81,51 +35,6 @@ class Analysis(Result):
     dependence : ndarray
         [j, k] is how well column `mapped[k]` predicts column `mapped[j]`: up to 40, grouped ones first.
     """
-
-    target: Any
-    model: str
-    n_rows: int
-    n_rows_without_target: int
-    n_trees: int | None
-    seed: int
-    metric: str
-    score: float
-    no_information_score: float
-    accuracy: float | None
-    no_information_accuracy: float | None
-    classes: tuple[ClassReport, ...]
-    columns: tuple[ColumnReport, ...]
-    groups: tuple[GroupReport, ...] = ()
-    importances: Mapping[str, Importance]
-    comparison: Comparison
-    notes: tuple[str, ...]
-    mapped: tuple[Any, ...] = ()
-    dependence: Floats = field(default_factory=lambda: np.empty((0, 0)))
-    command: str = ""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        measured = tuple(name for name, verdict in self.verdicts.items() if verdict != "set aside")
-        if REFERENCE not in self.importances or any(
-            one.features != measured for one in self.importances.values()
-        ):
-            raise InputError(
-                f"An analysis needs {REFERENCE}, and every method's value for each of its columns"
-            )
-
-    @property
-    def reference(self) -> Importance:
-        """The drop-column result."""
-        return self.importances[REFERENCE]
-
-    @property
-    def verdicts(self) -> Mapping[Hashable, Verdict]:
-        return MappingProxyType({column.name: column.verdict for column in self.columns})
-
-    @property
-    def stand_ins(self) -> Mapping[Hashable, tuple[Hashable, ...]]:
-        """The other columns that predict each column, the closest first."""
-        return MappingProxyType({column.name: column.stand_ins for column in self.columns})
 
     def to_frame(self) -> pd.DataFrame:
         """One row per input column, the most important first: its verdict, and each method's value."""

@@ -103,7 +103,7 @@ class Comparison(Result):
         names = list(map(str, frame.index[:top]))
         if shifts is None:
             methods = dict.fromkeys([self.reference, *self.values])
-            return plots.side_by_side(
+            return plots.grouped_bars(
                 names, {m: frame[m].to_numpy()[:top] / (frame[m].abs().max() or 1) for m in methods}, ax
             )
         table = self.table(shifts).iloc[:top]

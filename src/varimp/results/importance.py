@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from varimp.arrays import Floats, Ints
-from varimp.errors import InputError, unknown, whole_number
+from varimp.errors import InputError, listing, unknown, whole_number
 from varimp.results.base import Result, feature_index
 from varimp.stats.inference import adjust, infer
 from varimp.views.document import (
@@ -256,3 +256,30 @@ class Importance(Result):
             if any(cells):
                 columns.append(Column(title, [cells[position] or "" for position in shown]))
         return [Grid(columns), *rest_note(len(self) - len(shown))]
+
+
+def across_folds(results: Sequence[Importance]) -> Importance:
+    first = results[0]
+    if len(methods := {result.method for result in results}) > 1:
+        raise InputError(
+            f"These models have different default kinds, {listing(sorted(methods))}. Choose a kind."
+        )
+    for result in results:
+        if unshared := set(result.features) ^ set(first.features):
+            raise InputError(
+                f"The fold models must have the same columns, but only some have {listing(unshared)}."
+            )
+    by_name = [dict(zip(result.features, result.values, strict=True)) for result in results]
+    samples = np.array([[values[name] for values in by_name] for name in first.features])
+    labels = [label for label in first.by_class if all(label in result.by_class for result in results)]
+    return Importance.of(
+        first.method,
+        first.features,
+        samples.mean(axis=1),
+        samples=samples,
+        sampled_by="fold",
+        classes=tuple(
+            (label, across_folds([result.by_class[label] for result in results])) for label in labels
+        ),
+        notes=tuple(dict.fromkeys(note for result in results for note in result.notes)),
+    )

@@ -1,8 +1,8 @@
 """An analysis in words and tables: one screen for a terminal, and a whole report to send."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from varimp.results.findings import Findings
 from varimp.views.document import (
     Block,
     Code,
@@ -16,9 +16,6 @@ from varimp.views.document import (
     first_few,
 )
 
-if TYPE_CHECKING:
-    from varimp.results.analysis import Analysis
-
 MOST_RELATED = 5
 MEANINGS = {
     "replaceable": "others stand in for it, but they can't all go",
@@ -29,7 +26,7 @@ MEANINGS = {
 }
 
 
-def screen(analysis: Analysis) -> list[Block]:
+def screen(analysis: Findings) -> list[Block]:
     aside = [
         f"{column.name} ({column.reason})" for column in analysis.columns if column.verdict == "set aside"
     ]
@@ -38,19 +35,18 @@ def screen(analysis: Analysis) -> list[Block]:
     for group in analysis.groups[:MOST_RELATED]:
         value, low, high = figures([group.value, group.low, group.high])
         related.append(f"Without {group.name}: {value} ({low} to {high}), {group.verdict}")
-    related += [f"Replaceable: {first_few(stand_ins, MOST_RELATED)}."] * bool(stand_ins)
-    return [
-        _title(analysis),
-        *map(Paragraph, [*analysis.notes, *_quality(analysis)]),
-        *_ranking(analysis, full=False),
-        *[Paragraph(f"Set aside: {first_few(aside)}.")] * bool(aside),
-        *[Heading("Related columns")] * bool(related),
-        *map(Paragraph, related),
-        *analysis.comparison.summary_blocks(),
-    ]
+    if stand_ins:
+        related.append(f"Replaceable: {first_few(stand_ins, MOST_RELATED)}.")
+    blocks: list[Block] = [_title(analysis), *map(Paragraph, [*analysis.notes, *_quality(analysis)])]
+    blocks += _ranking(analysis, full=False)
+    if aside:
+        blocks.append(Paragraph(f"Set aside: {first_few(aside)}."))
+    if related:
+        blocks += [Heading("Related columns"), *map(Paragraph, related)]
+    return [*blocks, *analysis.comparison.summary_blocks()]
 
 
-def report(analysis: Analysis) -> list[Block]:
+def report(analysis: Findings) -> list[Block]:
     columns = analysis.columns
     read = [
         Column("column", [str(one.name) for one in columns]),
@@ -77,13 +73,13 @@ def report(analysis: Analysis) -> list[Block]:
     ]
 
 
-def _title(analysis: Analysis) -> Heading:
+def _title(analysis: Findings) -> Heading:
     task = counted(len(analysis.classes), "class") if analysis.classes else "a number"
     size = f"{counted(len(analysis.reference), 'column')}, {analysis.n_rows:,} rows"
     return Heading(f"{analysis.target} ({task}) from {size}")
 
 
-def _named(analysis: Analysis, *verdicts: str) -> list[str]:
+def _named(analysis: Findings, *verdicts: str) -> list[str]:
     """The most important first."""
     reference, given = analysis.reference, analysis.verdicts
     return [
@@ -93,12 +89,12 @@ def _named(analysis: Analysis, *verdicts: str) -> list[str]:
     ]
 
 
-def _stand_ins(analysis: Analysis) -> list[str]:
+def _stand_ins(analysis: Findings) -> list[str]:
     replaceable = (one for one in analysis.columns if one.verdict == "replaceable")
     return [f"{one.name} (by {first_few(list(map(str, one.stand_ins)), 3)})" for one in replaceable]
 
 
-def _answer(analysis: Analysis) -> list[str]:
+def _answer(analysis: Findings) -> list[str]:
     needed = _named(analysis, "needed")
     used = _named(analysis, "used")
     spare = _named(analysis, "harmful", "no evidence")
@@ -121,23 +117,26 @@ def _answer(analysis: Analysis) -> list[str]:
             "What may go: nothing shows that {} helps. To drop several, check with varimp select.",
         ),
     )
-    nothing = ["No single column can be shown to be needed on these rows."] * (not needed)
+    nothing = [] if needed else ["No single column can be shown to be needed on these rows."]
     return nothing + [first_few(names).join(text.rsplit("{}", 1)) for names, text in sentences if names]
 
 
-def _trust(analysis: Analysis) -> list[str]:
+def _trust(analysis: Findings) -> list[str]:
     reliability = analysis.comparison.reliability
-    return [
+    lines = [
         *_quality(analysis),
         "Intervals show how much a value could differ on other rows from the same source. "
         "Where two overlap, their order is open.",
-        *[f"With another random seed the ranking would agree at about {reliability or 0:.2f} out of 1."]
-        * (reliability is not None),
+    ]
+    if reliability is not None:
+        lines.append(f"With another random seed the ranking would agree at about {reliability:.2f} out of 1.")
+    return [
+        *lines,
         "This is about prediction. It doesn't show that changing a column would change the outcome.",
     ]
 
 
-def _quality(analysis: Analysis) -> list[str]:
+def _quality(analysis: Findings) -> list[str]:
     score, guessing = figure(analysis.score), figure(analysis.no_information_score)
     lines = [
         f"Model: {analysis.model}.",
@@ -152,7 +151,7 @@ def _quality(analysis: Analysis) -> list[str]:
     return lines
 
 
-def _ranking(analysis: Analysis, full: bool) -> list[Block]:
+def _ranking(analysis: Findings, full: bool) -> list[Block]:
     reference, given = analysis.reference, analysis.verdicts
     labels = {"verdict": tuple(given[name] for name in reference.features)}
     reliance = analysis.importances.get("permutation")
@@ -161,14 +160,13 @@ def _ranking(analysis: Analysis, full: bool) -> list[Block]:
     meanings = [
         f"  {verdict}: {meaning}" for verdict, meaning in MEANINGS.items() if verdict in given.values()
     ]
-    meanings += [f"  direction: what a higher value, or the later of two labels, does to {outcome}"] * bool(
-        directions
-    )
+    if directions:
+        meanings.append(f"  direction: what a higher value, or the later of two labels, does to {outcome}")
     heading = Heading(f"What a refit loses without each column ({analysis.metric})")
     return [heading, *reference.ranking(full, **labels, **directions), *map(Paragraph, meanings)]
 
 
-def _groups(analysis: Analysis) -> list[Block]:
+def _groups(analysis: Findings) -> list[Block]:
     groups = analysis.groups
     values = [group.value for group in groups]
     low = figures([group.low for group in groups], values)

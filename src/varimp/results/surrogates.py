@@ -8,7 +8,7 @@ import pandas as pd
 from varimp.results.importance import Importance
 
 
-class Split(NamedTuple):
+class SplitRow(NamedTuple):
     node: int
     depth: int
     rows: float
@@ -28,7 +28,7 @@ class Mask(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Surrogates(Importance):
-    split_rows: tuple[Split, ...] = ()
+    split_rows: tuple[SplitRow, ...] = ()
     mask_rows: tuple[Mask, ...] = ()
 
     @property
@@ -37,7 +37,7 @@ class Surrogates(Importance):
 
         `improvement` is the drop in Gini impurity or in variance within the node.
         """
-        return pd.DataFrame(list(self.split_rows), columns=Split._fields)
+        return pd.DataFrame(list(self.split_rows), columns=SplitRow._fields)
 
     @property
     def masks(self) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from varimp.arrays import Floats, Ints
-from varimp.tables.target import Target
+from varimp.data.target import Target
 
 
 @dataclass(frozen=True, eq=False)

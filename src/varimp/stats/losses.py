@@ -1,4 +1,4 @@
-"""Per-row losses. Each takes predictions (..., rows, outputs) and the ideal ones (rows, outputs)."""
+"""Per-row losses. Each takes predictions (..., rows, outputs) and the perfect ones (rows, outputs)."""
 
 import numpy as np
 from scipy.special import xlogy
@@ -17,46 +17,46 @@ def _mean(per_output: Floats) -> Floats:
     return per_output[..., 0] if per_output.shape[-1] == 1 else _total(per_output) / per_output.shape[-1]
 
 
-def _squared_errors(prediction: Floats, ideal: Floats) -> Floats:
-    errors = prediction - ideal
+def _squared_errors(prediction: Floats, one_hot: Floats) -> Floats:
+    errors = prediction - one_hot
     return np.square(errors, out=errors)
 
 
-def squared(prediction: Floats, ideal: Floats) -> Floats:
-    return _mean(_squared_errors(prediction, ideal))
+def squared(prediction: Floats, one_hot: Floats) -> Floats:
+    return _mean(_squared_errors(prediction, one_hot))
 
 
-def absolute(prediction: Floats, ideal: Floats) -> Floats:
-    return _mean(np.abs(prediction - ideal))
+def absolute(prediction: Floats, one_hot: Floats) -> Floats:
+    return _mean(np.abs(prediction - one_hot))
 
 
-def relative(prediction: Floats, ideal: Floats) -> Floats:
-    return _mean(np.abs(prediction - ideal) / np.maximum(np.abs(ideal), EPSILON))
+def relative(prediction: Floats, one_hot: Floats) -> Floats:
+    return _mean(np.abs(prediction - one_hot) / np.maximum(np.abs(one_hot), EPSILON))
 
 
-def squared_log(prediction: Floats, ideal: Floats) -> Floats:
-    return squared(np.log1p(prediction), np.log1p(ideal))
+def squared_log(prediction: Floats, one_hot: Floats) -> Floats:
+    return squared(np.log1p(prediction), np.log1p(one_hot))
 
 
-def poisson(prediction: Floats, ideal: Floats) -> Floats:
-    return 2 * _mean(xlogy(ideal, ideal) - ideal * np.log(prediction) + prediction - ideal)
+def poisson(prediction: Floats, one_hot: Floats) -> Floats:
+    return 2 * _mean(xlogy(one_hot, one_hot) - one_hot * np.log(prediction) + prediction - one_hot)
 
 
-def gamma(prediction: Floats, ideal: Floats) -> Floats:
-    return 2 * _mean(np.log(prediction / ideal) + ideal / prediction - 1)
+def gamma(prediction: Floats, one_hot: Floats) -> Floats:
+    return 2 * _mean(np.log(prediction / one_hot) + one_hot / prediction - 1)
 
 
-def brier(prediction: Floats, ideal: Floats) -> Floats:
-    return _total(_squared_errors(prediction, ideal))
+def brier(prediction: Floats, one_hot: Floats) -> Floats:
+    return _total(_squared_errors(prediction, one_hot))
 
 
-def log_loss(prediction: Floats, ideal: Floats) -> Floats:
-    binary = ideal.shape[-1] == 1
-    own_class = np.abs(1 - ideal - prediction)[..., 0] if binary else _total(prediction * ideal)
+def log_loss(prediction: Floats, one_hot: Floats) -> Floats:
+    binary = one_hot.shape[-1] == 1
+    own_class = np.abs(1 - one_hot - prediction)[..., 0] if binary else _total(prediction * one_hot)
     return np.asarray(-np.log(np.clip(own_class, EPSILON, 1 - EPSILON)))
 
 
-def mistake(prediction: Floats, ideal: Floats) -> Floats:
-    if ideal.shape[-1] == 1:
-        return np.asarray((prediction[..., 0] > 0.5) != ideal[..., 0], np.float64)
-    return np.asarray(prediction.argmax(axis=-1) != ideal.argmax(axis=-1), np.float64)
+def mistake(prediction: Floats, one_hot: Floats) -> Floats:
+    if one_hot.shape[-1] == 1:
+        return np.asarray((prediction[..., 0] > 0.5) != one_hot[..., 0], np.float64)
+    return np.asarray(prediction.argmax(axis=-1) != one_hot.argmax(axis=-1), np.float64)

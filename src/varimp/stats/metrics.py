@@ -3,19 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
 
 from varimp.arrays import Floats
+from varimp.data.tasks.base import Response
 from varimp.errors import InputError
 from varimp.stats import losses
 from varimp.stats.estimate import Estimate, Sample
 
-# What a metric needs from a model. A label is given as a probability of 0 or 1. A score is anything
-# that rises with the probability, and a margin is the model's own decision function.
-Response = Literal["number", "probability", "score", "margin", "label"]
-RESPONSES: tuple[Response, ...] = get_args(Response)
 type Spread = Callable[[], Estimate]  # gives the variance of the target
 
 
@@ -62,9 +59,9 @@ class MeanMetric(Metric):
     negated: bool = False
     balanced: bool = False
 
-    def losses(self, prediction: Floats, ideal: Floats) -> Floats:
+    def losses(self, prediction: Floats, one_hot: Floats) -> Floats:
         with np.errstate(all="ignore"):  # Callers refuse a result that isn't finite.
-            return self.row_loss(prediction, ideal)
+            return self.row_loss(prediction, one_hot)
 
     def shares(self, totals: Any) -> Floats:
         """What a unit of weight counts for in `mean`, in each stratum, given their total weights."""
@@ -77,7 +74,7 @@ class MeanMetric(Metric):
         """The mean that this metric takes over rows."""
         if not self.balanced:
             return sample.mean(per_row, sample.target.weight)
-        classes = [np.flatnonzero(sample.target.codes == code) for code in np.unique(sample.target.codes)]
+        classes = [np.flatnonzero(sample.target.strata == code) for code in np.unique(sample.target.strata)]
         means = [sample.take(rows).mean(per_row[..., rows], sample.target.weight[rows]) for rows in classes]
         total = sum(means[1:], means[0])
         return total.mapped(total.value / len(means), 1 / len(means))
@@ -87,7 +84,7 @@ class MeanMetric(Metric):
         return result.mapped(-result.value, -1) if self.negated else result
 
     def measure(self, prediction: Floats, sample: Sample) -> Estimate:
-        return self.finish(self.mean(self.losses(prediction, sample.target.ideal), sample), sample.spread)
+        return self.finish(self.mean(self.losses(prediction, sample.target.one_hot), sample), sample.spread)
 
 
 @dataclass(frozen=True)
@@ -96,14 +93,14 @@ class AreaUnderCurve(Metric):
 
     def measure(self, prediction: Floats, sample: Sample) -> Estimate:
         target, n_outputs = sample.target, prediction.shape[-1]
-        classes = target.classes or ()
-        if not (present := np.bincount(target.codes, target.weight, len(classes)) > 0).all():
+        classes = target.task.classes
+        if not (present := np.bincount(target.strata, target.weight, len(classes)) > 0).all():
             raise InputError(
                 f"{self.name} needs every class, but some rows to be scored together have none of class "
                 f"{classes[present.argmin()]!r}. Use fewer or stratified folds, or metric='brier'."
             )
         value, influence = np.zeros(prediction.shape[:-2]), np.zeros(prediction.shape[:-1])
-        for output, positive in enumerate(target.ideal.T):
+        for output, positive in enumerate(target.one_hot.T):
             ups, downs = (
                 share / share.sum() for share in (positive * target.weight, (1 - positive) * target.weight)
             )

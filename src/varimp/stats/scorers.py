@@ -7,29 +7,33 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn import metrics as sk
 from sklearn.base import BaseEstimator
-from sklearn.metrics import accuracy_score, get_scorer, get_scorer_names, make_scorer, r2_score
+from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 from sklearn.utils.metaestimators import available_if
 
 from varimp.arrays import Floats
+from varimp.data.table import Table
+from varimp.data.target import Target
+from varimp.data.tasks import TASKS
+from varimp.data.tasks.base import RESPONSES, Response
+from varimp.data.tasks.classification import Classification, per_class
 from varimp.errors import InputError, listing, nearest
 from varimp.stats.estimate import Estimate, Sample
-from varimp.stats.metrics import BRIER, METRICS, MSE, OWN_METRICS, R2, RMSE, MeanMetric, Metric, Response
-from varimp.tables.table import Table
-from varimp.tables.target import Target, per_class
+from varimp.stats.metrics import METRICS, OWN_METRICS, R2, RMSE, MeanMetric, Metric
 
-# scikit-learn's functions by name, and the metric that each one is.
-_FUNCTIONS = {
-    "mean_squared_error": "mse",
-    "root_mean_squared_error": "rmse",
-    "mean_absolute_error": "mae",
-    "r2_score": "r2",
-    "brier_score_loss": "brier",
-    "log_loss": "log_loss",
-    "accuracy_score": "accuracy",
-    "roc_auc_score": "roc_auc",
-    "average_precision_score": "average_precision",
-}
+# scikit-learn's functions, and the metric that each one is.
+_FUNCTIONS = (
+    (sk.mean_squared_error, "mse"),
+    (sk.root_mean_squared_error, "rmse"),
+    (sk.mean_absolute_error, "mae"),
+    (sk.r2_score, "r2"),
+    (sk.brier_score_loss, "brier"),
+    (sk.log_loss, "log_loss"),
+    (sk.accuracy_score, "accuracy"),
+    (sk.roc_auc_score, "roc_auc"),
+    (sk.average_precision_score, "average_precision"),
+)
 
 
 class _Replay(BaseEstimator):
@@ -38,12 +42,12 @@ class _Replay(BaseEstimator):
     def __init__(self, prediction: Floats, target: Target, X: Any, offers: Collection[Response]) -> None:
         self.prediction, self.target, self.X, self.offers = prediction, target, X, offers
         self.asked: set[Response] = set()
-        if target.classes is not None:
-            self.classes_ = np.array(target.classes, dtype=target.given.dtype)
+        if target.task.classes:
+            self.classes_ = np.array(target.task.classes, dtype=target.given.dtype)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.estimator_type = "regressor" if self.target.classes is None else "classifier"
+        tags.estimator_type = self.target.task.estimator_type
         return tags
 
     def _recall(self, X: Any, response: Response) -> Floats:
@@ -53,7 +57,7 @@ class _Replay(BaseEstimator):
         return self.prediction
 
     def predict(self, X: Any) -> Any:
-        if self.target.classes is None:
+        if self.target.task.response == "number":
             return self._recall(X, "number").reshape(self.target.given.shape)
         prediction = self._recall(X, "label")
         if prediction.shape[1] == 1 and "margin" in self.offers:
@@ -70,7 +74,7 @@ class _Replay(BaseEstimator):
         return margins[:, 0] if margins.shape[1] == 1 else margins
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        usual = r2_score if self.target.classes is None else accuracy_score
+        usual = sk.r2_score if self.target.task.response == "number" else sk.accuracy_score
         return float(usual(y, self.predict(X), sample_weight=sample_weight))
 
 
@@ -88,7 +92,7 @@ class Scorer(Metric):
     def replay(self, prediction: Floats, target: Target, X: Any, offered: Response) -> _Replay:
         return _Replay(
             prediction,
-            replace(target, given=target.codes, classes=(0, 1)) if self.coded else target,
+            replace(target, given=target.strata, task=Classification((0, 1))) if self.coded else target,
             X,
             [offered],
         )
@@ -122,27 +126,27 @@ def asks_for_classes(metric: Any) -> bool:
 
 
 def read_metrics(
-    metric: Any,
-    target: Target,
-    table: Table | None = None,
-    default: Metric | None = None,
-    has_probabilities: bool = True,
-) -> list[Metric]:
-    """The metrics asked for, each checked against the target."""
+    metric: Any, target: Target, table: Table | None = None, offered: Collection[Response] = RESPONSES
+) -> tuple[list[Metric], list[str]]:
+    """The metrics asked for, checked against the target and against what a model gives; and any note."""
+    notes = []
     if metric is None:
-        return [default or (MSE if target.classes is None else BRIER)]
-    metrics = [
-        _read_metric(one, target, partial(_probe, target, table, has_probabilities))
-        for one in _listed(metric)
-    ]
+        defaults = target.task.default_metrics
+        metric = next((name for name in defaults if METRICS[name].response in offered), defaults[-1])
+        if metric != defaults[0]:
+            notes.append(f"The model gives no probabilities, so the metric is {metric}.")
+    probe = partial(_probe, target, table, target.task.response in offered)
+    metrics = [_read_metric(one, target, probe) for one in _listed(metric)]
     if not metrics or len({one.name for one in metrics}) < len(metrics):
         raise InputError(f"metric must list at least one metric, and none twice, not {metric!r}.")
-    return metrics
+    for one in metrics:
+        if one.response not in offered:
+            raise InputError(f"{one.name} needs each row's {one.response}, which this model doesn't give.")
+    return metrics, notes
 
 
 def _read_metric(metric: Any, target: Target, probe: Callable[[str, Any], Scorer]) -> Metric:
-    if str(getattr(metric, "__module__", "")).startswith("sklearn."):
-        metric = _FUNCTIONS.get(getattr(metric, "__name__", ""), metric)
+    metric = next((name for function, name in _FUNCTIONS if function is metric), metric)
     if callable(metric):
         return probe(getattr(metric, "__name__", repr(metric)), _as_scorer(metric))
     if not isinstance(metric, str) or (metric not in METRICS and metric not in get_scorer_names()):
@@ -157,9 +161,11 @@ def _read_metric(metric: Any, target: Target, probe: Callable[[str, Any], Scorer
     if metric not in METRICS:
         return probe(metric, get_scorer(metric))
     found = METRICS[metric]
-    if (found.response == "number") != (target.classes is None):
-        has, needs = ("numbers", "classes") if target.classes is None else ("classes", "numbers")
-        raise InputError(f"The metric {metric!r} is for {needs}, but this model predicts {has}.")
+    if found.response not in target.task.responses:
+        needs = next(task.predicts for task in TASKS.values() if found.response in task.responses)
+        raise InputError(
+            f"The metric {metric!r} is for {needs}, but this model predicts {target.task.predicts}."
+        )
     if (
         target.values.shape[1] > 1
         and isinstance(found, MeanMetric)
@@ -185,18 +191,18 @@ def _as_scorer(function: Callable[..., float]) -> Callable[..., float]:
 
 def _probe(target: Target, table: Table | None, has_probabilities: bool, name: str, scorer: Any) -> Scorer:
     """Find what a scorer asks for and which way it points, by showing it right and wrong predictions."""
-    coded = name in get_scorer_names() and len(target.classes or ()) == 2 and 1 not in (target.classes or ())
+    coded = name in get_scorer_names() and len(target.task.classes) == 2 and 1 not in (target.task.classes)
     trial = Scorer(name, "number", True, False, scorer, table, coded)
     X = table and table.data
-    mixed_up = np.random.default_rng(0).permutation(target.ideal)
+    mixed_up = np.random.default_rng(0).permutation(target.one_hot)
 
     def shown(offered: Response) -> Scorer:
-        shift = 0.5 if offered == "margin" and target.classes else 0
+        shift = 0.5 if offered == "margin" and offered in target.task.responses else 0
         right, wrong = (
-            trial.replay(values - shift, target, X, offered) for values in (target.ideal, mixed_up)
+            trial.replay(values - shift, target, X, offered) for values in (target.one_hot, mixed_up)
         )
         best, worse = trial.call(right), trial.call(wrong)
-        response = offered if offered in right.asked else "label" if target.classes else "number"
+        response = offered if offered in right.asked else target.task.responses[-1]
         return replace(
             trial, response=response, higher_is_better=best >= worse, is_loss=abs(best) < 1e-9 * abs(worse)
         )

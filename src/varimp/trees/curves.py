@@ -9,8 +9,8 @@ import numpy as np
 
 from varimp.arrays import Flags, Floats, Ints, frozen
 from varimp.kernels.lanes import N_ROWS
-from varimp.kernels.masks import MARK, TERM, Terms, anchor, list_terms, mark_rows, sum_terms
-from varimp.trees.walk import Walk
+from varimp.kernels.permutation.masks import MARK, TERM, Terms, anchor, list_terms, mark_rows, sum_terms
+from varimp.trees.bound import BoundEnsemble
 from varimp.work import blocks
 
 # Rough nanoseconds for one row: per term and per step of the curves, and per level of a walk down a tree.
@@ -29,12 +29,14 @@ class Stretch(NamedTuple):
     sums: Floats  # (steps, 64, outputs)
 
 
-def terms_if_quicker(walk: Walk, measured: Ints, n_rows: int, voters: Flags | None) -> Terms | None:
-    """The terms along the walk's `measured` columns, unless the trees are too large for that to pay."""
-    layout, n_steps, ensemble = walk.layout, int(walk.first_step[-1]), walk.ensemble
+def terms_if_quicker(
+    trees: BoundEnsemble, measured: Ints, n_rows: int, oob_mask: Flags | None
+) -> Terms | None:
+    """The terms along the trees' `measured` columns, unless the trees are too large for that to pay."""
+    layout, n_steps, ensemble = trees.layout, int(trees.first_step[-1]), trees.ensemble
     size, width = len(layout.nodes) / max(ensemble.n_trees, 1), layout.value.shape[1]
-    levels = np.log2(size + 1) * walk.n_trees
-    by_walking = LEVEL_COST * levels * (1 if voters is None else voters[:N_ROWS].mean()) * (1 + width) / 2
+    levels = np.log2(size + 1) * trees.n_trees
+    by_walking = LEVEL_COST * levels * (1 if oob_mask is None else oob_mask[:N_ROWS].mean()) * (1 + width) / 2
 
     def pays(n_terms: float) -> bool:
         return bool(
@@ -45,17 +47,17 @@ def terms_if_quicker(walk: Walk, measured: Ints, n_rows: int, voters: Flags | No
 
     if not len(measured) or not pays(size / 4 * levels * width):
         return None
-    wanted = np.isin(np.arange(len(walk.used)), measured)
+    wanted = np.isin(np.arange(len(trees.used)), measured)
     ends = np.zeros((ensemble.n_outputs, n_steps + 2), np.int64)
 
-    idle, missing = np.zeros(n_steps + 1, bool), walk.first_step[1:] - 2
-    idle[missing] = walk.step_counts[missing] == 0
-    idle[walk.first_step[:-1]] = idle[missing + 1] = True
+    idle, missing = np.zeros(n_steps + 1, bool), trees.first_step[1:] - 2
+    idle[missing] = trees.step_counts[missing] == 0
+    idle[trees.first_step[:-1]] = idle[missing + 1] = True
 
     def list_into(terms: Terms) -> Terms:
         list_terms(
             layout,
-            walk.first_step,
+            trees.first_step,
             wanted,
             np.empty(len(layout.nodes), np.int64),
             np.full(len(wanted), -1),
@@ -71,27 +73,27 @@ def terms_if_quicker(walk: Walk, measured: Ints, n_rows: int, voters: Flags | No
 class Curves(threading.local):
     """Each thread gets its own buffers."""
 
-    def __init__(self, walk: Walk, terms: Terms, measured: Ints) -> None:
-        self._walk, self._terms, n_outputs = walk, terms, walk.ensemble.n_outputs
-        self._marks = np.empty(len(walk.layout.nodes), MARK)
-        self._from_step = np.empty(walk.first_step[-1], np.uint64)
-        stretch_of = walk.first_step[:-1] * n_outputs // STEPS_PER_STRETCH
+    def __init__(self, trees: BoundEnsemble, terms: Terms, measured: Ints) -> None:
+        self._trees, self._terms, n_outputs = trees, terms, trees.ensemble.n_outputs
+        self._marks = np.empty(len(trees.layout.nodes), MARK)
+        self._from_step = np.empty(trees.first_step[-1], np.uint64)
+        stretch_of = trees.first_step[:-1] * n_outputs // STEPS_PER_STRETCH
         borders = [*np.flatnonzero(np.diff(stretch_of, prepend=-1)).tolist(), len(stretch_of)]
         wanted = set(stretch_of[measured].tolist())
         self._stretches = [slice(*ends) for ends in pairwise(borders) if stretch_of[ends[0]] in wanted]
-        self._room = np.empty(np.diff(walk.first_step[borders]).max() * n_outputs * N_ROWS)
+        self._room = np.empty(np.diff(trees.first_step[borders]).max() * n_outputs * N_ROWS)
 
-    def of(self, slots: Ints, voters: Flags | None) -> tuple[Floats, Iterator[Stretch]]:
+    def of(self, slots: Ints, oob_mask: Flags | None) -> tuple[Floats, Iterator[Stretch]]:
         """The own sums (64, outputs) of 64 rows, and their curves. Each stretch overwrites the last."""
-        walk, own = self._walk, np.empty((self._walk.ensemble.n_outputs, 1, N_ROWS))
-        voting = frozen(np.ones((0, walk.n_trees), bool) if voters is None else voters)
-        mark_rows(walk.layout, walk.first_step, slots, voting, self._from_step, self._marks)
-        sum_terms(self._terms, self._marks, walk.first_step[-1] + np.arange(2), own)
+        trees, own = self._trees, np.empty((self._trees.ensemble.n_outputs, 1, N_ROWS))
+        tree_mask = frozen(np.ones((0, trees.n_trees), bool) if oob_mask is None else oob_mask)
+        mark_rows(trees.layout, trees.first_step, slots, tree_mask, self._from_step, self._marks)
+        sum_terms(self._terms, self._marks, trees.first_step[-1] + np.arange(2), own)
         return own[:, 0].T, self._along(np.ascontiguousarray(slots[:, ::2].T), own[:, 0])
 
     def _along(self, own_steps: Ints, own: Floats) -> Iterator[Stretch]:
         for columns in self._stretches:
-            first_step = self._walk.first_step[columns.start : columns.stop + 1]
+            first_step = self._trees.first_step[columns.start : columns.stop + 1]
             sums = self._room[: (first_step[-1] - first_step[0]) * own.size].reshape(len(own), -1, N_ROWS)
             sum_terms(self._terms, self._marks, first_step, sums)
             anchor(first_step, own_steps[columns], own, np.empty(N_ROWS), sums)

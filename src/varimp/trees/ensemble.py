@@ -38,9 +38,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from varimp.arrays import Flags, Floats, Ints, frozen
+from varimp.data.coding import as_codes, as_numbers
+from varimp.data.table import Table
 from varimp.errors import InputError
-from varimp.tables.coding import as_codes, as_numbers
-from varimp.tables.table import Table
 from varimp.trees.links import LINKS
 
 LEAF = -1
@@ -169,10 +169,10 @@ class Ensemble:
             left = np.isin(np.trunc(values), np.flatnonzero(np.unpackbits(members, bitorder="little")))
         return np.asarray(np.where(np.isnan(values), self.missing_left[node], left))
 
-    def finish(self, sums: Floats, n_voters: Any) -> Floats:
-        """Turn sums of leaves over `n_voters` trees per row into predictions."""
+    def finish(self, sums: Floats, n_trees: Any) -> Floats:
+        """Turn sums of leaves over `n_trees` trees per row into predictions."""
         if self.average:
-            sums = sums / (n_voters * (self.value.shape[1] / self.n_outputs))
+            sums = sums / (n_trees * (self.value.shape[1] / self.n_outputs))
         raw = sums if self.scale == 1 else self.scale * sums
         return self.from_raw(raw + self.base if self.base.any() else raw)
 

@@ -1,4 +1,4 @@
-"""Per-row SHAP values of a walk's raw score."""
+"""Per-row SHAP values of some trees' raw score."""
 
 import threading
 
@@ -6,10 +6,10 @@ import numpy as np
 
 from varimp.arrays import Floats, Ints
 from varimp.errors import InputError
-from varimp.kernels.layout import NONE
-from varimp.kernels.nodes import find_leaves
 from varimp.kernels.shap import Lanes, Pin, Quadrature, add_shap
-from varimp.trees.walk import Walk
+from varimp.kernels.trees.layout import NONE
+from varimp.kernels.trees.nodes import find_leaves
+from varimp.trees.bound import BoundEnsemble
 from varimp.work import Workers, blocks
 
 MAX_DEPTH = 1000
@@ -19,10 +19,10 @@ NODES_PER_CALL = 2**18  # Keeps a call short enough for Ctrl-C.
 
 
 class Shapley:
-    def __init__(self, walk: Walk) -> None:
-        self.walk, ensemble = walk, walk.ensemble
-        places, roots = walk.summary.places, walk.layout.roots.astype(np.int64)
-        # Another tree's nodes follow the last root of a shortened walk, which can only add points.
+    def __init__(self, trees: BoundEnsemble) -> None:
+        self.trees, ensemble = trees, trees.ensemble
+        places, roots = trees.summary.places, trees.layout.roots.astype(np.int64)
+        # Another tree's nodes follow the last root of a shortened forest, which can only add points.
         n_columns = np.maximum.reduceat(places["n_columns"], roots) if len(roots) else roots
         if (depth := places["depth"].max(initial=0)) > MAX_DEPTH:
             raise InputError(
@@ -35,35 +35,35 @@ class Shapley:
             points[count, :count], weights[count, :count] = (rule[0] + 1) / 2, rule[1] / 2
         self._rule, self._n_depths = Quadrature(points, weights, n_points), depth + 2
         self._scale = ensemble.scale / (
-            walk.n_trees * ensemble.value.shape[1] / ensemble.n_outputs if ensemble.average else 1
+            trees.n_trees * ensemble.value.shape[1] / ensemble.n_outputs if ensemble.average else 1
         )
 
     @property
     def base(self) -> Floats:
         """The mean raw score, by cover."""
-        walk, totals = self.walk, np.zeros(self.walk.ensemble.n_outputs)
-        means = walk.summary.means[walk.layout.roots]
-        np.add.at(totals, walk.layout.first_output[: walk.n_trees, None] + np.arange(means.shape[1]), means)
-        return np.asarray(walk.ensemble.base + self._scale * totals)
+        trees, totals = self.trees, np.zeros(self.trees.ensemble.n_outputs)
+        means = trees.summary.means[trees.layout.roots]
+        np.add.at(totals, trees.layout.first_output[: trees.n_trees, None] + np.arange(means.shape[1]), means)
+        return np.asarray(trees.ensemble.base + self._scale * totals)
 
     def values(
-        self, workers: Workers, pin: Pin = NO_PIN, trees: Ints | None = None, rows: slice = slice(None)
+        self, workers: Workers, pin: Pin = NO_PIN, chosen: Ints | None = None, rows: slice = slice(None)
     ) -> Floats:
-        """(outputs, the walk's columns, rows), from all trees or the given ones."""
-        walk = self.walk.over(rows)
-        trees = np.arange(walk.n_trees) if trees is None else trees.astype(np.int64)
-        values = np.zeros((walk.ensemble.n_outputs, len(walk.used), len(walk.slots)))
+        """(outputs, the trees' columns, rows), from all trees or the given ones."""
+        trees = self.trees.over(rows)
+        chosen = np.arange(trees.n_trees) if chosen is None else chosen.astype(np.int64)
+        values = np.zeros((trees.ensemble.n_outputs, len(trees.used), len(trees.slots)))
 
         stop = threading.Event()
 
         def all_rows(rows: slice) -> None:
-            values[:, :, rows] = self._block(walk.slots[rows], trees, pin, stop)
+            values[:, :, rows] = self._block(trees.slots[rows], chosen, pin, stop)
 
         def one_row_per_leaf(rows: slice) -> None:
             """A symmetric tree asks all rows the same questions, so rows in a leaf share their values."""
-            slots, leaves = walk.slots[rows], np.empty(rows.stop - rows.start, np.int32)
-            for tree in trees.tolist():
-                find_leaves(walk.layout, tree, slots, leaves)
+            slots, leaves = trees.slots[rows], np.empty(rows.stop - rows.start, np.int32)
+            for tree in chosen.tolist():
+                find_leaves(trees.layout, tree, slots, leaves)
                 places = leaves - leaves.min()
                 example = np.zeros(places.max() + 1, np.intp)
                 example[places] = np.arange(len(places))
@@ -71,24 +71,24 @@ class Shapley:
                 for output, column in zip(*np.nonzero(found.any(axis=2)), strict=True):
                     values[output, column, rows] += found[output, column].take(places)
 
-        shared = walk.ensemble.symmetric and len(walk.slots) > 8 * np.diff(walk.ensemble.starts).max(
+        shared = trees.ensemble.symmetric and len(trees.slots) > 8 * np.diff(trees.ensemble.starts).max(
             initial=0
         )
-        jobs = blocks(len(walk.slots), SHARED_ROWS if shared else LANES)
+        jobs = blocks(len(trees.slots), SHARED_ROWS if shared else LANES)
         try:
             workers.run(one_row_per_leaf if shared else all_rows, jobs, "SHAP")
         finally:
             stop.set()  # After Ctrl-C, this ends the blocks that are still running.
         return np.asarray(self._scale * values)
 
-    def _block(self, slots: Ints, trees: Ints, pin: Pin, stop: threading.Event) -> Floats:
-        walk, shape = self.walk, (self._n_depths, self._rule.points.shape[1], len(slots))
+    def _block(self, slots: Ints, chosen: Ints, pin: Pin, stop: threading.Event) -> Floats:
+        trees, shape = self.trees, (self._n_depths, self._rule.points.shape[1], len(slots))
         lanes = Lanes(np.empty(shape[0], np.int64), np.ones(shape[::2]), np.ones(shape), np.zeros(shape))
-        found = np.zeros((walk.ensemble.n_outputs, len(walk.used), len(slots)))
+        found = np.zeros((trees.ensemble.n_outputs, len(trees.used), len(slots)))
         by_slot = np.ascontiguousarray(slots.T)
-        trees_per_call = NODES_PER_CALL * walk.ensemble.n_trees // max(len(walk.layout.nodes), 1)
-        for part in blocks(len(trees), trees_per_call):
+        trees_per_call = NODES_PER_CALL * trees.ensemble.n_trees // max(len(trees.layout.nodes), 1)
+        for part in blocks(len(chosen), trees_per_call):
             if stop.is_set():
                 break
-            add_shap(walk.layout, walk.summary.places, trees[part], self._rule, pin, by_slot, lanes, found)
+            add_shap(trees.layout, trees.summary.places, chosen[part], self._rule, pin, by_slot, lanes, found)
         return found

@@ -1,4 +1,4 @@
-"""A table's values as the steps of a layout. See `varimp.kernels.layout` for steps and slots."""
+"""A table's values as the steps of a layout. See `varimp.kernels.trees.layout` for steps and slots."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from varimp.arrays import Floats, Ints, frozen
-from varimp.kernels.layout import bisect
-from varimp.tables.table import Table
+from varimp.data.table import Table
+from varimp.kernels.trees.layout import bisect
 from varimp.trees.ensemble import Feature
 from varimp.work import Workers, blocks
 from varimp.work.memory import require_memory

@@ -7,10 +7,10 @@ import numpy as np
 
 from varimp.arrays import Flags, Ints
 from varimp.errors import InputError
-from varimp.kernels.jumps import JUMP, WALKER, Jumps, Walkers, find_jumps
-from varimp.kernels.pieces import Differences, Pieces, trace_curves
-from varimp.kernels.predict import new_paths
-from varimp.trees.walk import Walk
+from varimp.kernels.permutation.jumps import JUMP, WALKER, Jumps, Walkers, find_jumps
+from varimp.kernels.permutation.pieces import Differences, Pieces, trace_curves
+from varimp.kernels.trees.predict import new_paths
+from varimp.trees.bound import BoundEnsemble
 
 PIECES_PER_BATCH = 2**14
 
@@ -20,19 +20,19 @@ def _new_walkers(room: int) -> Walkers:
 
 
 class Tracer(threading.local):
-    """Traces along the walk's `measured` columns. Each thread gets its own buffers, which grow as needed."""
+    """Traces along the trees' `measured` columns. Each thread gets its own buffers, which grow as needed."""
 
-    def __init__(self, walk: Walk, measured: Ints) -> None:
-        n_steps, n_outputs = int(walk.first_step[-1]), walk.ensemble.n_outputs
+    def __init__(self, trees: BoundEnsemble, measured: Ints) -> None:
+        n_steps, n_outputs = int(trees.first_step[-1]), trees.ensemble.n_outputs
         if n_steps * n_outputs >= 2**32:
             raise InputError(
                 "This model has too many thresholds and classes to permute exactly. Set n_repeats."
             )
-        self._walk = walk
-        self._measured = np.isin(np.arange(2 * max(len(walk.used), 1)) // 2, measured)
-        self._column_end = (walk.first_step[1:] - 1).astype(np.uint32)[walk.step_column]
+        self._trees = trees
+        self._measured = np.isin(np.arange(2 * max(len(trees.used), 1)) // 2, measured)
+        self._column_end = (trees.first_step[1:] - 1).astype(np.uint32)[trees.step_column]
         self._walkers, self._jumps = _new_walkers(2**18), np.empty(0, JUMP)
-        self._room = int(6 * np.log2(np.diff(walk.ensemble.starts).max(initial=1)) * walk.n_trees) | 1
+        self._room = int(6 * np.log2(np.diff(trees.ensemble.starts).max(initial=1)) * trees.n_trees) | 1
         self._differences = Differences(
             np.zeros(n_steps * n_outputs), np.zeros(n_steps // 64 + 1, np.uint64), np.zeros(n_outputs)
         )
@@ -54,17 +54,17 @@ class Tracer(threading.local):
             )
             start += len(per_row)
 
-    def jumps(self, slots: Ints, voters: Flags) -> Jumps:
+    def jumps(self, slots: Ints, oob_mask: Flags) -> Jumps:
         """Valid until this thread's next call."""
-        walk, paths = self._walk, new_paths(len(slots))
+        trees, paths = self._trees, new_paths(len(slots))
         while True:
             if len(self._jumps) < len(slots) * self._room:
                 self._jumps = np.empty(len(slots) * self._room, JUMP)
             lists = self._jumps[: len(slots) * self._room].reshape(len(slots), -1)
             jumps = Jumps(
-                np.zeros((len(slots), walk.ensemble.n_outputs)), lists, np.zeros(len(slots), np.int64)
+                np.zeros((len(slots), trees.ensemble.n_outputs)), lists, np.zeros(len(slots), np.int64)
             )
-            if not find_jumps(walk.layout, self._measured, slots, voters, paths, self._walkers, jumps):
+            if not find_jumps(trees.layout, self._measured, slots, oob_mask, paths, self._walkers, jumps):
                 self._walkers = _new_walkers(4 * len(self._walkers.started))
             elif jumps.counts.max() >= self._room:
                 # An odd stride spreads the rows over the cache.

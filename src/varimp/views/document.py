@@ -43,9 +43,9 @@ MOST_ROWS_SHOWN = 30
 
 
 def rest_note(n_hidden: int) -> list[Block]:
-    return [Paragraph(f"... and {counted(n_hidden, 'more column')}. A saved file has them all.")] * bool(
-        n_hidden
-    )
+    if not n_hidden:
+        return []
+    return [Paragraph(f"... and {counted(n_hidden, 'more column')}. A saved file has them all.")]
 
 
 def figure(value: float) -> str:

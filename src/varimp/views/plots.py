@@ -58,7 +58,7 @@ def spread(names: Sequence[str], samples: Floats, label: str, origin: float, ax:
     return ax
 
 
-def side_by_side(names: Sequence[str], shares: Mapping[str, Floats], ax: Axes | None) -> Axes:
+def grouped_bars(names: Sequence[str], shares: Mapping[str, Floats], ax: Axes | None) -> Axes:
     """The first method as bars, and the others as markers of different shapes."""
     ax, ((reference, first), *others) = _rows(ax, names, "share of the method's top value", 0), shares.items()
     handles: list[Any] = [ax.barh(range(len(names)), first, color="#d5e3f0")]

@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import cache, partial
 from typing import Any, Literal
@@ -80,7 +81,7 @@ def _run[Common, Job, Outcome](
     """On one thread, so that the outcome never depends on how many there are."""
     was_busy, _in_job.busy = in_job(), True
     try:
-        with _one_blas_thread, _thread_pools().select(user_api="openmp").limit(limits=1):
+        with _one_blas_thread, _thread_pools().limit(limits=1):
             return number, function(common, job)
     finally:
         _in_job.busy = was_busy
@@ -92,7 +93,10 @@ def _thread_pools() -> Any:
 
 
 class _ProcessWide:
-    """A change to a setting of the whole process. Only the last thread to leave may put it back."""
+    """A change to a setting of the whole process. Only the last thread to leave may put it back.
+
+    threadpoolctl lets only the thread that set a limit lift it, so one is kept for both.
+    """
 
     def __init__(self, change: Callable[[], AbstractContextManager[Any]]) -> None:
         self._change = change
@@ -106,14 +110,16 @@ class _ProcessWide:
     def __enter__(self) -> None:
         with self._lock:
             if not self._n_users:
-                self._undo.enter_context(self._change())
+                self._keeper = ThreadPoolExecutor(1)
+                self._keeper.submit(lambda: self._undo.enter_context(self._change())).result()
             self._n_users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._n_users -= 1
             if not self._n_users:
-                self._undo.close()
+                with self._keeper:
+                    self._keeper.submit(self._undo.close).result()
 
 
 def _allow_large_graphs() -> Any:

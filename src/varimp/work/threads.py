@@ -57,7 +57,7 @@ def _on_threads[Job, Outcome](
     """In order, holding only a few outcomes at a time."""
     pool = ThreadPoolExecutor(threads, thread_name_prefix="varimp")
     try:
-        yield from pool.map(function, jobs, buffersize=3 * threads)
+        yield from pool.map(function, jobs, buffersize=2 * threads)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from varimp.arrays import Floats
+from varimp.data.coding import as_codes, as_numbers, is_categorical, sorted_levels
 from varimp.results.importance import Importance
-from varimp.tables.coding import as_codes, as_numbers, is_categorical
-from varimp.tables.target import sorted_levels
 
 ONE_SIDED = 0.7  # Net over total movement: 85% of it goes one way.
 

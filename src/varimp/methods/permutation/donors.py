@@ -6,32 +6,32 @@ from typing import Protocol
 import numpy as np
 
 from varimp.arrays import Ints
+from varimp.data.swapping import shuffles
 from varimp.stats.estimate import Estimate
 
 
 class Donors(Protocol):
     n_repeats: int
 
-    def of(self, units: Sequence[Sequence[int]]) -> Ints:
-        """(units, repeats, rows)."""
+    def of(self, column_sets: Sequence[Sequence[int]]) -> Ints:
+        """(sets, repeats, rows)."""
 
-    def pool(self, changes: Estimate, units: Sequence[Sequence[int]]) -> Estimate:
-        """The mean over repeats of changes (units, repeats)."""
+    def pool(self, changes: Estimate, column_sets: Sequence[Sequence[int]]) -> Estimate:
+        """The mean over repeats of changes (sets, repeats)."""
 
 
 class AnyRow:
-    """Plain shuffles, the same for every unit."""
+    """Plain shuffles, the same for every feature."""
 
     def __init__(self, n_rows: int, n_repeats: int, seed: int) -> None:
-        rng, self.n_repeats = np.random.default_rng(seed), n_repeats
-        self.shuffles = np.array([rng.permutation(n_rows) for _ in range(n_repeats)])
+        self.n_repeats, self.shuffles = n_repeats, shuffles(n_rows, n_repeats, seed)
         self._receivers = np.empty_like(self.shuffles)
         np.put_along_axis(self._receivers, self.shuffles, np.arange(n_rows), axis=1)
 
-    def of(self, units: Sequence[Sequence[int]]) -> Ints:
-        return np.broadcast_to(self.shuffles, (len(units), *self.shuffles.shape))
+    def of(self, column_sets: Sequence[Sequence[int]]) -> Ints:
+        return np.broadcast_to(self.shuffles, (len(column_sets), *self.shuffles.shape))
 
-    def pool(self, changes: Estimate, units: Sequence[Sequence[int]]) -> Estimate:
+    def pool(self, changes: Estimate, column_sets: Sequence[Sequence[int]]) -> Estimate:
         """Each pair's influence goes to its row and to its donor.
 
         That counts what is peculiar to a pair twice, so the influences are scaled to take it off once.

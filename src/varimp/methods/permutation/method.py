@@ -3,21 +3,19 @@
 from collections.abc import Hashable, Iterable
 from typing import Any, Literal
 
+from varimp.data.features import Groups
 from varimp.errors import InputError, whole_number
-from varimp.methods.permutation.partitioned import Request, permute_partitions
-from varimp.methods.permutation.routes import Plan
-from varimp.methods.permutation.trials import Oob, set_up
-from varimp.methods.refits.learner import LearnerRefits
-from varimp.models.folds import read_design
-from varimp.models.grouping import fitted_units, settle_groups
-from varimp.models.refitting import Recipe, target_for
+from varimp.evaluation.folds import make_folds
+from varimp.evaluation.problem import Oob, Options, make_problem
+from varimp.evaluation.refits.learner import LearnerRefits
+from varimp.methods import drop_column
+from varimp.methods.permutation.partitioned import permute_partitions
+from varimp.methods.permutation.routes import run
 from varimp.models.wrappers import opened
+from varimp.partitions import Partitions, is_partitioned
 from varimp.results.importance import Form, Importance
-from varimp.tables.groups import Groups, units_of
-from varimp.tables.partitions import Partitions, is_partitioned
-from varimp.tables.table import as_table
-from varimp.work import Seed, Workers, seed_from
-from varimp.work.cache import Cache, Folder
+from varimp.work import Seed
+from varimp.work.cache import Folder
 
 
 def permutation(
@@ -73,27 +71,21 @@ def permutation(
     >>> result.route, result.to_frame()["direction"]["bmi"]
     ('exact', 'raises')
     """
-    seed, workers = seed_from(random_state), Workers(n_jobs, progress, Cache.at(cache, cache_key))
+    options = Options.among(locals())
     n_repeats = None if n_repeats is None else whole_number("n_repeats", n_repeats, 1)
     if is_partitioned(X):
-        if refit or gap or any(option is not None for option in (cv, cv_groups, time)):
+        if refit or gap or options.asks_for_folds:
             raise InputError(
                 "A Dask frame is scored by a fitted model, without refit, cv, cv_groups or time."
             )
-        request = Request(opened(model), metric, groups, features, n_repeats, form, oob, seed)
-        return permute_partitions(request, Partitions(X, y, sample_weight, workers))
-    design, table = read_design(as_table(X), time, gap, cv_groups)
-    if refit:
-        if oob:
-            raise InputError("refit scores on folds, so it can't be combined with oob.")
-        target = target_for(model, y, len(table), sample_weight)
-        units = units_of(table.names, settle_groups(groups, table, table.names, workers), features)
-        recipe = Recipe(model, table, target, design.splits(cv, table, target, seed), seed)
-        refits = LearnerRefits(recipe, metric, workers, len(units) * (n_repeats or 1))
-        contrast = refits.contrast("permutation", units, form, design)
-        refits.shuffle(list(units.values()), n_repeats or 1)
-        return refits.importance(contrast, route="refits")
-
-    setup = set_up(model, table, y, metric, sample_weight, cv, design, oob, seed, workers)
-    units = fitted_units(setup.fitted, groups, features, workers)
-    return Plan(setup, units, form, design, workers).run(seed, n_repeats)
+        return permute_partitions(
+            opened(model), Partitions(X, y, sample_weight, options.workers), options, n_repeats
+        )
+    if not refit:
+        problem = make_problem(model, X, y, options)
+        return run(problem, make_folds(problem), n_repeats)
+    if oob:
+        raise InputError("refit scores on folds, so it can't be combined with oob.")
+    problem = make_problem(model, X, y, options, refit=True).with_splits()
+    refits = LearnerRefits(problem, problem.features.values(), n_repeats or 1)
+    return drop_column.run(problem, refits, "permutation", route="refits")

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from varimp.arrays import Floats
+from varimp.data.coding import as_numbers, factorize, is_categorical
+from varimp.data.table import Table, as_table
 from varimp.methods.permutation.pair_sums import Census
-from varimp.models.fitted import Fitted
-from varimp.models.trees import Trees, trees_over
+from varimp.models.fitted import FittedModel
+from varimp.models.trees import ModelTrees, checked_trees
+from varimp.partitions import Part, stacked
 from varimp.stats.estimate import mean_of
-from varimp.tables.coding import as_numbers, factorize, is_categorical
-from varimp.tables.partitions import Part, stacked
-from varimp.tables.table import Table, as_table
 from varimp.trees.importers.base import MAX_OUTPUTS
 from varimp.work import Workers
 
@@ -31,22 +31,24 @@ class Outline:
     total_weight: float
     mean_target: float
 
-    def census(self, fitted: Fitted, trees: Trees) -> Census:
-        counts, n_rows = np.zeros(trees.walk.first_step[-1]), int(self.counts[:, 0].sum())
+    def census(self, fitted: FittedModel, trees: ModelTrees) -> Census:
+        counts, n_rows = np.zeros(trees.first_step[-1]), int(self.counts[:, 0].sum())
         for column, source in enumerate(trees.source.tolist()):
             np.add.at(
-                counts, trees.walk.steps(column)[: len(self.table)], self.counts[:, fitted.positions[source]]
+                counts, trees.steps(column)[: len(self.table)], self.counts[:, fitted.positions[source]]
             )
         return Census(n_rows, counts, self.total_weight / n_rows, self.mean_target)
 
 
 def outline_of(part: Part, model: Any) -> Outline:
     table, y, weight = part.table, pd.DataFrame(part.y), part.weight
-    fitted, first = Fitted(model, table), y.iloc[:, 0]
-    is_number = weight.any() and not fitted.n_classes and not is_categorical(first)
-    mean = mean_of(as_numbers(first, "y"), weight) if is_number else 0.0
-    is_regression = fitted.adapter.has_trees and not fitted.n_classes
-    labels = y.head(1) if is_regression else y.drop_duplicates().head(MAX_OUTPUTS)
+    fitted, first = FittedModel.of(model, table), y.iloc[:, 0]
+    gives_numbers = fitted.task.response == "number"
+    has_mean = gives_numbers and weight.any() and not is_categorical(first)
+    mean = mean_of(as_numbers(first, "y"), weight) if has_mean else 0.0
+    labels = (
+        y.head(1) if gives_numbers and fitted.adapter.has_trees else y.drop_duplicates().head(MAX_OUTPUTS)
+    )
     return Outline(
         *_thinned(fitted, table, np.broadcast_to(1.0, table.data.shape)), labels, weight.sum(), mean
     )
@@ -56,16 +58,16 @@ def merged(outlines: Sequence[Outline], model: Any) -> Outline:
     table = as_table(stacked([one.table.data for one in outlines]))
     weights, means = np.array([(one.total_weight, one.mean_target) for one in outlines]).T
     return Outline(
-        *_thinned(Fitted(model, table), table, np.concatenate([one.counts for one in outlines])),
+        *_thinned(FittedModel.of(model, table), table, np.concatenate([one.counts for one in outlines])),
         stacked([one.labels for one in outlines]).drop_duplicates().head(MAX_OUTPUTS),
         weights.sum(),
         mean_of(means, weights) if weights.any() else 0.0,
     )
 
 
-def _thinned(fitted: Fitted, table: Table, counts: Floats) -> tuple[Table, Floats]:
+def _thinned(fitted: FittedModel, table: Table, counts: Floats) -> tuple[Table, Floats]:
     """One value from each step of each column, with short columns padded by values that count for nothing."""
-    trees = trees_over(fitted, fitted.inputs, Workers(1))
+    trees = checked_trees(fitted, Workers(1))
     walked = (
         {}
         if isinstance(trees, str)
@@ -74,8 +76,8 @@ def _thinned(fitted: Fitted, table: Table, counts: Floats) -> tuple[Table, Float
     examples, totals = [], []
     for position, name in enumerate(table.names):
         kinds = np.zeros(len(table), np.int64)
-        if position in walked and isinstance(trees, Trees):
-            kinds += trees.walk.steps(walked[position]) - trees.walk.first_step[walked[position]]
+        if position in walked and isinstance(trees, ModelTrees):
+            kinds += trees.steps(walked[position]) - trees.first_step[walked[position]]
             if is_categorical(column := table.column(position)):
                 kinds = kinds * (KEPT_LEVELS + 1) + np.minimum(factorize(column, name)[0] + 1, KEPT_LEVELS)
         example = np.full(kinds.max() + 1, -1)

@@ -12,14 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from varimp.arrays import Floats, Ints
-from varimp.kernels.tally import tally_terms
-from varimp.methods.contrast import Scores
+from varimp.data.target import Target
+from varimp.evaluation.differences import Scores
+from varimp.evaluation.predictors import TreePredictor
+from varimp.kernels.permutation.tally import tally_terms
 from varimp.methods.permutation.pairs import caused_by_donors, trace_pairs
-from varimp.methods.permutation.predictors import TreePredictor
 from varimp.stats.estimate import correlated
 from varimp.stats.metrics import MeanMetric, Metric
-from varimp.tables.target import Target
-from varimp.trees.walk import Walk
+from varimp.trees.bound import BoundEnsemble
 
 N_TERMS = 4  # The last depends on the column, and the others are common to all.
 
@@ -49,12 +49,12 @@ def sum_pairs(
     predictor: TreePredictor, target: Target, measured: Ints, census: Census, metrics: Sequence[MeanMetric]
 ) -> PairSums:
     """`target` is of the predictor's rows, which all have weight."""
-    n_columns = len(predictor.trees.walk.used)
+    n_columns = len(predictor.trees.used)
     n_steps = len(census.counts)
     each = (len(metrics), target.n_strata)
     shapes = ((3,), (3, 3), (n_columns, N_TERMS), (n_steps, N_TERMS), (n_steps,))
     common, common_products, rise_products, by_step, given = (np.zeros((*each, *shape)) for shape in shapes)
-    moves = np.zeros((n_columns, target.ideal.shape[1], 2))
+    moves = np.zeros((n_columns, target.one_hot.shape[1], 2))
     for block in trace_pairs(predictor, target, measured, census.counts, metrics):
         weight = target.weight[block.rows] / census.mean_weight
         strata = target.strata[block.rows]
@@ -75,11 +75,11 @@ def sum_pairs(
 
 @dataclass(frozen=True, eq=False)
 class SummedPairs:
-    """Scores for the walk's `columns`."""
+    """Scores for the trees' `columns`."""
 
     sums: PairSums
     census: Census
-    walk: Walk
+    trees: BoundEnsemble
     columns: Ints
     metrics: Sequence[Metric]
 
@@ -108,10 +108,10 @@ class SummedPairs:
         products[:, :, 3, :] = products[:, :, :, 3] = rise_products[:, self.columns]
         covariance = (as_recipient @ products @ as_recipient.swapaxes(2, 3)).sum(axis=0)
 
-        mean_rise = np.zeros(len(self.walk.used))
+        mean_rise = np.zeros(len(self.trees.used))
         mean_rise[self.columns] = means[:, 2]
         as_donor = (
-            caused_by_donors(self.walk, given, shares) - mean_rise[self.walk.step_column]
+            caused_by_donors(self.trees, given, shares) - mean_rise[self.trees.step_column]
         ) / self.census.n_rows
         in_both_roles = np.einsum("kcmt,kct->cm", as_recipient, self._per_column(by_step * as_donor[:, None]))
         covariance[:, 2, :] += in_both_roles
@@ -128,4 +128,4 @@ class SummedPairs:
         """Total (strata, steps, ...) to (strata, columns, ...)."""
         if not len(self.columns):
             return by_step[:, :0]
-        return np.asarray(np.add.reduceat(by_step, self.walk.first_step[:-1], axis=1)[:, self.columns])
+        return np.asarray(np.add.reduceat(by_step, self.trees.first_step[:-1], axis=1)[:, self.columns])

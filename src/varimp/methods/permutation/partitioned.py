@@ -5,80 +5,55 @@ Any other route deals the rows into random piles. Each pile is a fair sample of 
 shuffle within it draws donors from the whole table too.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from varimp.data.table import Table, as_table
+from varimp.data.target import as_target
 from varimp.errors import InputError
+from varimp.evaluation.folds import NOT_OUT_OF_BAG, make_folds
+from varimp.evaluation.partitioned import for_workers
+from varimp.evaluation.problem import Options, Problem, make_problem
 from varimp.methods.permutation.outline import Outline, merged, outline_of
 from varimp.methods.permutation.pair_sums import PairSums, sum_pairs
-from varimp.methods.permutation.routes import Plan
-from varimp.methods.permutation.trials import NOT_OUT_OF_BAG, Oob, Setup, as_fitted, check_oob
-from varimp.models.bagging import is_bagged, may_be_training_size
-from varimp.models.fitted import Fitted
-from varimp.models.folds import Design
-from varimp.models.grouping import partition_groups
-from varimp.results.importance import Form, Importance
+from varimp.methods.permutation.routes import Routes, run
+from varimp.models.fitted import FittedModel
+from varimp.partitions import Part, Partitions, stacked
+from varimp.results.importance import Importance
 from varimp.stats.inference import infer
-from varimp.tables.groups import units_of
-from varimp.tables.partitions import Part, Partitions, stacked
-from varimp.tables.table import Table, as_table
-from varimp.tables.target import as_target
-from varimp.work import Workers
 
 PILE_CELLS, FEWEST_PILE_ROWS = 2**22, 20_000
 
 
-@dataclass(frozen=True)
-class Request:
-    model: Any
-    metric: Any
-    groups: Any
-    features: Iterable[Hashable] | None
-    n_repeats: int | None
-    form: Form
-    oob: Oob
-    seed: int
-    classes: tuple[Hashable, ...] | None = None  # of the whole table, for a model that stores no labels
-
-    def set_up(self, table: Table, y: Any, sample_weight: Any = None) -> Setup:
-        fitted = Fitted(self.model, table)
-        if self.classes:
-            fitted.classes, fitted.n_classes = self.classes, len(self.classes)
-        return as_fitted(fitted, y, self.metric, sample_weight, self.oob, Workers(1))
-
-    def plan(self, setup: Setup) -> Plan:
-        return Plan(
-            setup, units_of(setup.fitted.names, self.groups, self.features), self.form, Design(), Workers(1)
-        )
+type ProblemMaker = Callable[..., Problem]  # from X, y and options
+type Pile = tuple[Importance, dict[Hashable, float]]  # a result, and the weight of each class
 
 
-def permute_partitions(request: Request, parts: Partitions) -> Importance:
-    check_oob(request.oob)
-    fitted = Fitted(request.model, parts.header)
-    request = replace(request, groups=partition_groups(request.groups, request.model, parts))
-    if request.oob is not False and is_bagged(fitted) and may_be_training_size(fitted, len(parts)):
-        return parts.on_one_worker(_of_pile, request)[0]  # Its training rows fitted in one machine.
-    if request.oob:
+def permute_partitions(model: Any, parts: Partitions, options: Options, n_repeats: int | None) -> Importance:
+    options = for_workers(model, parts, options)
+    make, bags = partial(make_problem, model), FittedModel.of(model, parts.header).bags
+    if options.oob is not False and bags and bags.may_have_seen(len(parts)):
+        return parts.on_one_worker(_of_pile, make, options, n_repeats)[0]  # It was trained on one machine.
+    if options.oob:
         raise InputError(NOT_OUT_OF_BAG)
 
-    outline = parts.total(outline_of, request.model, merge=merged)
-    request = replace(request, oob=False)
-    setup = request.set_up(*_example(outline))
-    plan, request = request.plan(setup), replace(request, classes=setup.target.classes)
-    if plan.can_be_exact and not request.n_repeats:
-        sums = parts.total(_sums_of, request, outline, merge=_added)
-        return plan.from_sums(sums, outline.census(setup.fitted, plan.on_trees[0].trees))
+    options, outline = replace(options, oob=False), parts.total(outline_of, model, merge=merged)
+    problem = make(*_example(outline), options)
+    make, folds = partial(make, task=problem.target.task), make_folds(problem)  # A part may lack a class.
+    routes = Routes(problem, folds)
+    if routes.can_be_exact and not n_repeats:
+        sums = parts.total(_sums_of, make, options, outline, merge=_added)
+        return routes.from_sums(sums, outline.census(folds.each[0].model, routes.on_trees[0].trees))
 
     n_piles = len(parts) // max(PILE_CELLS // len(parts.header.names), FEWEST_PILE_ROWS)
     if n_piles < 2:
-        results = [parts.on_one_worker(_of_pile, request)]
-    else:
-        results = parts.on_piles(n_piles, request.seed, _of_pile, request)
-    dealt = [f"The rows were dealt at random into {n_piles:,} piles."] * (n_piles > 1)
-    return _pooled(results, [*setup.notes, *dealt])
+        return _pooled([parts.on_one_worker(_of_pile, make, options, n_repeats)], folds.scoring.notes)
+    piles = parts.on_piles(n_piles, options.seed, _of_pile, make, options, n_repeats)
+    return _pooled(piles, [*folds.scoring.notes, f"The rows were dealt at random into {n_piles:,} piles."])
 
 
 def _example(outline: Outline) -> tuple[Table, Any]:
@@ -87,38 +62,33 @@ def _example(outline: Outline) -> tuple[Table, Any]:
     return outline.table.take(rows % len(outline.table)), outline.labels.iloc[rows % len(outline.labels)]
 
 
-def _sums_of(part: Part, request: Request, outline: Outline) -> PairSums:
+def _sums_of(part: Part, make: ProblemMaker, options: Options, outline: Outline) -> PairSums:
     """With the outline above its rows, every part lays the trees out alike."""
     (example, labels), own = _example(outline), np.flatnonzero(part.weight)
     table = as_table(stacked([example.data, part.X]))
-    setup = request.set_up(table, labels.iloc[np.arange(len(table)) % len(labels)])
-    plan, classes = request.plan(setup), setup.target.classes
-    if not plan.can_be_exact:
+    problem = make(table, labels.iloc[np.arange(len(table)) % len(labels)], options)
+    routes = Routes(problem, folds := make_folds(problem))
+    if not routes.can_be_exact:
         raise InputError("The model's trees give its predictions on only some partitions. Set n_repeats.")
-    target = replace(
-        as_target(part.y, len(part.X), classify=bool(classes), classes=classes), weight=part.weight
-    )
-    predictor = replace(plan.on_trees[0], rows=len(example) + own)
-    return sum_pairs(
-        predictor, target.take(own), plan.columns, outline.census(setup.fitted, predictor.trees), plan.means
-    )
+    target = replace(as_target(part.y, len(part.X), problem.target.task), weight=part.weight)
+    predictor = replace(routes.on_trees[0], rows=len(example) + own)
+    census = outline.census(folds.each[0].model, predictor.trees)
+    return sum_pairs(predictor, target.take(own), routes.columns, census, routes.means)
 
 
 def _added(sums: Sequence[PairSums], *_: Any) -> PairSums:
     return PairSums._make(np.sum(field, axis=0) for field in zip(*sums, strict=True))
 
 
-def _of_pile(part: Part, request: Request) -> tuple[Importance, dict[Hashable, float]]:
-    """The result, and the weight of each class."""
-    setup = request.set_up(part.table, part.y, part.given_weight)
-    target = setup.target
+def _of_pile(part: Part, make: ProblemMaker, options: Options, n_repeats: int | None) -> Pile:
+    problem = make(part.table, part.y, replace(options, sample_weight=part.given_weight))
+    target = problem.target
     weights = np.bincount(target.strata, target.weight, target.n_strata).tolist()
-    return request.plan(setup).run(request.seed, request.n_repeats), dict(
-        zip(target.classes or [None], weights, strict=True)
-    )
+    result = run(problem, make_folds(problem), n_repeats)
+    return result, dict(zip(target.task.classes or [None], weights, strict=True))
 
 
-def _pooled(piles: Sequence[tuple[Importance, dict[Hashable, float]]], notes: Sequence[str]) -> Importance:
+def _pooled(piles: Sequence[Pile], notes: Sequence[str]) -> Importance:
     """The piles are independent, so their weighted mean's variance is the weighted sum of theirs."""
     results, weights = [one for one, _ in piles], [weight for _, weight in piles]
     share = np.array([sum(weight.values()) for weight in weights])

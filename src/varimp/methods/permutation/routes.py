@@ -1,35 +1,47 @@
-"""Choose how to permute, and run every trial that way."""
+"""Choose how to permute, and run every fold that way."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from varimp.arrays import Floats, Ints
+from varimp.data.target import Target
 from varimp.errors import InputError
-from varimp.methods.contrast import BATCH_CELLS, Contrast, Fold
+from varimp.evaluation.differences import (
+    BATCH_CELLS,
+    Batch,
+    LossDifferences,
+    Scorable,
+    check_form,
+    keys_for,
+    loss_differences,
+    measure,
+    to_importance,
+)
+from varimp.evaluation.folds import Folds
+from varimp.evaluation.predictors import (
+    LinearPredictor,
+    ModelPredictor,
+    Predictor,
+    TreePredictor,
+    predictor_for,
+)
+from varimp.evaluation.problem import Problem
 from varimp.methods.permutation.directions import order_key, with_directions
 from varimp.methods.permutation.donors import AnyRow, Donors
 from varimp.methods.permutation.pair_rows import PairRows
 from varimp.methods.permutation.pair_sums import Census, PairSums, SummedPairs, sum_pairs
 from varimp.methods.permutation.pairs import oriented
-from varimp.methods.permutation.predictors import LinearPredictor, Predictor, TreePredictor
 from varimp.methods.permutation.shuffles import Shuffles
-from varimp.methods.permutation.trials import Setup
-from varimp.models.fitted import Fitted
-from varimp.models.folds import Design
-from varimp.models.trees import CHECKED_ROWS
-from varimp.results.importance import Form, Importance
+from varimp.results.importance import Importance
 from varimp.stats.estimate import mean_of, sample_of
 from varimp.stats.inference import PERMUTATION_OVERLAP
-from varimp.stats.metrics import MeanMetric
-from varimp.tables.groups import Units
-from varimp.work import Workers, blocks
+from varimp.stats.metrics import MeanMetric, Metric
+from varimp.work import blocks
 from varimp.work.memory import require_memory
 
 DEFAULT_REPEATS = 5
-MANY_ROWS = 1000
+MANY_ROWS, CHECKED_ROWS = 1000, 128
 BYTES_PER_SHUFFLED_CELL = 64
 
 _HOW = {
@@ -40,153 +52,152 @@ _HOW = {
 }
 
 
-class Plan:
-    """Which of the model's inputs each unit holds, and whether the trees can permute them exactly."""
+def run(problem: Problem, folds: Folds, n_repeats: int | None = None) -> Importance:
+    """Exact where possible, unless a number of shuffles is asked for."""
+    routes, target = Routes(problem, folds), problem.target
+    if routes.can_be_exact and not n_repeats:
+        return routes.exact()
+    n_repeats = n_repeats or DEFAULT_REPEATS
+    require_memory(
+        BYTES_PER_SHUFFLED_CELL * n_repeats * target.one_hot.size,
+        f"Shuffling {len(target):,} rows {n_repeats:,} times",
+        "Lower n_repeats, or give fewer rows or a Dask frame.",
+    )
+    return routes.shuffled(AnyRow(len(target), n_repeats, problem.seed))
 
-    def __init__(
-        self,
-        setup: Setup,
-        units: Units,
-        form: Form,
-        design: Design,
-        workers: Workers,
-        method: str = "permutation",
-    ) -> None:
-        self._setup = setup
-        self._workers = workers
-        overlap = PERMUTATION_OVERLAP * setup.shared_training
-        self._contrast = Contrast(
-            method,
-            tuple(units),
-            setup.metrics,
-            form,
-            setup.target,
-            overlap,
-            design.clusters,
-            setup.sampled_by,
-        )
-        place = {position: index for index, position in enumerate(setup.fitted.positions)}
+
+class Routes:
+    """Which of the model's inputs each feature holds, and whether the trees can permute them exactly."""
+
+    def __init__(self, problem: Problem, folds: Folds, method: str = "permutation") -> None:
+        self._problem, self._folds, self._method = problem, folds, method
+        self._model, metrics = folds.each[0].model, folds.scoring.metrics
+        check_form(problem.form, metrics)
+        place = {position: index for index, position in enumerate(self._model.positions)}
         self._inputs = [
-            [place[position] for position in unit if position in place] for unit in units.values()
+            [place[one] for one in columns if one in place] for columns in problem.features.values()
         ]
-        self._predictors = [trial.predictor(workers) for trial in setup.trials]
-        _check_predictions(self._predictors[0], setup)
+        self._predictors = [predictor_for(fold, problem.workers) for fold in folds.each]
+        _check_predictions(self._predictors[0], metrics, problem.target)
 
         # The members of a forest share one layout.
-        distinct = self._predictors[:1] if setup.sampled_by == "tree" else self._predictors
-        widths = [max(len(one.columns_of(unit)) for one in distinct) for unit in self._inputs]
+        distinct = self._predictors[:1] if folds.scoring.sampled_by == "tree" else self._predictors
+        widths = [max(len(one.columns_of(inputs)) for one in distinct) for inputs in self._inputs]
         self._wanted, self._widest = np.flatnonzero(widths), max(widths)
-        self.means = [metric for metric in setup.metrics if isinstance(metric, MeanMetric)]
+        self.means = [metric for metric in metrics if isinstance(metric, MeanMetric)]
         self.on_trees = [one for one in self._predictors if isinstance(one, TreePredictor)]
         self._only_trees = len(self.on_trees) == len(self._predictors)
-        self.can_be_exact = self._only_trees and len(self.means) == len(setup.metrics) and self._widest <= 1
-
-    def run(self, seed: int, n_repeats: int | None = None) -> Importance:
-        """Exact where possible, unless a number of shuffles is asked for."""
-        target = self._setup.target
-        if n_repeats or not self.can_be_exact:
-            require_memory(
-                BYTES_PER_SHUFFLED_CELL * (n_repeats or DEFAULT_REPEATS) * target.ideal.size,
-                f"Shuffling {len(target):,} rows {n_repeats or DEFAULT_REPEATS:,} times",
-                "Lower n_repeats, or give fewer rows or a Dask frame.",
-            )
-            return self.shuffled(AnyRow(len(target), n_repeats or DEFAULT_REPEATS, seed))
-        if len(self.on_trees) > 1 or self._contrast.clusters is not None:
-            return self._in_batches("exact", self.on_trees, None)
-        predictor, scored = self.on_trees[0], target.take(self.on_trees[0].rows)
-        mean_target = mean_of(scored.values[:, 0], scored.weight)
-        census = Census(
-            len(target), predictor.trees.walk.step_counts, float(scored.weight.mean()), mean_target
-        )
-        return self.from_sums(sum_pairs(predictor, scored, self.columns, census, self.means), census)
+        self.can_be_exact = self._only_trees and len(self.means) == len(metrics) and self._widest <= 1
 
     @property
     def columns(self) -> Ints:
-        """The first walk's column for each unit that has one."""
-        return self.on_trees[0].column_of_each([self._inputs[position] for position in self._wanted])
+        """The first trees' column for each feature that has one."""
+        return self.on_trees[0].column_of_each([self._inputs[place] for place in self._wanted])
+
+    def exact(self) -> Importance:
+        if len(self.on_trees) > 1 or not self._problem.structure.independent:
+            return self._in_batches("exact", self.on_trees, None)
+        predictor, target = self.on_trees[0], self._problem.target
+        scored = target.take(predictor.rows)
+        mean_target = mean_of(scored.values[:, 0], scored.weight)
+        census = Census(len(target), predictor.trees.step_counts, float(scored.weight.mean()), mean_target)
+        return self.from_sums(sum_pairs(predictor, scored, self.columns, census, self.means), census)
 
     def from_sums(self, sums: PairSums, census: Census) -> Importance:
-        trees, columns = self.on_trees[0].trees, self.columns
-        summed = SummedPairs(sums, census, trees.walk, columns, self.means)
-        result = self._contrast.of_sums(self._wanted, summed, **self._described("exact", 0))
+        problem, trees, columns = self._problem, self.on_trees[0].trees, self.columns
+        summed, found = SummedPairs(sums, census, trees, columns, self.means), {}
+        for place, label in keys_for(problem, self._folds.scoring, sums.n_rows):
+            scores, rise = measure(
+                problem.form, self.means[place], label, summed.scores, self._names(self._wanted)
+            )
+            n_rows = summed.n_rows(label)
+            found[place, label] = LossDifferences(
+                rise, rise.value[:, None], float(scores.baseline.value), n_rows, n_rows
+            )
         moves = np.zeros((len(self._inputs), *sums.moves.shape[1:]))
         moves[self._wanted] = oriented(sums.moves, trees, columns, self._keys(self._wanted))
-        return with_directions(result, moves)
+        return with_directions(self._importance("exact", 0, [(self._wanted, found)]), moves)
 
     def shuffled(self, donors: Donors) -> Importance:
-        setup = self._setup
         if all(isinstance(one, LinearPredictor) for one in self._predictors):
             return self._in_batches("linear shuffles", self._predictors, donors)
         if not self._only_trees:
             return self._in_batches("model shuffles", self._predictors, donors)
-        if self._widest > 1 and len(setup.target) >= MANY_ROWS and _predicts_faster_itself(setup.fitted):
-            own = [replace(trial, trees=None).predictor(self._workers) for trial in setup.trials]
+        # For groups of columns, CatBoost's own vector code beats walking its symmetric trees.
+        is_quicker = self.on_trees[0].trees.ensemble.symmetric and self._model.adapter.can_predict
+        if is_quicker and self._widest > 1 and len(self._problem.target) >= MANY_ROWS:
+            own = [ModelPredictor(fold, self._problem.workers) for fold in self._folds.each]
             return self._in_batches("model shuffles", own, donors)
         return self._in_batches("tree shuffles", self._predictors, donors)
 
     def _in_batches(self, route: str, predictors: Sequence[Predictor], donors: Donors | None) -> Importance:
-        """A few units at a time, since each keeps a figure for every row."""
-        setup = self._setup
-        target = self._setup.target
+        """A few features at a time, since each keeps a figure for every row."""
+        problem, scoring, target = self._problem, self._folds.scoring, self._problem.target
         n_repeats = donors.n_repeats if donors else 0
-        moves = np.zeros((len(self._inputs), target.ideal.shape[1], 2))
+        moves = np.zeros((len(self._inputs), target.one_hot.shape[1], 2))
 
-        def folds(positions: Ints) -> Iterator[Fold]:
-            batch = [self._inputs[position] for position in positions]
-            keys = list(self._keys(positions))
+        def permuted(places: Ints) -> Iterator[Scorable]:
+            batch, keys = [self._inputs[place] for place in places], list(self._keys(places))
             for predictor in predictors:
                 sample = sample_of(target, predictor.rows)
                 fold: PairRows | Shuffles
                 if donors:
-                    fold = Shuffles(predictor, sample, batch, donors, setup.metrics)
+                    fold = Shuffles(predictor, sample, batch, donors, scoring.metrics)
                 else:
                     assert isinstance(predictor, TreePredictor)
                     fold = PairRows(predictor, sample, predictor.column_of_each(batch), self.means)
-                moves[positions] += fold.moves(keys)
+                moves[places] += fold.moves(keys)
                 yield fold
 
-        cells_per_unit = len(target) * max(n_repeats, len(setup.metrics)) * target.ideal.shape[1]
-        batches = _disjoint_batches(self._inputs, self._wanted, BATCH_CELLS // cells_per_unit)
-        found = ((positions, folds(positions)) for positions in batches)
-        return with_directions(self._contrast.importance(found, **self._described(route, n_repeats)), moves)
+        cells_per_feature = target.one_hot.size * max(n_repeats, len(scoring.metrics))
+        batches = (
+            (places, loss_differences(problem, scoring, self._names(places), permuted(places)))
+            for places in _disjoint_batches(self._inputs, self._wanted, BATCH_CELLS // cells_per_feature)
+        )
+        return with_directions(self._importance(route, n_repeats, batches), moves)
 
-    def _keys(self, positions: Ints) -> Iterator[Floats | None]:
-        for unit in (self._inputs[position] for position in positions):
-            yield order_key(self._setup.fitted.inputs.column(unit[0])) if len(unit) == 1 else None
+    def _names(self, places: Ints) -> list[Hashable]:
+        names = list(self._problem.features)
+        return [names[place] for place in places]
 
-    def _described(self, route: str, n_repeats: int) -> dict[str, Any]:
-        return {
-            "notes": [_HOW[route].format(n_repeats), *self._setup.notes],
-            "route": route,
-            "sampled_by": self._setup.sampled_by or ("repeat" if n_repeats else None),
-        }
+    def _keys(self, places: Ints) -> Iterator[Floats | None]:
+        for inputs in (self._inputs[place] for place in places):
+            yield order_key(self._model.inputs.column(inputs[0])) if len(inputs) == 1 else None
+
+    def _importance(self, route: str, n_repeats: int, batches: Iterable[Batch]) -> Importance:
+        scoring = self._folds.scoring
+        scoring = scoring._replace(notes=[_HOW[route].format(n_repeats), *scoring.notes])
+        sampled_by = scoring.sampled_by or ("repeat" if n_repeats else None)
+        return to_importance(
+            self._method,
+            self._problem,
+            scoring,
+            batches,
+            PERMUTATION_OVERLAP,
+            route=route,
+            sampled_by=sampled_by,
+        )
 
 
-def _predicts_faster_itself(fitted: Fitted) -> bool:
-    """For groups of columns, CatBoost's own vector code beats walking its symmetric trees."""
-    ensemble = fitted.imported.ensemble if fitted.imported else None
-    return bool(ensemble and ensemble.symmetric and fitted.adapter.can_predict)
-
-
-def _disjoint_batches(units: Sequence[Sequence[int]], wanted: Ints, size: int) -> Iterator[Ints]:
-    """Batches of the wanted positions in which no two units share a column. There is at least one."""
+def _disjoint_batches(column_sets: Sequence[Sequence[int]], wanted: Ints, size: int) -> Iterator[Ints]:
+    """Batches of the wanted positions in which no two sets share a column. There is at least one."""
     layers: list[tuple[list[int], set[int]]] = [([], set())]
     for position in wanted.tolist():
-        if all(not taken.isdisjoint(units[position]) for _, taken in layers):
+        if all(not taken.isdisjoint(column_sets[position]) for _, taken in layers):
             layers.append(([], set()))
-        members, taken = next(layer for layer in layers if layer[1].isdisjoint(units[position]))
+        members, taken = next(layer for layer in layers if layer[1].isdisjoint(column_sets[position]))
         members.append(position)
-        taken.update(units[position])
+        taken.update(column_sets[position])
     for members, _ in layers:
         for part in blocks(max(len(members), 1), size):
             yield np.array(members[part], np.intp)
 
 
-def _check_predictions(predictor: Predictor, setup: Setup) -> None:
+def _check_predictions(predictor: Predictor, metrics: Sequence[Metric], target: Target) -> None:
     if isinstance(predictor, TreePredictor):  # The others need all their own predictions anyway.
         predictor = predictor.of(slice(CHECKED_ROWS))
-    for metric in setup.metrics:
-        prediction, wanted = predictor.own(metric.response), setup.target.ideal.shape[1]
+    for metric in metrics:
+        prediction, wanted = predictor.own(metric.response), target.one_hot.shape[1]
         if prediction.shape[1] != wanted:
             raise InputError(
                 f"The model gives {prediction.shape[1]} values per row, but y calls for {wanted}."

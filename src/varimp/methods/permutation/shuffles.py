@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from varimp.arrays import Floats
-from varimp.methods.contrast import Scores, rows_of
+from varimp.data.tasks.base import Response
+from varimp.evaluation.differences import Scores, rows_of
+from varimp.evaluation.predictors import Predictor, TreePredictor
 from varimp.methods.permutation.donors import Donors
-from varimp.methods.permutation.predictors import Predictor, TreePredictor
 from varimp.stats.estimate import Sample
-from varimp.stats.metrics import Metric, Response
+from varimp.stats.metrics import Metric
 
 
 class Shuffles:
@@ -17,12 +18,12 @@ class Shuffles:
         self,
         predictor: Predictor,
         sample: Sample,
-        units: Sequence[Sequence[int]],
+        column_sets: Sequence[Sequence[int]],
         donors: Donors,
         metrics: Sequence[Metric],
     ) -> None:
-        self.sample, self._units, self._donors = sample, units, donors
-        givers = donors.of(units)
+        self.sample, self._column_sets, self._donors = sample, column_sets, donors
+        givers = donors.of(column_sets)
         self._givers = givers if len(sample.rows) == sample.n_rows else givers[:, :, sample.rows]
         self._predictions: dict[Response, tuple[Floats, Floats]] = {}
         for response in dict.fromkeys(metric.response for metric in metrics):
@@ -30,7 +31,7 @@ class Shuffles:
             known = (
                 next(iter(self._predictions.values()), None) if isinstance(predictor, TreePredictor) else None
             )
-            swapped = known[1] if known else predictor.swapped(units, self._givers, response)
+            swapped = known[1] if known else predictor.swapped(column_sets, self._givers, response)
             self._predictions[response] = predictor.own(response), swapped
 
     def scores(self, metric: Metric, label: int | None) -> Scores:
@@ -38,11 +39,11 @@ class Shuffles:
         sample, (own, swapped) = self.sample.take(rows), self._predictions[metric.response]
         baseline = metric.measure(own[rows], sample)
         shuffled = metric.measure(swapped if len(rows) == len(own) else swapped.take(rows, axis=2), sample)
-        change = self._donors.pool(shuffled - baseline, self._units)
+        change = self._donors.pool(shuffled - baseline, self._column_sets)
         return Scores(baseline, baseline + change, shuffled.value)
 
     def moves(self, keys: Sequence[Floats | None]) -> Floats:
-        """(units, outputs, 2): the predictions' movement with each unit's `order_key`, and in all."""
+        """(sets, outputs, 2): the predictions' movement with each set's `order_key`, and in all."""
         own, swapped = next(iter(self._predictions.values()))
         moves = np.zeros((len(keys), own.shape[1], 2))
         for position, key in enumerate(keys):

@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from varimp.arrays import Floats, Ints
+from varimp.data.table import Table
 from varimp.errors import InputError
-from varimp.tables.table import Table
 from varimp.trees.ensemble import LEAF, Ensemble
 
 MAX_FEATURES = 10_000_000
@@ -29,8 +29,8 @@ class Imported:
     ensemble: Ensemble | None  # None if even its splits don't fit an Ensemble
     obstacle: str = ""  # why the ensemble can't give the model's predictions
     constant_leaves: bool = True
-    n_classes: int = 0
-    classes: tuple[Hashable, ...] | None = None  # None for numbers, or if the model doesn't store labels
+    n_classes: int = 0  # This and the next are wanted only of a file. A live model says for itself.
+    classes: tuple[Hashable, ...] | None = None
     default_kind: str = "total_gain"
     impurity: Literal["per_tree", "pooled"] | None = None  # how gains become MDI, if they are impurities
     own_figures: Mapping[str, Callable[[], Floats]] = field(default_factory=dict)  # from the library

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from varimp.data.table import default_names
 from varimp.errors import InputError, failing
-from varimp.tables.table import default_names
 from varimp.trees.ensemble import LEAF, NUMERIC, Ensemble, Feature
 from varimp.trees.importers.base import MAX_OUTPUTS, Imported, bounded, joined, parsing
 from varimp.trees.importers.catboost_format import classifies, entry, link_of, loss_of, unknowns

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from varimp.arrays import Ints
-from varimp.tables.coding import factorize, level_text
-from varimp.tables.table import Table
+from varimp.data.coding import factorize, level_text
+from varimp.data.table import Table
 from varimp.trees.ensemble import Ensemble
 from varimp.trees.importers.base import level_sets
 from varimp.trees.importers.catboost_format import export

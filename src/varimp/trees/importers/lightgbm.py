@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from varimp.arrays import Ints
+from varimp.data.table import Table, default_names
 from varimp.errors import InputError
-from varimp.tables.table import Table, default_names
 from varimp.trees.ensemble import LEAF, NUMERIC, Ensemble, Feature
 from varimp.trees.importers.base import Imported, parsing, starts_of
 from varimp.trees.importers.lightgbm_header import Header, header_fields, read_header, spell

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from varimp.data.coding import is_categorical
+from varimp.data.table import Table
 from varimp.errors import InputError
-from varimp.tables.coding import is_categorical
-from varimp.tables.table import Table
 from varimp.trees.importers.base import MAX_OUTPUTS, bounded
 
 type Levels = tuple[Hashable, ...]

@@ -12,7 +12,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.tree import BaseDecisionTree
 
 from varimp.arrays import Floats, Ints
-from varimp.tables.table import default_names
+from varimp.data.table import default_names
 from varimp.trees.ensemble import LEAF, NUMERIC, Ensemble, Feature
 from varimp.trees.importers.base import (
     MAX_SET_BYTES,
@@ -20,7 +20,6 @@ from varimp.trees.importers.base import (
     Imported,
     bounded,
     joined,
-    labels_of,
     starts_of,
 )
 
@@ -67,13 +66,10 @@ def _names(model: Any) -> tuple[Any, ...] | None:
 
 
 def _describe(model: Any, ensemble: Ensemble | None) -> Imported:
-    classes = labels_of(model)
     return Imported(
         n_features=model.n_features_in_,
         names=_names(model),
         ensemble=ensemble,
-        n_classes=len(classes or ()),
-        classes=classes,
         default_kind="impurity",
         impurity="per_tree" if ensemble and ensemble.average else "pooled",
     )

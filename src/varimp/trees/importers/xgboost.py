@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from varimp.arrays import Floats
+from varimp.data.table import Table, default_names
 from varimp.errors import InputError
-from varimp.tables.table import Table, default_names
 from varimp.trees.ensemble import LEAF, NUMERIC, Ensemble, Feature
 from varimp.trees.importers import ubjson
 from varimp.trees.importers.base import (

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from varimp.data.coding import factorize, is_categorical
+from varimp.data.table import Table
 from varimp.errors import InputError
-from varimp.tables.coding import factorize, is_categorical
-from varimp.tables.table import Table
 from varimp.trees.importers.base import Categories
 from varimp.trees.importers.xgboost_format import model_of, version_of
 

@@ -1,0 +1,150 @@
+"""From a table and the name of a target to the rows and columns that get analysed."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from varimp.analysis.choices import TaskName
+from varimp.analysis.ordering import errors_run_in_order, sorted_date
+from varimp.analysis.sampling import MaxRows, gap_in_sample, sample_rows
+from varimp.analysis.targets import labelled_rows, settle_task, target_name, winsorize
+from varimp.arrays import Ints
+from varimp.data.coding import as_numbers, factorize, is_date
+from varimp.data.rows import among, is_name, read_structure
+from varimp.data.screening import Profile, profile
+from varimp.data.table import Table, several
+from varimp.data.target import Target, as_target
+from varimp.data.tasks import TASKS
+from varimp.data.tasks.classification import Classification
+from varimp.data.tasks.regression import Regression
+from varimp.dependence.relations import MAX_COLUMNS
+from varimp.errors import InputError, unknown
+from varimp.evaluation.problem import Options
+from varimp.io.settings import Reading
+from varimp.io.sources import TableSource
+from varimp.models.learner import task_of
+
+FORWARD = "so folds go forward in time. Turn time off to shuffle them instead."
+MIN_ROWS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    target_name: Hashable
+    offered: Table  # every column but the target
+    table: Table  # those that weren't set aside
+    target: Target
+    options: Options  # for these rows, and with arrays in place of columns' names
+    profiles: dict[Hashable, Profile]  # of the offered columns
+    n_rows_without_target: int
+    notes: tuple[str, ...]
+
+
+def load_dataset(
+    source: Any,
+    target: Hashable,
+    model: Any,
+    options: Options,
+    *,
+    max_rows: MaxRows = "auto",
+    task: TaskName | None = None,
+    keep: Iterable[Hashable] = (),
+    ignore: Iterable[Hashable] = (),
+    **reading: Any,
+) -> Dataset:
+    own_model = None if isinstance(model, str) else model
+    if task is not None and task not in TASKS:
+        raise unknown("task", task, TASKS)
+    own_task = None if own_model is None else task_of(own_model)
+    sample_weight, cv_groups, time, workers = (
+        options.sample_weight,
+        options.cv_groups,
+        options.time,
+        options.workers,
+    )
+    ignore, keep = several(ignore), several(keep)
+    needed = [target, *keep, *filter(is_name, (sample_weight, cv_groups, time))]
+    whole = TableSource(
+        source, Reading.of(workers, [name for name in ignore if name not in needed], **reading)
+    )
+    header, target = whole.header, target_name(whole.header, target)
+    kept = {header.names[position] for position in header.positions(keep)}
+    roles = {header.names[position]: "ignored" for position in header.positions(ignore)}
+    if len(header.names) - len(roles) > MAX_COLUMNS:
+        raise InputError(
+            f"The table has {len(header.names):,} columns, and up to {MAX_COLUMNS:,} can be analysed. "
+            "Ignore some, or fit a model yourself and use permutation."
+        )
+    if is_name(sample_weight):
+        roles[sample_weight] = "weighs the rows"
+        sample_weight = as_numbers(whole.column(sample_weight), sample_weight)
+
+    def of_rows(option: Any, rows: Ints) -> Any:
+        return np.asarray(option)[rows] if np.shape(option) == (len(whole),) else option
+
+    y = whole.column(target)
+    labelled, row_notes = labelled_rows(y, target, MIN_ROWS)
+    settled, task_notes = settle_task(y := y.take(labelled), target, TASKS[task] if task else own_task)
+    strata = factorize(y, target)[0] if isinstance(settled, Classification) else np.zeros(len(y), np.intp)
+    weight = of_rows(sample_weight, labelled)
+    sample = sample_rows(strata, weight, max_rows, len(header.names) - 1, own_model, options.seed)
+    rows, y = labelled[sample.rows], y.take(sample.rows)
+    table, cv_groups, time = whole.take(rows), of_rows(cv_groups, rows), of_rows(time, rows)
+    if isinstance(settled, Regression) and options.metric is None:
+        y = winsorize(as_numbers(y, target), task_notes)
+    outcome = as_target(y, len(table), settled, sample.weight)
+
+    may_notice, order_notes = time is None and options.cv is None, []
+    if may_notice and (time := sorted_date(table)) is not None:
+        order_notes.append(f"Rows are in the order of {time}, {FORWARD}")
+    time = None if time is False else time
+    for option, role in ((cv_groups, "groups the rows"), (time, "orders the rows")):
+        # A date stays, for its cycles.
+        if is_name(option) and (own_model is not None or not is_date(table.column(table.position(option)))):
+            roles[table.names[table.position(option)]] = role
+
+    offered = table.select([position for position, name in enumerate(table.names) if name != target])
+    profiles = _profiles(offered, rows, roles, sampled=len(rows) < len(labelled))
+    analysed = _without_objections(offered, profiles, kept, target)
+    if may_notice and time is None and cv_groups is None and errors_run_in_order(analysed, outcome, workers):
+        time = np.arange(len(table))
+        order_notes.append(f"Neighbouring rows are alike, as in a time series, {FORWARD}")
+    structure = read_structure(table, time, gap_in_sample(options.gap, len(rows) / len(labelled)), cv_groups)[
+        0
+    ]
+    for_rows: dict[str, Any] = {"time": structure.time, "gap": structure.gap, "cv_groups": structure.groups}
+    return Dataset(
+        target_name=target,
+        offered=offered,
+        table=analysed,
+        target=outcome,
+        options=replace(
+            options, sample_weight=sample.weight, cv=among(options.cv, rows, len(whole)), **for_rows
+        ),
+        profiles=profiles,
+        n_rows_without_target=len(whole) - len(labelled),
+        notes=(*sample.notes, *row_notes, *whole.notes, *order_notes, *task_notes),
+    )
+
+
+def _profiles(
+    offered: Table, rows: Ints, roles: dict[Hashable, str], sampled: bool
+) -> dict[Hashable, Profile]:
+    profiles = {}
+    for position, name in enumerate(offered.names):
+        seen = profile(name, offered.column(position), rows)
+        where = " in the sampled rows" if sampled and seen.objection in ("constant", "empty") else ""
+        profiles[name] = replace(seen, objection=roles.get(name, seen.objection + where))
+    return profiles
+
+
+def _without_objections(
+    offered: Table, profiles: dict[Hashable, Profile], kept: set[Hashable], target: Hashable
+) -> Table:
+    names = [name for name, seen in profiles.items() if name in kept or not seen.objection]
+    if not names:
+        reasons = "".join(f" {name!r}: {seen.objection}." for name, seen in list(profiles.items())[:5])
+        raise InputError(f"No column is left to explain {target!r}.{reasons}")
+    return offered.select(offered.positions(names))

@@ -1,0 +1,1 @@
+"""Tables, targets and tasks, groups of columns, and how rows hang together."""

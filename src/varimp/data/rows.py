@@ -1,0 +1,171 @@
+"""How rows hang together, and the folds that respect it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, StratifiedKFold, check_cv
+
+from varimp.arrays import Floats, Ints
+from varimp.data.coding import as_numbers, is_categorical, is_date
+from varimp.data.table import Table
+from varimp.data.target import Target
+from varimp.errors import InputError, failing, refusing, whole_number
+
+DEFAULT_FOLDS = 5
+TIME_BLOCKS = 24  # Intervals treat this many stretches of time as independent.
+
+
+class Split(NamedTuple):
+    train: Ints
+    test: Ints  # distinct and rising
+
+
+@dataclass(frozen=True, eq=False)
+class RowStructure:
+    """How the rows hang together: in time, in groups, or not at all."""
+
+    time: Floats | None = None
+    groups: Ints | None = None
+    gap: int = 0
+
+    @property
+    def independent(self) -> bool:
+        return self.time is None and self.groups is None
+
+    @property
+    def clusters(self) -> Ints | None:
+        """For each row, the set of rows that its error may be correlated with."""
+        if self.time is None:
+            return self.groups
+        return np.searchsorted(np.sort(self.time), self.time) * TIME_BLOCKS // len(self.time)
+
+    def take(self, rows: Ints) -> RowStructure:
+        time, groups = (None if labels is None else labels[rows] for labels in (self.time, self.groups))
+        return RowStructure(time, groups, self.gap)  # type: ignore[arg-type]
+
+    def splits(self, cv: Any, table: Table, target: Target, seed: int) -> list[Split]:
+        """A number of folds goes forward in time, or else is shuffled and keeps groups or class shares."""
+        cv = DEFAULT_FOLDS if cv is None else cv
+        if isinstance(cv, Integral) and self.time is not None:
+            splits = _forward(self.time, whole_number("cv", cv, 1))
+        else:
+            splits = self._from_splitter(cv, table, target, seed)
+        if self.time is not None:
+            splits = [self._kept_apart(self.time, split, number) for number, split in enumerate(splits, 1)]
+        _check(splits, target)
+        return splits
+
+    def _from_splitter(self, cv: Any, table: Table, target: Target, seed: int) -> list[Split]:
+        if isinstance(cv, Integral):
+            n_folds = whole_number("cv", cv, 2)
+            stratify = target.n_strata > 1 and np.bincount(target.strata).max() >= n_folds
+            kind = GroupKFold if self.groups is not None else StratifiedKFold if stratify else KFold
+            cv = kind(n_folds, shuffle=True, random_state=seed)
+        everything = np.arange(len(table))
+        with refusing("The folds can't be made: "):
+            pairs = list(check_cv(cv).split(table.data, target.given, self.groups))
+        try:
+            splits = [Split(everything[train], np.unique(everything[test])) for train, test in pairs]
+        except IndexError as error:
+            raise InputError(f"cv must give pairs of row positions below {len(table):,}: {error}.") from error
+        if self.groups is not None and any(
+            np.isin(self.groups[test], self.groups[train]).any() for train, test in splits
+        ):
+            raise InputError(
+                "This cv puts rows of one group on both sides. Give a number, or a group splitter."
+            )
+        return splits
+
+    def _kept_apart(self, time: Floats, split: Split, number: int) -> Split:
+        """Leave out the last `gap` rows before the test rows, and any of their groups' earlier rows."""
+        train, start = split.train, time[split.test].min(initial=np.inf)
+        if (time[train] >= start).any():
+            raise InputError(f"With time, folds must go forward, and fold {number} doesn't.")
+        earlier = np.sort(time[time < start])
+        if self.gap:
+            train = train[time[train] < earlier[max(len(earlier) - self.gap, 0)]] if len(earlier) else train
+            if len(split.train) and not len(train):
+                raise InputError(f"The gap leaves fold {number} no training rows. Lower gap or cv.")
+        if self.groups is not None:
+            train = train[~np.isin(self.groups[train], self.groups[split.test])]
+        return Split(train, split.test)
+
+
+def read_structure(
+    table: Table, time: Any = None, gap: int = 0, cv_groups: Any = None
+) -> tuple[RowStructure, Table]:
+    """The structure, and the table without a named column of groups or of dates."""
+    gap, withheld = whole_number("gap", gap, 0), set()
+    if gap and time is None:
+        raise InputError("gap counts rows in time order, so it needs time.")
+    times = groups = None
+    if time is not None:
+        column = _labels(table, time, "time")
+        if is_name(time) and (is_date(column) or is_categorical(column)):
+            withheld.add(time)
+        if is_categorical(column):
+            raise InputError(
+                "time must hold numbers or dates, but it holds text. Convert it with pandas.to_datetime."
+            )
+        if np.isnan(times := as_numbers(column, "time")).any():
+            raise InputError(f"time is missing in {np.isnan(times).sum():,} rows. Every row needs one.")
+    if cv_groups is not None:
+        groups = pd.factorize(_labels(table, cv_groups, "cv_groups"), use_na_sentinel=False)[0]
+        if is_name(cv_groups):
+            withheld.add(cv_groups)
+    kept = [position for position, name in enumerate(table.names) if name not in withheld]
+    return RowStructure(times, groups, gap), table.select(kept)
+
+
+def among(cv: Any, rows: Ints, n_rows: int) -> Any:
+    """`cv` for just these rows of a table: pairs of positions follow their rows."""
+    cv = list(cv.split()) if isinstance(cv, PredefinedSplit) else cv
+    if cv is None or isinstance(cv, Integral | str) or hasattr(cv, "split") or len(rows) == n_rows:
+        return cv
+    with failing("cv must give pairs of row positions"):
+        return [[np.flatnonzero(np.isin(rows, np.arange(n_rows)[side])) for side in pair] for pair in cv]
+
+
+def is_name(option: Any) -> bool:
+    """Whether an option names a column, rather than giving a value for each row."""
+    return option is not None and np.ndim(option) == 0
+
+
+def _labels(table: Table, option: Any, name: str) -> Any:
+    if is_name(option):
+        return table.column(table.position(option))
+    if np.shape(option) != (len(table),):
+        raise InputError(f"{name} must name a column, or have one value for each of the {len(table):,} rows.")
+    return pd.Series(option if isinstance(option, pd.Series | pd.Index) else np.asarray(option))
+
+
+def _forward(time: Floats, n_folds: int) -> list[Split]:
+    """Cut time into n + 1 stretches with like numbers of rows, and test on each but the first."""
+    stretch = np.searchsorted(np.sort(time), time) * (n_folds + 1) // len(time)
+    if len(tested := np.unique(stretch)[1:]) == 0:
+        raise InputError("time has too few distinct values to make folds.")
+    return [Split(np.flatnonzero(stretch < one), np.flatnonzero(stretch == one)) for one in tested]
+
+
+def _check(splits: list[Split], target: Target) -> None:
+    if not splits:
+        raise InputError("cv gave no folds. A generator of splits can be used only once.")
+    for number, (train, test) in enumerate(splits, 1):
+        if not target.weight[train].any() or not target.weight[test].any():
+            raise InputError(f"Fold {number} has no training rows or no test rows that carry weight.")
+        if np.isin(test, train).any():
+            raise InputError(f"Fold {number} tests on rows that it trains on.")
+        if not (seen := np.bincount(target.strata[train], minlength=target.n_strata)).all():
+            raise InputError(
+                f"Fold {number} has no training rows of class {target.task.classes[seen.argmin()]!r}. "
+                "Merge or remove that class, or use other folds."
+            )
+
+
+def cross_fitted(splits: Sequence[Split]) -> bool:
+    """Whether rows train the models that score one another, as in K folds and unlike forward ones."""
+    return any(np.isin(test, splits[0].train).any() for _, test in splits)

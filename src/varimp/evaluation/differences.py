@@ -1,0 +1,209 @@
+"""From a metric with and without each feature to an Importance. Shared by the methods that score rows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from varimp.arrays import Floats, Ints
+from varimp.errors import InputError, listing
+from varimp.evaluation.problem import Problem
+from varimp.results.importance import Form, Importance
+from varimp.stats.estimate import Estimate, FoldMean, Sample
+from varimp.stats.inference import infer
+from varimp.stats.metrics import MeanMetric, Metric
+from varimp.stats.scorers import Scorer
+
+BATCH_CELLS = 2**23  # Features are measured in batches whose per-row arrays have about this many entries.
+
+
+class Scoring(NamedTuple):
+    """How a set of folds is scored."""
+
+    metrics: Sequence[Metric]
+    notes: Sequence[str]
+    cross_fitted: bool = False  # whether the scored rows also trained the models that score the others
+    sampled_by: Literal["fold", "tree"] | None = None  # if there is a model for each
+
+
+class Scores(NamedTuple):
+    """One fold's metric as it is, and with each feature of a batch taken away."""
+
+    baseline: Estimate
+    without: Estimate  # (features,)
+    repeats: Floats | None = None  # (features, repeats), where `without` is their mean
+
+
+class Scorable(Protocol):
+    """One model's evidence about a batch of features."""
+
+    @property
+    def sample(self) -> Sample: ...
+
+    def scores(self, metric: Metric, label: int | None) -> Scores:
+        """On all the sample's rows, or those of one class."""
+
+
+@dataclass(frozen=True, eq=False)
+class LossDifferences:
+    """One metric's change for a batch of features, with each independent observation's part in it."""
+
+    estimate: Estimate  # (features,)
+    samples: Floats  # (features, folds or repeats)
+    baseline: float
+    n_rows: int
+    n_independent: int
+
+    def combined(self, weights: Floats) -> LossDifferences:
+        """Sums (sums, features) of the features' changes. Their errors allow for the covariance."""
+        estimate = Estimate(weights @ self.estimate.value, weights @ self.estimate.influence)
+        return replace(self, estimate=estimate, samples=weights @ self.samples)
+
+    def reduced(self) -> LossDifferences:
+        """With the same variances, but no longer as large as the table."""
+        return replace(self, estimate=Estimate(self.estimate.value, np.sqrt(self.estimate.variance)[:, None]))
+
+
+type Key = tuple[int, int | None]  # a metric's place, and a class or None for all rows
+type Batch = tuple[Ints, Mapping[Key, LossDifferences]]  # with the places of its features
+
+
+def change(form: Form, metric: Metric, baseline: Any, without: Any) -> Any:
+    """The importance from two scores, as estimates or as plain numbers."""
+    if form == "ratio":
+        return without / baseline
+    return baseline - without if metric.higher_is_better else without - baseline
+
+
+def check_form(form: Form, metrics: Sequence[Metric]) -> None:
+    for metric in metrics:
+        if form == "ratio" and not metric.is_loss:
+            raise InputError(
+                f"form='ratio' needs a loss, and {metric.name} isn't one. Use form='difference'."
+            )
+
+
+def rows_of(sample: Sample, label: int | None) -> Ints:
+    """Where the sample has rows of a class, or of any class for None, that carry weight."""
+    counts = sample.target.weight > 0
+    return np.flatnonzero(counts if label is None else counts & (sample.target.strata == label))
+
+
+def loss_differences(
+    problem: Problem, scoring: Scoring, names: Sequence[Hashable], folds: Iterable[Scorable]
+) -> dict[Key, LossDifferences]:
+    """The mean over folds, for each metric and for each class that it can score alone."""
+    means: dict[Key, FoldMean] = defaultdict(FoldMean)
+    baselines: dict[Key, list[float]] = defaultdict(list)
+    repeats: dict[Key, Floats] = {}
+    for number, fold in enumerate(folds, 1):
+        where = f" on {scoring.sampled_by} {number}" if scoring.sampled_by else ""
+        weights = np.bincount(fold.sample.target.strata, fold.sample.target.weight)
+        for key in keys_for(problem, scoring, weights):
+            metric, label = scoring.metrics[key[0]], key[1]
+            scores, difference = measure(problem.form, metric, label, fold.scores, names, where)
+            means[key].add(fold.sample.take(rows_of(fold.sample, label)), difference)
+            baselines[key].append(scores.baseline.value)
+            if scores.repeats is not None:
+                repeats[key] = change(problem.form, metric, scores.baseline.value, scores.repeats)
+
+    clusters, found = problem.structure.clusters, {}
+    for key, mean in means.items():
+        rows = mean.rows
+        found[key] = LossDifferences(
+            mean.estimate().clustered(clusters),
+            repeats[key] if key in repeats and len(mean.values) == 1 else np.stack(mean.values, axis=-1),
+            float(np.mean(baselines[key])),
+            len(rows),
+            len(rows if clusters is None else np.unique(clusters[rows])),
+        )
+    return found
+
+
+def keys_for(problem: Problem, scoring: Scoring, stratum_sizes: Any) -> Iterator[Key]:
+    labels = np.flatnonzero(stratum_sizes[: len(problem.target.task.classes)]).tolist()
+    for place, metric in enumerate(scoring.metrics):
+        for label in (None, *labels) if isinstance(metric, MeanMetric) else (None,):
+            yield place, label
+
+
+def measure(
+    form: Form,
+    metric: Metric,
+    label: int | None,
+    scores_of: Callable[[Metric, int | None], Scores],
+    names: Sequence[Hashable],
+    where: str = "",
+) -> tuple[Scores, Estimate]:
+    """One fold's scores and their change, refusing any that mean nothing."""
+    with np.errstate(all="ignore"):
+        scores = scores_of(metric, label)
+        baseline, without = scores.baseline.value, scores.without.value
+        if label is not None:
+            if form == "ratio" and baseline == 0:  # This class has no ratio.
+                scores = scores._replace(baseline=scores.baseline.mapped(np.nan, 1))
+        elif not np.isfinite(baseline) or not np.isfinite(without).all():
+            failed = listing(names[place] for place in np.flatnonzero(~np.isfinite(without)).tolist())
+            when = f"for {failed}" if np.isfinite(baseline) else "with every column in place"
+            raise InputError(
+                f"{metric.name} isn't finite {when}{where}: it doesn't suit the target or the predictions. "
+                "Choose another metric."
+            )
+        elif form == "ratio" and abs(baseline) <= 1e-15 * np.abs(without).max(initial=0):
+            raise InputError(
+                f"The model's {metric.name} is 0, so there is no ratio to it. Use form='difference'."
+            )
+        return scores, change(form, metric, scores.baseline, scores.without)
+
+
+def to_importance(
+    method: str,
+    problem: Problem,
+    scoring: Scoring,
+    batches: Iterable[Batch],
+    overlap: float = 0.0,
+    widening: float = 1.0,
+    **known: Any,
+) -> Importance:
+    """Features in no batch make no difference. `overlap` counts under cross-fitting; see `infer`."""
+    names, null = tuple(problem.features), float(problem.form == "ratio")
+    parts: dict[Key, list[tuple[Ints, LossDifferences]]] = defaultdict(list)
+    for places, found in batches:
+        for key, differences in found.items():
+            parts[key].append((places, differences.reduced()))
+
+    def result(key: Key, **more: Any) -> Importance:
+        metric, first = scoring.metrics[key[0]], parts[key][0][1]
+        values, samples = np.full(len(names), null), np.full((len(names), first.samples.shape[1]), null)
+        variance = np.full(len(names), np.nan if isinstance(metric, Scorer) else 0.0)
+        for places, part in parts[key]:
+            values[places], variance[places] = part.estimate.value, part.estimate.variance
+            samples[places] = part.samples
+        inference = infer(
+            values,
+            widening * variance,
+            first.n_independent,
+            null=null,
+            overlap=overlap * scoring.cross_fitted,
+        )
+        figures: dict[str, Any] = {
+            "baseline": first.baseline,
+            "n_rows": first.n_rows,
+            "n_independent": first.n_independent,
+        }
+        figures |= inference._asdict() | {"sampled_by": scoring.sampled_by} | known | more
+        return Importance.of(
+            method, names, values, samples=samples, metric=metric.name, form=problem.form, **figures
+        )
+
+    results = []
+    for place, metric in enumerate(scoring.metrics):
+        labels = enumerate(problem.target.task.classes)
+        by_class = tuple((label, result((place, code))) for code, label in labels if (place, code) in parts)
+        notes = list(scoring.notes)
+        if isinstance(metric, Scorer):
+            notes.append(f"{metric.name} isn't built from single rows, so it has no intervals.")
+        results.append(result((place, None), classes=by_class, notes=notes))
+    return replace(results[0], other_metrics=tuple(results[1:]))

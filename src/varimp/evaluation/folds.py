@@ -1,0 +1,130 @@
+"""Which model predicts which rows: the given model, its out-of-bag members, or one model per split."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from varimp.arrays import Flags, Ints
+from varimp.data.rows import cross_fitted
+from varimp.errors import InputError
+from varimp.evaluation.differences import Scoring
+from varimp.evaluation.fitting import fit_fold, run_fits
+from varimp.evaluation.problem import Problem
+from varimp.models.fitted import FittedModel
+from varimp.models.trees import ModelTrees, checked_trees
+from varimp.stats.metrics import Metric
+from varimp.stats.scorers import read_metrics
+
+NONE_LEFT_OUT = "No row was left out of any tree, so none can be scored. Use more rows or trees."
+NOT_OUT_OF_BAG = (
+    "oob needs a bagged model and the rows that it was trained on, in the same order, and these can't be "
+    "shown to be. Bagging of models other than trees must be fitted with oob_score=True."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """One model and the rows that it is scored on."""
+
+    model: FittedModel
+    rows: Ints
+    trees: ModelTrees | None  # if they can stand in for its predict
+    oob_mask: Flags | None = None  # (rows, members): which members may vote on each row. By default all do.
+    number: int | None = None  # among the problem's splits
+
+    def per_member(self) -> Iterator[Fold]:
+        assert self.oob_mask is not None
+        for member in np.flatnonzero(self.oob_mask.any(axis=0)).tolist():
+            rows = self.rows[self.oob_mask[:, member]]
+            if self.trees:
+                yield Fold(self.model, rows, self.trees.only(member))
+            else:
+                alone = np.arange(self.oob_mask.shape[1]) == member
+                yield Fold(self.model, rows, None, np.broadcast_to(alone, (len(rows), len(alone))))
+
+
+class Folds(NamedTuple):
+    each: Sequence[Fold]
+    scoring: Scoring
+
+
+def make_folds(problem: Problem) -> Folds:
+    if problem.oob and (problem.cv is not None or not problem.structure.independent):
+        raise InputError("oob can't be combined with cv, time or cv_groups: out-of-bag rows ignore them.")
+    if problem.fitted:
+        folds = folds_of_fitted(problem, problem.fitted)
+        if problem.structure.independent or not folds.scoring.cross_fitted:
+            return folds
+    problem = problem.with_splits()
+    models = dict(run_fits(fit_fold, problem, range(len(problem.splits))))
+    return folds_of_splits(problem, [models[number] for number in range(len(models))])
+
+
+def folds_of_splits(problem: Problem, learners: Sequence[Any]) -> Folds:
+    """From a learner that is fitted to each of the problem's splits."""
+    models = [FittedModel.of(learner, problem.table) for learner in learners]
+    if any(model.task != problem.target.task for model in models):
+        raise InputError("The fitted model's classes aren't those of y, in sorted order.")
+    metrics, notes = read_metrics(problem.metric, problem.target, problem.table, models[0].offered)
+    folds = [
+        Fold(model, _weighed(split.test, problem), _trees(model, metrics, notes, problem), number=number)
+        for number, (model, split) in enumerate(zip(models, problem.splits, strict=True))
+    ]
+    how = f"The model was fitted to each of {len(folds)} folds and scored on the rows held out."
+    return Folds(folds, Scoring(metrics, [how, *notes], cross_fitted(problem.splits), "fold"))
+
+
+def folds_of_fitted(problem: Problem, model: FittedModel) -> Folds:
+    metrics, notes = read_metrics(problem.metric, problem.target, model.inputs, model.offered)
+    notes = [*problem.notes, *notes]
+    trees, oob_mask = _trees(model, metrics, notes, problem), None
+    if trees and trees.table.kind == "sparse" and np.isnan(trees.ensemble.features[0].absent):
+        notes.insert(
+            0, "Absent entries count as missing, as in XGBoost. If it was fitted on dense zeros, pass those."
+        )
+    if problem.oob is not False and model.bags:
+        oob_mask = model.bags.oob_mask(
+            trees.table if trees else model.transformed(model.inputs), problem.target
+        )
+    if oob_mask is None:
+        if problem.oob:
+            raise InputError(NOT_OUT_OF_BAG)
+        how = "Scored on the given rows. If the model was trained on them, noise will look important."
+        fold = Fold(model, np.flatnonzero(problem.target.weight), trees)
+        return Folds([fold], Scoring(metrics, [how, *notes]))
+    if not len(rows := _weighed(np.flatnonzero(oob_mask.any(axis=1)), problem)):
+        raise InputError(NONE_LEFT_OUT)
+    fold, how = (
+        Fold(model, rows, trees, oob_mask[rows]),
+        "These are the training rows, so they are scored out of bag",
+    )
+    if problem.oob == "per_tree":
+        return Folds(
+            list(fold.per_member()), Scoring(metrics, [f"{how}, tree by tree.", *notes], True, "tree")
+        )
+    return Folds([fold], Scoring(metrics, [f"{how}.", *notes], True))
+
+
+def _weighed(rows: Ints, problem: Problem) -> Ints:
+    return np.compress(problem.target.weight[rows] > 0, rows)
+
+
+def _trees(
+    model: FittedModel, metrics: Sequence[Metric], notes: list[str], problem: Problem
+) -> ModelTrees | None:
+    """If there are trees that can't be used, why not is added to `notes`."""
+    responses = {metric.response for metric in metrics}
+    trees: ModelTrees | str
+    if "margin" in responses and model.adapter.has_trees:
+        trees = "the metric reads its decision function"
+    elif "label" in responses and model.imported and model.imported.own_labels:
+        trees = "it has its own probability threshold"
+    else:
+        trees = checked_trees(model, problem.workers)
+    if isinstance(trees, ModelTrees):
+        return trees
+    if trees and (note := f"The model's own predict is used, since {trees}.") not in notes:
+        notes.append(note)
+    return None

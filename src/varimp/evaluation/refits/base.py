@@ -1,0 +1,65 @@
+"""What the embedded forest's refits and any other learner's have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from varimp.arrays import Floats
+from varimp.data.tasks.base import Response
+from varimp.evaluation.differences import Key, LossDifferences, Scores, Scoring, loss_differences, rows_of
+from varimp.evaluation.folds import Folds
+from varimp.evaluation.problem import Problem
+from varimp.stats.estimate import Estimate, Sample
+from varimp.stats.metrics import Metric
+
+type Columns = frozenset[int]
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """One fold's, by response: `full` is (rows, outputs) and `refits` (sets, repeats, rows, outputs)."""
+
+    sample: Sample
+    full: Mapping[Response, Floats]
+    refits: Mapping[Response, Floats]
+
+    def scores(self, metric: Metric, label: int | None) -> Scores:
+        rows = rows_of(self.sample, label)
+        sample, refits = self.sample.take(rows), self.refits[metric.response]
+        each = metric.measure(refits if len(rows) == refits.shape[2] else refits.take(rows, axis=2), sample)
+        mean = Estimate(each.value.mean(axis=1), each.influence.mean(axis=1))
+        return Scores(metric.measure(self.full[metric.response][rows], sample), mean)
+
+
+class Refits(ABC):
+    """A problem's full model, and its refits without any sets of columns."""
+
+    def __init__(self, problem: Problem, planned: Iterable[Collection[int]]) -> None:
+        self.problem = problem
+        self._planned: dict[Columns, None] = {}
+        self.plan(planned)
+
+    def plan(self, column_sets: Iterable[Collection[int]]) -> None:
+        """Say which refits will be wanted, so that they are all made together. It changes no result."""
+        self._planned |= dict.fromkeys(map(frozenset, column_sets))
+
+    @property
+    @abstractmethod
+    def scoring(self) -> Scoring: ...
+
+    @abstractmethod
+    def without(self, column_sets: Sequence[Collection[int]]) -> Iterator[Predictions]:
+        """Fold by fold."""
+
+    def full(self) -> list[Predictions]:
+        return list(self.without([]))
+
+    @abstractmethod
+    def folds(self) -> Folds:
+        """The models with every column, ready for the methods that need no refit."""
+
+    def differences(self, features: Mapping[Hashable, Collection[int]]) -> dict[Key, LossDifferences]:
+        self.plan(features.values())
+        return loss_differences(
+            self.problem, self.scoring, list(features), self.without(list(features.values()))
+        )

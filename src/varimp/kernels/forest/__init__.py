@@ -1,0 +1,1 @@
+"""Growing the embedded forest and its refits."""

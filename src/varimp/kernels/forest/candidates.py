@@ -1,0 +1,106 @@
+"""Draw a node's candidate columns a few at a time, and read its rows' bins for all of those together."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from varimp.arrays import Flags, Ints, Records
+from varimp.kernels.bits import draw_below
+from varimp.kernels.forest.split import CELL, MISSING_BIN, MOST_ITEMS, N_BINS, NodeRows
+from varimp.kernels.jit import step
+from varimp.kernels.lanes import N_LANES, filled, store
+
+BATCH = 8
+# Comparing rows with each other beats sweeping cells up to 16 rows, and one more for every four bins.
+SMALL_NODE = N_LANES + N_BINS // 4
+NO_COLUMN = -1
+
+COLUMN = np.dtype([("n_bins", "i4"), ("categorical", "?"), ("has_missing", "?")], align=True)
+CANDIDATE = np.dtype([("column", "u4"), ("place", "u4"), ("by_cells", "?")], align=True)
+
+
+class Candidates(NamedTuple):
+    dropped: Flags  # per column
+    order: NDArray[np.uint32]  # the columns; 0, 1, 2, ... between nodes
+    swaps: NDArray[np.uint32]
+    batch: Records
+    by_way: NDArray[np.uint32]  # (2, BATCH): the batch's columns that are read as rows, and as cells
+    row_bins: NDArray[np.int32]  # (BATCH, a small node's rows)
+    cells: NDArray[np.int32]  # (BATCH, outputs, bins * CELL)
+    cell_halves: NDArray[np.int64]  # the same memory, so that one addition does count and weight
+
+
+def new_candidates(n_columns: int, n_outputs: int) -> Candidates:
+    cells = np.zeros((BATCH, n_outputs, CELL * MOST_ITEMS), np.int32)
+    return Candidates(
+        dropped=np.zeros(n_columns, bool),
+        order=np.arange(n_columns, dtype=np.uint32),
+        swaps=np.empty(n_columns, np.uint32),
+        batch=np.empty(BATCH, CANDIDATE),
+        by_way=np.empty((2, BATCH), np.uint32),
+        row_bins=np.zeros((BATCH, SMALL_NODE + N_LANES), np.int32),
+        cells=cells,
+        cell_halves=cells.view(np.int64),
+    )
+
+
+@step
+def draw(
+    found: Candidates, columns: Records, key: Any, drawn: range, known: int, n_rows: int
+) -> tuple[int, int]:
+    """Batch the columns at these places in the node's order, unless they are dropped or known to lose.
+
+    Returns how many are to be read as rows, and how many as cells.
+    """
+    n_as_rows, n_as_cells = 0, 0
+    for position in drawn:
+        other = np.uint32(position + draw_below(key, position + 2, len(columns) - position))
+        column = found.order[other]
+        found.order[other], found.swaps[np.uint32(position)] = found.order[np.uint32(position)], other
+        by_cells = n_rows > N_LANES + (columns[column]["n_bins"] >> 2)
+        candidate = found.batch[np.uint32(n_as_rows + n_as_cells)]
+        place = n_as_cells if by_cells else n_as_rows
+        candidate["column"], candidate["place"], candidate["by_cells"] = column, place, by_cells
+        found.by_way[np.uint32(by_cells), np.uint32(place)] = column
+        wanted = (not found.dropped[column]) & ((known == NO_COLUMN) | (column == known))
+        n_as_rows, n_as_cells = n_as_rows + (wanted & (not by_cells)), n_as_cells + (wanted & by_cells)
+    return n_as_rows, n_as_cells
+
+
+@step
+def put_back(found: Candidates, n_drawn: int) -> None:
+    for i in range(n_drawn):
+        found.order[found.swaps[i]] = found.swaps[i]
+
+
+@step
+def read_as_rows(found: Candidates, n_columns: int, node: NodeRows, by_row: Ints) -> None:
+    for i in range(len(node.terms) if n_columns else 0):
+        bins = by_row[node.terms[i]["row"]]
+        for place in range(n_columns):
+            found.row_bins[place, i] = bins[found.by_way[0, place]]
+
+
+@step
+def read_as_cells(found: Candidates, n_columns: int, node: NodeRows, bins: Ints, columns: Records) -> None:
+    """Filling several histograms in turn keeps rows that share a bin from waiting on each other."""
+    for place in range(n_columns):
+        for output in range(len(node.means)):
+            for start in range(
+                0, CELL * (columns[found.by_way[1, place]]["n_bins"] + N_LANES - 1 & -N_LANES), N_LANES
+            ):
+                store(found.cells, (place, output, start), filled(0))
+            store(found.cells, (place, output, CELL * (MISSING_BIN + 1) - N_LANES), filled(0))
+    for first in range(0, n_columns, 2):
+        one = bins[found.by_way[1, first]]
+        other = bins[found.by_way[1, np.uint32(min(first + 1, n_columns - 1))]]
+        cells, other_cells = found.cell_halves[first], found.cell_halves[first + 1]
+        for i in range(len(node.terms)):
+            term = node.terms[i]
+            output, counted, amount = term["output"], np.int64(term["weight"]) << 32 | 1, term["amount"]
+            at, other_at = np.uint32(2 * one[term["row"]]), np.uint32(2 * other[term["row"]])
+            cells[output, at] += counted
+            cells[output, at + 1] += amount
+            other_cells[output, other_at] += counted
+            other_cells[output, other_at + 1] += amount

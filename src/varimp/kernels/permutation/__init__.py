@@ -1,0 +1,1 @@
+"""Each row's predictions along a column's values, and their sums over donors."""

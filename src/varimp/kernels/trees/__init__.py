@@ -1,0 +1,1 @@
+"""Laying trees out over a table, and plain walks down them."""
