@@ -13,10 +13,12 @@ from sklearn.ensemble import (
     HistGradientBoostingRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
+    VotingClassifier,
 )
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
-from sklearn.pipeline import make_pipeline
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import varimp
@@ -138,6 +140,11 @@ def test_a_frozen_model_is_refused_and_left_as_it_was():
     for method in (varimp.permutation, varimp.drop_column):
         with pytest.raises(InputError, match="frozen model is never fitted again"):
             method(CalibratedClassifierCV(FrozenEstimator(forest)), X, y, cv=2)
+    vote = VotingClassifier([("forest", forest)], voting="soft").fit(X, y)
+    search = GridSearchCV(Pipeline([("model", forest)]), {"model": [FrozenEstimator(forest)]})
+    for model in (CalibratedClassifierCV(FrozenEstimator(vote)), search):
+        with pytest.raises(InputError, match="frozen model"):
+            varimp.permutation(model, X, y, cv=2)
     assert (forest.random_state, forest.n_jobs) == (None, 2)
 
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import varimp
-from tests.support import hide_libraries
-from tests.zoo import cat_r, light_r, xg_r
+from tests.support import hide_libraries, plain_table
+from tests.zoo import cat_c, cat_r, light_c, light_r, xg_r
 from varimp import InputError
 from varimp.analysis.explain import explain
 
@@ -89,3 +89,36 @@ def test_a_column_of_strange_cells_is_an_error(library, ending, tmp_path):
     getattr(rows, f"to_{ending}")(tmp_path / f"rows.{ending}", index=False)
     with pytest.raises(InputError, match=r"'kind'.*none of"):
         explain(path, tmp_path / f"rows.{ending}", "y")
+
+
+@pytest.mark.parametrize("library", ["lightgbm", "catboost"])
+@pytest.mark.parametrize(
+    "labels", [["10%", "5%"], [" b", "a"], ["$10", "$5"], ["01/02/2024", "01/03/2023"], [9, 10]]
+)
+def test_labels_and_a_spaced_header_are_read_as_the_model_saw_them(library, labels, tmp_path):
+    X, y = plain_table(n_classes=2)
+    X, y = X.set_axis(["a", " b", " c"], axis=1), np.array(labels)[y]
+    model = (light_c if library == "lightgbm" else cat_c)().fit(X, y)
+    getattr(model, "booster_", model).save_model(str(tmp_path / "model"))
+    X.assign(y=y).to_csv(tmp_path / "rows.csv", index=False)
+    found = explain(tmp_path / "model", tmp_path / "rows.csv", "y").reference
+    np.testing.assert_allclose(found.values, varimp.permutation(model, X, y).values)
+    assert "guessing" not in found.notes[0]
+
+
+def test_a_model_that_is_worse_than_guessing_says_so_first(tmp_path):
+    _, path, rows = saved("lightgbm", ["p", "q"], tmp_path)
+    rows.assign(y=-rows["y"]).to_csv(tmp_path / "rows.csv", index=False)
+    assert "no better than guessing" in explain(path, tmp_path / "rows.csv", "y").reference.notes[0]
+
+
+def test_catboosts_levels_match_in_another_case_or_are_counted(tmp_path):
+    model, path, rows = saved("catboost", ["UK", "US", "New York"], tmp_path)
+    lower = rows["kind"].astype(str).str.lower()
+    rows.assign(kind=lower).to_csv(tmp_path / "rows.csv", index=False)
+    expected = varimp.permutation(model, rows[["a", "kind"]], rows["y"])
+    assert explain(path, tmp_path / "rows.csv", "y").reference["kind"] == pytest.approx(expected["kind"])
+    rows.assign(kind=lower.replace({"us": "USA", "new york": "NY"})).to_csv(
+        tmp_path / "rows.csv", index=False
+    )
+    assert "are new to the model" in explain(path, tmp_path / "rows.csv", "y").reference.notes[-1]

@@ -143,6 +143,11 @@ def test_a_key_answers_for_own_code(fits, tmp_path):
         assert bool(fits) == fitted
 
 
+def test_a_file_named_in_a_setting_needs_a_key_too():
+    assert fingerprint(LGBMRegressor(forcedsplits_filename="splits.json")).own_code
+    assert not fingerprint(LGBMRegressor()).own_code
+
+
 def test_the_digest_sees_what_get_params_hides():
     models = [StandardScaler(), StandardScaler().set_output(transform="pandas")]
     assert fingerprint(models[0]) == fingerprint(StandardScaler()) != fingerprint(models[1])

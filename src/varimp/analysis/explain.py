@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from varimp.adapters.files import open_file
-from varimp.analysis.levels import match_levels, with_known_levels
+from varimp.analysis.levels import as_labels, with_known_levels
 from varimp.analysis.targets import LEFT_OUT, labelled_rows, target_name
 from varimp.data.table import Table, as_table
 from varimp.errors import InputError, listing
+from varimp.evaluation.problem import Options, Problem, make_problem
 from varimp.io.settings import Reading
 from varimp.io.sources import TableSource
 from varimp.methods.builtin import read_kind
@@ -21,12 +22,20 @@ from varimp.methods.compare import compare
 from varimp.methods.permutation.method import permutation
 from varimp.methods.shap import shap
 from varimp.models.fitted import FittedModel
+from varimp.partitions import is_partitioned
 from varimp.results.explanation import Explanation
+from varimp.results.importance import Importance
+from varimp.stats.estimate import sample_of
+from varimp.stats.scorers import read_metrics
 from varimp.trees.importances import kinds_of
 from varimp.work import Workers
 from varimp.work.backends import chosen_backend
 
 CHECKED_ROWS = 10_000  # of a table that only a cluster reads whole
+WORSE = (
+    "On these rows the model is no better than guessing. Check that the target's labels, the columns' units "
+    "and any marker of missing values are those that it was trained on."
+)
 
 
 def explain(
@@ -61,17 +70,21 @@ def explain(
             head = whole.take(np.arange(min(len(whole), CHECKED_ROWS)))
             with_known_levels(model, head.select(head.positions(table.names)), settings, [])
         else:
-            labelled, notes = labelled_rows(whole.column(target), target, 2)
-            rows = whole.take(labelled)
+            y = whole.column(target, verbatim=bool(model.n_classes))
+            y = as_labels(y, model, settings) if model.n_classes else y
+            labelled, notes = labelled_rows(y, target, 2)
+            rows, y = whole.take(labelled), y.take(labelled)
             X = with_known_levels(model, rows.select(rows.positions(table.names)), settings, notes)
-            y = rows.column(rows.position(target))
-            if model.classes:
-                labels, strangers = match_levels(y, model.classes, settings)
-                y = y if strangers.any() else labels
         notes = [*whole.notes, *notes]
         results["permutation"] = permutation(
             model, X, y, metric=metric, n_jobs=n_jobs, random_state=random_state
         )
+        if not is_partitioned(X) and not _beats_guessing(
+            make_problem(model, X, y, Options(metric=metric)), results["permutation"]
+        ):
+            results["permutation"] = replace(
+                results["permutation"], notes=(WORSE, *results["permutation"].notes)
+            )
         if results["permutation"].route != "model shuffles" or imported.own_shap:
             results["shap"] = shap(model, X, n_jobs=n_jobs).plain()
     fitted = FittedModel.of(model, table)
@@ -95,4 +108,17 @@ def _inputs(model: Any, target: Hashable, names: Sequence[Hashable]) -> Table:
 
 def _category_columns(model: Any, target: Hashable, names: Sequence[Hashable]) -> list[Hashable]:
     inputs = _inputs(model, target, names).names
-    return [inputs[position] for position in model.categories]
+    labels = (
+        [target_name(as_table(pd.DataFrame(index=[0], columns=list(names))), target)]
+        if model.n_classes
+        else []
+    )
+    return [*(inputs[position] for position in model.categories), *labels]
+
+
+def _beats_guessing(problem: Problem, result: Importance) -> bool:
+    target = problem.target
+    metric = read_metrics(problem.metric, target, problem.table)[0][0]
+    guesses = np.broadcast_to(target.mean, target.one_hot.shape)
+    guessing = metric.measure(guesses, sample_of(target, np.arange(len(target)))).value
+    return bool(metric.shortfall(result.baseline) < metric.shortfall(guessing))

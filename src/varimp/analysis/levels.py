@@ -36,7 +36,7 @@ def with_known_levels(model: Any, table: Table, settings: Reading, notes: list[s
         _report(name, column[strangers], int(known.notna().sum()), levels, notes)
         frame.isetitem(position, known.array)
     for position in hashed:
-        frame.isetitem(position, _as_hashed(model, replace(table, data=frame), position))
+        frame.isetitem(position, _as_hashed(model, replace(table, data=frame), position, notes))
     return replace(table, data=frame)
 
 
@@ -56,7 +56,8 @@ def match_levels(column: Any, levels: Sequence[Hashable], settings: Reading) -> 
         str(cell).strip() in settings.missing or (code < 0 and meaning in ("", *MISSING_NUMBERS))
         for cell, code, meaning in zip(cells, found, meanings, strict=True)
     ]
-    found_codes = np.append(np.where(blank, -1, found), exact.get("", -1)).astype(int)[codes]
+    if_empty = -1 if "" in cells else exact.get("", -1)  # Text files don't tell an empty level from a gap.
+    found_codes = np.append(np.where(blank, -1, found), if_empty).astype(int)[codes]
     known = pd.Categorical.from_codes(found_codes, pd.Index(list(levels), tupleize_cols=False))
     return pd.Series(known), (found_codes < 0) & ~np.append(blank, True).astype(bool)[codes]
 
@@ -82,18 +83,22 @@ def _with_dates(meanings: list[Any], name: Hashable, order: str | None) -> list[
     return [by_text.get(one, one) for one in meanings]
 
 
+def _described(name: Hashable, cells: Any) -> str:
+    return f"{len(cells):,} cells of {name!r}, such as {listing(cells.unique().tolist()[:3])},"
+
+
 def _report(
     name: Hashable, strangers: Any, n_known: int, levels: Collection[Hashable], notes: list[str]
 ) -> None:
     if not len(strangers):
         return
-    found = f"{len(strangers):,} cells of {name!r}, such as {listing(strangers.unique().tolist()[:3])},"
+    found = _described(name, strangers)
     if len(strangers) > n_known:
         raise InputError(f"{found} match none of the model's levels, which are {listing(levels, 5)}.")
     notes.append(f"{found} match none of the model's levels, and count as missing.")
 
 
-def _as_hashed(model: Any, table: Table, position: int) -> Any:
+def _as_hashed(model: Any, table: Table, position: int, notes: list[str]) -> Any:
     """A model that keeps only hashes can't list its levels, but it tells a known one from a new one."""
     name, column = table.names[position], table.column(position)
     commonest = column.value_counts().index[:PROBED_LEVELS]
@@ -106,17 +111,39 @@ def _as_hashed(model: Any, table: Table, position: int) -> Any:
     predictions = fitted.predict(fitted.inputs, fitted.task.response)
     predictions = predictions.reshape(len(tried), -1)
     known = {one for one, own in zip(tried, predictions, strict=True) if (own != predictions[0]).any()}
-    figures = fitted.imported.own_figures if fitted.imported else {}
-    if not known and "prediction_change" in figures and figures["prediction_change"]()[position] > 0:
-        raise InputError(
-            f"The model uses {name!r}, but knows none of its cells, such as {listing(commonest[:3])}."
-        )
     chosen = {cell: next((one for one in each if one in known), cell) for cell, each in spellings.items()}
+    strangers = column[column.isin([cell for cell, spelt in chosen.items() if spelt not in known])]
+    figures = fitted.imported.own_figures if fitted.imported else {}
+    if len(strangers) and "prediction_change" in figures and figures["prediction_change"]()[position] > 0:
+        # One-hot splits leave out the levels that don't matter. Target statistics cover them all.
+        knows_all = fitted.imported is not None and fitted.imported.ensemble is None and len(commonest) > 2
+        if not known or (knows_all and 2 * len(strangers) > len(column)):
+            raise InputError(f"{_described(name, strangers)} match none of the model's levels.")
+        if knows_all or strangers.nunique() > 1:
+            notes.append(f"{_described(name, strangers)} are new to the model, or make no difference to it.")
     return column.map(lambda cell: chosen.get(cell, cell)).to_numpy(object)
 
 
 def _spellings(cell: str) -> list[str]:
     """What the model may have been shown. Whole numbers are hashed without a point, and flags as 1 and 0."""
-    meaning = _meaning(cell)
-    others = ["nan", "None"] if meaning == "" else [level_text(meaning), cell.strip().capitalize()]
-    return [cell, cell.strip(), *others]
+    meaning, text = _meaning(cell), cell.strip()
+    if meaning == "":
+        return [cell, "", "nan", "None", "NA", "missing", "Missing", "unknown", "Unknown"]
+    cases = [text.capitalize(), text.title(), text.upper(), text.removesuffix(" 00:00:00")]
+    return [cell, text, level_text(meaning), str(meaning), *cases]
+
+
+def as_labels(column: Any, model: Any, settings: Reading) -> Any:
+    """A classifier's target, as it was written. Without stored labels, only their order can match them up."""
+    if model.classes:
+        labels, strangers = match_levels(column, model.classes, settings)
+        return column if strangers.any() else labels
+    if column.dtype.kind in "biuf":
+        return column
+    text = column.astype("str").str.strip()
+    column = column.mask(text.isin(["", *settings.missing]))
+    numbers = pd.to_numeric(text, errors="coerce")
+    is_gap = text.str.casefold().isin(MISSING_NUMBERS) | column.isna()
+    if (numbers.notna() | is_gap).all():
+        return numbers.mask(is_gap)
+    return column.mask(is_gap) if column.nunique() > model.n_classes else column

@@ -38,10 +38,12 @@ class TableSource:
     def __len__(self) -> int:
         return len(self.header if self.parquet is None else self.parquet)
 
-    def column(self, name: Hashable) -> Any:
+    def column(self, name: Hashable, verbatim: bool = False) -> Any:
         position = self.header.position(name)
         if self.parquet is None:
             return self.header.column(position)
+        if verbatim:
+            return self.parquet.read([name]).column(0)
         settings = replace(
             self._settings, categorical=(name,) if name in self._settings.categorical else (), verbatim=None
         )

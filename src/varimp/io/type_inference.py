@@ -118,7 +118,7 @@ def _plain_numbers(cells: Any, decimal: str | None) -> Any:
     )
     if may_group and pc.any(pc.match_substring(cells, ".")).as_py():
         return None
-    if not (numbers[:100] % 1 > 0).any():
+    if not (numbers[:100] > np.floor(numbers[:100])).any():
         if pc.any(
             pc.match_substring_regex(cells.filter(pc.starts_with(cells, "0")).unique(), f"^{_CODE.pattern}$")
         ).as_py():

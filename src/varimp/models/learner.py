@@ -1,8 +1,10 @@
 """Fit a fresh copy of any learner."""
 
 import inspect
+from collections.abc import Iterator
 from typing import Any
 
+from sklearn.base import is_clusterer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
@@ -19,16 +21,27 @@ def check_learner(model: Any) -> None:
     if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "get_params")):
         what = model.__name__ + " class" if isinstance(model, type) else type(model).__name__
         raise InputError(f"A {what} can't be fitted again. Pass an estimator with fit and get_params.")
-    if any(not hasattr(part, "transform") for part in _frozen_parts(model)):
+    if any(map(_is_predictor, _frozen_parts(model))):
         raise InputError(
             "A frozen model is never fitted again, so a fold's held-out rows may be ones that it was trained "
             "on. Pass the model without FrozenEstimator, or use permutation on other rows without cv."
         )
 
 
-def _frozen_parts(model: Any) -> list[Any]:
-    parts = (model, *model.get_params().values())
-    return [part.estimator for part in parts if isinstance(part, FrozenEstimator)]
+def _frozen_parts(part: Any) -> Iterator[Any]:
+    """Also those in a search's grid."""
+    if isinstance(part, FrozenEstimator):
+        yield part.estimator
+    elif hasattr(part, "get_params") and not isinstance(part, type):
+        yield from _frozen_parts(part.get_params(deep=False))
+    elif isinstance(part, list | tuple | dict):
+        for member in part.values() if isinstance(part, dict) else part:
+            yield from _frozen_parts(member)
+
+
+def _is_predictor(part: Any) -> bool:
+    """A clusterer has `predict` too, but has never seen a target."""
+    return hasattr(part, "predict") and not (hasattr(part, "__sklearn_tags__") and is_clusterer(part))
 
 
 def task_of(model: Any) -> Task:

@@ -34,6 +34,11 @@ def match_columns(
             f"The model's library spells {listing(alike)} alike, so it isn't clear which it was fitted on."
         )
     positions = {spell(name): position for position, name in enumerate(table.names)}
+    # A file's header is trimmed when it is read, and the model may have seen it with its spaces.
+    trimmed = {name: str(name).strip(str(spell(" "))) for name in names}
+    positions = {
+        name: positions[short] for name, short in trimmed.items() if short in positions and short not in names
+    } | positions
     positions |= {name: position for position, name in enumerate(table.names)}
     if missing := [name for name in names if name not in positions]:
         spare = [name for name in table.names if name not in names and spell(name) not in names]

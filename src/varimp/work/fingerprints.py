@@ -24,7 +24,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 class Fingerprint(NamedTuple):
     digest: str
-    own_code: list[str]  # the names of classes and functions that the digest knows only by name
+    own_code: list[str]  # the names of classes, functions and files that the digest knows only by name
 
 
 def fingerprint(*parts: Any) -> Fingerprint:
@@ -48,7 +48,9 @@ class _Describer(pickle.Pickler):
     def persistent_id(self, part: Any) -> Any:
         """What stands for a part whose pickle would say too little, or depend on its layout in memory."""
         if isinstance(part, pd.DataFrame):
-            return [(name, part.iloc[:, position]) for position, name in enumerate(part.columns)]
+            return part.index.to_numpy(), [
+                (name, part.iloc[:, place]) for place, name in enumerate(part.columns)
+            ]
         if isinstance(part, pd.Series):
             levels = part.cat.categories.tolist() if part.dtype == "category" else None
             return (
@@ -61,6 +63,10 @@ class _Describer(pickle.Pickler):
             return rows.shape, rows.indptr, rows.indices, rows.data
         if isinstance(part, np.ndarray):
             return repr(part.dtype), part.shape, part.tolist() if part.dtype.hasobject else part.tobytes()
+        if isinstance(part, dict):  # Settings may name a file that the library reads.
+            self.own_code += [
+                one for key, one in part.items() if "filename" in str(key) and isinstance(one, str)
+            ]
         if isinstance(part, ModuleType):
             self.own_code.append(part.__name__)
             return part.__name__
