@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from varimp.methods.interactions import interactions as interactions
     from varimp.methods.permutation.method import permutation as permutation
     from varimp.methods.shap import shap as shap
+    from varimp.methods.share import share as share
     from varimp.methods.surrogate import surrogate as surrogate
     from varimp.results.analysis import Analysis as Analysis
     from varimp.results.comparison import Comparison as Comparison
@@ -40,6 +41,7 @@ _HOMES = {
     "WithImportance": "analysis.transformers",
     "Selection": "results.selection",
     "surrogate": "methods.surrogate",
+    "share": "methods.share",
     "shap": "methods.shap",
     "interactions": "methods.interactions",
     "load": "results.loading",

@@ -9,19 +9,19 @@ import numpy as np
 from varimp.analysis.choices import TaskName
 from varimp.analysis.ordering import errors_run_in_order, sorted_date
 from varimp.analysis.sampling import MaxRows, gap_in_sample, sample_rows
-from varimp.analysis.targets import labelled_rows, settle_task, target_name, winsorize
+from varimp.analysis.targets import labelled_rows, target_name, winsorize
 from varimp.arrays import Ints
 from varimp.data.coding import as_numbers, factorize, is_date
 from varimp.data.rows import among, is_name, read_structure
 from varimp.data.screening import Profile, profile
 from varimp.data.table import Table, several
 from varimp.data.target import Target, as_target
-from varimp.data.tasks import TASKS
 from varimp.data.tasks.classification import Classification
 from varimp.data.tasks.regression import Regression
 from varimp.dependence.relations import MAX_COLUMNS
-from varimp.errors import InputError, unknown
+from varimp.errors import InputError
 from varimp.evaluation.problem import Options
+from varimp.evaluation.task_choice import named_task, settle_task
 from varimp.io.settings import Reading
 from varimp.io.sources import TableSource
 from varimp.models.learner import task_of
@@ -55,9 +55,8 @@ def load_dataset(
     **reading: Any,
 ) -> Dataset:
     own_model = None if isinstance(model, str) else model
-    if task is not None and task not in TASKS:
-        raise unknown("task", task, TASKS)
     own_task = None if own_model is None else task_of(own_model)
+    given_task = named_task(task) or own_task
     sample_weight, cv_groups, time, workers = (
         options.sample_weight,
         options.cv_groups,
@@ -86,7 +85,7 @@ def load_dataset(
 
     y = whole.column(target)
     labelled, row_notes = labelled_rows(y, target, MIN_ROWS)
-    settled, task_notes = settle_task(y := y.take(labelled), target, TASKS[task] if task else own_task)
+    settled, task_notes = settle_task(y := y.take(labelled), target, given_task)
     strata = factorize(y, target)[0] if isinstance(settled, Classification) else np.zeros(len(y), np.intp)
     weight = of_rows(sample_weight, labelled)
     sample = sample_rows(strata, weight, max_rows, len(header.names) - 1, own_model, options.seed)

@@ -20,7 +20,7 @@ from varimp.kernels.bits import Words
 from varimp.kernels.forest.grow import LEAF, Data, Rules, Tree, Workspace, new_data, new_tree, new_workspace
 from varimp.kernels.forest.worlds import VOTE_UNIT, Scratch, Votes, Worlds, count_draws, grow_trees
 from varimp.work import Workers, blocks
-from varimp.work.backends import chosen_backend, side_by_side
+from varimp.work.backends import side_by_side
 from varimp.work.memory import require_memory
 
 MAX_CLASSES, MAX_TREES = 1000, 1_000_000
@@ -163,8 +163,7 @@ def grow_forest(
 
     The trees are returned only if there are no such worlds.
     """
-    backend = chosen_backend()
-    if workers.n_jobs == 1 or backend is None or getattr(backend, "uses_threads", False):
+    if not workers.leaves_the_process:
         return _on_threads(training, rules, seeds, workers, dropped, label)
     # Every job sends back votes for all rows and worlds, so there are only a few for each worker.
     jobs = [
@@ -184,10 +183,13 @@ def grow_forest(
 def _grow_part(
     rules: Rules, seeds: Words, dropped: Sequence[Sequence[int]], training: Training, part: range
 ) -> tuple[Votes, list[Grown]]:
-    own = replace(
-        training, data=Data._make(np.require(field, requirements=["W", "C"]) for field in training.data)
-    )
+    own = replace(training, data=writable(training.data))
     return _on_threads(own, rules, seeds[part.start : part.stop].copy(), Workers(1), dropped, "")
+
+
+def writable(data: Data) -> Data:
+    """Another process may get read-only arrays, for which the kernels would be compiled again."""
+    return Data._make(np.require(field, requirements=["W", "C"]) for field in data)
 
 
 def _on_threads(

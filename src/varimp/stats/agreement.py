@@ -36,6 +36,10 @@ def _share_of_top(values: Floats, top: int) -> Floats:
 
 
 def reliability(halves: Floats) -> float:
-    """The expected Spearman agreement of two whole runs, from that of one run's halves (Spearman-Brown)."""
-    agreement = float(np.maximum(spearman(halves[:, 0], halves[:, 1]), 0))
+    """The expected Spearman agreement of two whole runs, from that of one run's halves."""
+    return spearman_brown(spearman(halves[:, 0], halves[:, 1]))
+
+
+def spearman_brown(of_halves: float) -> float:
+    agreement = float(np.maximum(of_halves, 0))
     return 2 * agreement / (1 + agreement)

@@ -84,6 +84,12 @@ class Workers:
         """How many whole jobs run at once, on the user's joblib backend if there is one."""
         return backend_width(self.n_jobs) if chosen_backend() else self.threads
 
+    @property
+    def leaves_the_process(self) -> bool:
+        """Whether the user's joblib backend runs jobs in other processes."""
+        backend = chosen_backend()
+        return self.n_jobs != 1 and backend is not None and not getattr(backend, "uses_threads", False)
+
     def map[Job, Outcome](
         self, function: Callable[[Job], Outcome], jobs: Sequence[Job], label: str, long: bool = False
     ) -> Iterator[Outcome]:

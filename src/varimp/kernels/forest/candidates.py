@@ -58,14 +58,23 @@ def draw(
         other = np.uint32(position + draw_below(key, position + 2, len(columns) - position))
         column = found.order[other]
         found.order[other], found.swaps[np.uint32(position)] = found.order[np.uint32(position)], other
-        by_cells = n_rows > N_LANES + (columns[column]["n_bins"] >> 2)
-        candidate = found.batch[np.uint32(n_as_rows + n_as_cells)]
-        place = n_as_cells if by_cells else n_as_rows
-        candidate["column"], candidate["place"], candidate["by_cells"] = column, place, by_cells
-        found.by_way[np.uint32(by_cells), np.uint32(place)] = column
         wanted = (not found.dropped[column]) & ((known == NO_COLUMN) | (column == known))
+        by_cells = enlist(found, columns, column, n_rows, n_as_rows, n_as_cells)
         n_as_rows, n_as_cells = n_as_rows + (wanted & (not by_cells)), n_as_cells + (wanted & by_cells)
     return n_as_rows, n_as_cells
+
+
+@step
+def enlist(
+    found: Candidates, columns: Records, column: Any, n_rows: int, n_as_rows: int, n_as_cells: int
+) -> bool:
+    """Write a column after those in the batch, and say whether it is to be read as cells."""
+    by_cells: bool = n_rows > N_LANES + (columns[column]["n_bins"] >> 2)
+    candidate = found.batch[np.uint32(n_as_rows + n_as_cells)]
+    place = n_as_cells if by_cells else n_as_rows
+    candidate["column"], candidate["place"], candidate["by_cells"] = column, place, by_cells
+    found.by_way[np.uint32(by_cells), np.uint32(place)] = column
+    return by_cells
 
 
 @step

@@ -146,10 +146,10 @@ def grow(data: Data, rules: Rules, work: Workspace, tree: Tree, root_column: Any
         index = work.pending[n_pending]
         node, values, left = tree.nodes[index], tree.values[index], tree.left_bins[index]
         rows = work.rows[node["start"] : node["end"]]
-        node["weight"], target_range = _summarise(rows, work.weight, data.target, values)
+        node["weight"], target_range = summarise_rows(rows, work.weight, data.target, values)
         node["column"] = LEAF
         if target_range > 0 and len(rows) >= rules.min_split and node["depth"] < rules.max_depth:
-            terms = _as_terms(rows, data.target, work, node["weight"], values, target_range, rules.min_leaf)
+            terms = as_terms(rows, data.target, work, node["weight"], values, target_range, rules.min_leaf)
             n_left = _split(data, rules, work, node, terms, root_column if index == 0 else NO_COLUMN, left)
             if node["column"] != LEAF:
                 _make_children(data.by_row, left, work, tree.nodes, index, n_nodes, n_left)
@@ -162,7 +162,7 @@ def grow(data: Data, rules: Rules, work: Workspace, tree: Tree, root_column: Any
 
 
 @step
-def _summarise(rows: Ints, weights: Floats, target: Floats, values: Floats) -> tuple[float, float]:
+def summarise_rows(rows: Ints, weights: Floats, target: Floats, values: Floats) -> tuple[float, float]:
     """Write a node's value into `values`, and return its weight and the range of its targets."""
     weight, amount, lowest, highest = 0.0, 0.0, np.inf, -np.inf
     for i in range(len(rows)):
@@ -181,7 +181,7 @@ def _summarise(rows: Ints, weights: Floats, target: Floats, values: Floats) -> t
 
 
 @step
-def _as_terms(
+def as_terms(
     rows: Ints,
     target: Floats,
     work: Workspace,
@@ -235,7 +235,7 @@ def _split(
         read_as_rows(found, n_as_rows, rows, data.by_row)
         read_as_cells(found, n_as_cells, rows, data.bins, data.columns)
         for i in range(n_as_rows + n_as_cells):
-            column, split = found.batch[i]["column"], _score(data, work, rows, found.batch[i], spare)
+            column, split = found.batch[i]["column"], score_candidate(data, work, rows, found.batch[i], spare)
             if split.score | BIN_BITS > best.score | BIN_BITS:
                 second, runner_up, spare = best.score, winner, 1 - spare
                 best, winner = split, column
@@ -259,7 +259,7 @@ def _split(
 
 
 @step
-def _score(data: Data, work: Workspace, rows: NodeRows, candidate: Any, spare: int) -> Found:
+def score_candidate(data: Data, work: Workspace, rows: NodeRows, candidate: Any, spare: int) -> Found:
     column, place, by_cells = data.columns[candidate["column"]], candidate["place"], candidate["by_cells"]
     cells, row_bins = work.candidates.cells[place], work.candidates.row_bins[place]
     if column["categorical"] and column["n_bins"] + column["has_missing"] > 2:  # Two levels need no order.

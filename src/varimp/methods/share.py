@@ -1,0 +1,210 @@
+"""Each column's share of the signal: Shapley values of real refits."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy.stats import pearsonr, rankdata
+
+from varimp.arrays import Flags, Floats, Ints
+from varimp.data.features import Groups
+from varimp.data.rows import TIME_BLOCKS, RowStructure
+from varimp.dependence.association import code
+from varimp.errors import InputError, refusing
+from varimp.evaluation.differences import rows_of
+from varimp.evaluation.problem import Options, Problem, make_problem
+from varimp.evaluation.task_choice import named_task, settle_task
+from varimp.forest.dealing import Dealer
+from varimp.forest.growth import prepare
+from varimp.forest.orders import Players
+from varimp.forest.shares import BandSums, play, total_of_bands, with_leaf_size
+from varimp.forest.squares import Game
+from varimp.kernels.forest.prefixes import N_BLOCKS
+from varimp.results.importance import Importance
+from varimp.stats.agreement import spearman_brown
+from varimp.stats.estimate import Estimate, sample_of
+from varimp.stats.inference import SHARE_OVERLAP, Inference, infer
+from varimp.stats.losses import brier
+from varimp.work import Seed
+from varimp.work.cache import Folder
+
+OBSERVATIONS, FEWEST_OBSERVATIONS, MOST_CELLS = 256, 32, 2**21
+SLOW_COLUMN, SLOW_TARGET = 0.03, 0.02  # the share of the variance that lies between stretches of time
+N_SPLITS = 200
+
+
+def share(
+    X: Any,
+    y: Any,
+    *,
+    task: Literal["classification", "regression"] | None = None,
+    groups: Groups | Literal["auto"] | None = None,
+    sample_weight: Any = None,
+    cv_groups: Any = None,
+    time: Any = None,
+    cache: Folder = None,
+    n_jobs: int | None = None,
+    random_state: Seed = None,
+    progress: bool = True,
+) -> Importance:
+    """What refitted trees gain from each column, averaged over all orders of adding the columns.
+
+    The values are in squared error, or Brier score for classes, and add up to the whole gain over guessing.
+    Columns that say the same thing divide it between them, where `drop_column` gives them all 0.
+
+    Parameters
+    ----------
+    task : "classification" or "regression", optional
+        By default it is told from y, as in `analyze`.
+    groups : mapping or "auto", optional
+        Each group is added as one, so that ten copies weigh no more than a single column.
+
+    Examples
+    --------
+    >>> a, b = np.random.default_rng(0).normal(size=(2, 2000))
+    >>> result = share(np.column_stack([a, a, b]), a + b)
+    >>> (result.values / result.values.sum() * 4).round()
+    array([1., 1., 2.])
+    """
+    options = Options.among(locals())
+    with refusing("y isn't a column of values: "):
+        values = np.asarray(y).squeeze()
+    if values.ndim != 1:
+        raise InputError(f"share takes one target column, but y has shape {np.shape(y)}.")
+    settled, notes = settle_task(values, "y", named_task(task))
+    problem = make_problem(None, X, y, options, refit=True, task=settled)
+    return run(replace(problem, notes=notes)).importance()
+
+
+def run(problem: Problem, families: Sequence[Ints] = ()) -> Shares:
+    """With `families` of the features, each family's share is divided among its members (Owen values)."""
+    features, target, structure = problem.features, problem.target, problem.structure
+    counts = np.bincount(np.concatenate(list(features.values())))
+    if counts.max() > 1:
+        raise InputError(
+            f"Shares add up, so {problem.table.names[counts.argmax()]!r} can be in only one group."
+        )
+    training = prepare(problem.table, target, problem.workers)
+    rows, blocks = np.flatnonzero(target.weight), None
+    if structure.time is None:
+        most = min(max(MOST_CELLS // (target.n_strata * len(features)), FEWEST_OBSERVATIONS), OBSERVATIONS)
+        groups = np.arange(len(target)) if structure.groups is None else structure.groups
+        observations = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % most
+        n_independent = len(np.unique(groups[rows]))
+    else:
+        observations = _stretches(structure, rows)
+        blocks = observations * N_BLOCKS // TIME_BLOCKS
+        n_independent = len(np.unique(blocks[rows]))
+    if n_independent < N_BLOCKS:
+        raise InputError(f"share needs at least {N_BLOCKS} independent rows, groups or stretches of time.")
+    game = Game(
+        dealer=Dealer(training.data, rows, structure.groups, blocks),
+        players=Players.of(list(features.values()), families),
+        n_outputs=training.n_outputs,
+        cell_of=observations * target.n_strata + target.strata,
+        shape=(int(observations.max()) + 1, target.n_strata),
+    )
+    game = with_leaf_size(game, problem.workers)
+    return Shares(problem, play(game, problem.seed, problem.workers), training.spread**2, game.min_leaf)
+
+
+def _stretches(structure: RowStructure, rows: Ints) -> Ints:
+    """Each row's stretch of time, cut so that `rows` fill them evenly. A group goes with its first row."""
+    time = structure.time
+    assert time is not None
+    if structure.groups is not None:
+        time = pd.Series(time).groupby(structure.groups).transform("min").to_numpy()
+    before = np.searchsorted(np.sort(time[rows]), time)
+    return np.asarray(np.minimum(before * TIME_BLOCKS // len(rows), TIME_BLOCKS - 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Shares:
+    problem: Problem
+    bands: Sequence[BandSums]
+    unit: float  # of the loss, in the kernel
+    min_leaf: int
+
+    def importance(self, sums: Mapping[Hashable, Sequence[int]] | None = None) -> Importance:
+        """Of the features, or of named sums of them."""
+        problem, classes = self.problem, self.problem.target.task.classes
+        sums = sums or {name: [place] for place, name in enumerate(problem.features)}
+        weights = np.bincount(problem.target.strata, problem.target.weight, len(classes))
+        by_class = [
+            (label, self._importance(sums, code)) for code, label in enumerate(classes) if weights[code]
+        ]
+        notes = [
+            f"Refits are trees with at least {self.min_leaf:,} rows per leaf, grown on four blocks of rows."
+        ]
+        return replace(self._importance(sums, None), classes=tuple(by_class), notes=(*notes, *problem.notes))
+
+    def _importance(self, sums: Mapping[Hashable, Sequence[int]], label: int | None) -> Importance:
+        target, structure = self.problem.target, self.problem.structure
+        rows = rows_of(sample_of(target, np.arange(len(target))), label)
+        of_rows, of_seed = total_of_bands(
+            self.bands, slice(None) if label is None else slice(label, label + 1)
+        )
+
+        def added(by_feature: Any) -> Any:
+            return np.array([by_feature[list(members)].sum(axis=0) for members in sums.values()])
+
+        estimate = Estimate(self.unit * added(of_rows.value), self.unit * added(of_rows.influence))
+        seed_variance = np.square(self.unit * added(of_seed)).sum(axis=1)
+        clusters = structure.clusters
+        n_independent = len(rows if clusters is None else np.unique(clusters[rows]))
+        inference = infer(
+            estimate.value, estimate.variance + seed_variance, n_independent, overlap=SHARE_OVERLAP
+        )
+        if structure.time is not None:
+            quarters = estimate.clustered(np.arange(estimate.influence.shape[1]) * N_BLOCKS // TIME_BLOCKS)
+            cautious = infer(
+                estimate.value, quarters.variance + seed_variance, N_BLOCKS, overlap=SHARE_OVERLAP
+            )
+            inference = Inference._make(np.where(added(self._drifts), cautious, inference))
+        guessing = np.average(brier(target.one_hot[rows], target.mean), weights=target.weight[rows])
+        return Importance.of(
+            "share",
+            tuple(sums),
+            estimate.value,
+            **inference._asdict(),
+            metric=target.task.default_metrics[0],
+            baseline=float(guessing - self.unit * of_rows.value.sum()),
+            n_rows=len(rows),
+            n_independent=n_independent,
+        )
+
+    @cached_property
+    def _drifts(self) -> Flags:
+        """The features that drift, while the target does too. Only whole quarters tell that from chance."""
+        table, target, stretches = self.problem.table, self.problem.target, self.problem.structure.clusters
+        assert stretches is not None
+        if not _is_slow(target.one_hot - target.one_hot.mean(axis=0), stretches, SLOW_TARGET):
+            return np.zeros(len(self.problem.features), bool)
+        slow = [
+            _is_slow(code(table.column(one)).ranked, stretches, SLOW_COLUMN)
+            for one in range(len(table.names))
+        ]
+        return np.array(
+            [any(slow[column] for column in columns) for columns in self.problem.features.values()]
+        )
+
+    @property
+    def repeatability(self) -> float | None:
+        """The expected Spearman agreement with a run on as many other rows, from random halves of these."""
+        of_rows, of_seed = total_of_bands(self.bands)
+        parts, rng = np.hstack([of_rows.influence, of_seed]), np.random.default_rng(0)
+        apart = parts @ rng.choice([-1.0, 1.0], (parts.shape[1], N_SPLITS))
+        first, second = (rankdata(of_rows.value[:, None] + way * apart, axis=0) for way in (1, -1))
+        if not np.ptp(first, axis=0).all() or not np.ptp(second, axis=0).all():
+            return None
+        return spearman_brown(float(pearsonr(first, second, axis=0).statistic.mean()))
+
+
+def _is_slow(centred: Floats, stretches: Ints, least: float) -> bool:
+    """Whether this share of the variance lies between the stretches, beyond what chance would put there."""
+    counts = np.bincount(stretches).clip(min=1)
+    between = sum((np.bincount(stretches, part) ** 2 / counts).sum() for part in centred.T)
+    return bool(between > (least + 2 * TIME_BLOCKS / len(centred)) * np.square(centred).sum())
