@@ -7,28 +7,24 @@ from typing import Any, Literal
 import numpy as np
 
 from varimp.analysis.dataset import Dataset, load_dataset
-from varimp.analysis.evidence import QUICK_TREES, quick_methods
+from varimp.analysis.evidence import collect_evidence
+from varimp.analysis.families import family_labels, group_reports
 from varimp.analysis.leaks import find_leak
-from varimp.analysis.learners import problem_for
+from varimp.analysis.learners import problem_for, share_problem
 from varimp.analysis.sampling import MaxRows
-from varimp.analysis.skill import NO_SKILL, measure_skill
-from varimp.analysis.stability import stable_importance
-from varimp.analysis.verdicts import Relatives, columns_of, find_relatives, give_verdicts, joint_excess
+from varimp.analysis.skill import NO_SKILL, ONLY_SHARES, measure_skill
+from varimp.analysis.verdicts import find_relatives, give_verdicts, joint_excess
 from varimp.data.features import Groups, features_of
 from varimp.data.tasks.base import Task
-from varimp.dependence.groups import group_name, is_auto
+from varimp.dependence.groups import is_auto
 from varimp.dependence.relations import Dependence
-from varimp.errors import InputError, listing, whole_number
+from varimp.errors import listing, whole_number
 from varimp.evaluation.problem import Options
-from varimp.evaluation.refits import make_refits
-from varimp.evaluation.refits.base import Refits
-from varimp.evaluation.refits.forest import ForestRefits
-from varimp.methods import drop_column
+from varimp.methods import share
 from varimp.methods.compare import compare
 from varimp.results.analysis import Analysis
-from varimp.results.findings import REFERENCE, ColumnReport, GroupReport, Verdict
-from varimp.stats.inference import LEVEL, adjust
-from varimp.stats.scorers import Scorer
+from varimp.results.findings import REFERENCE, SHARE, ColumnReport, Verdict
+from varimp.stats.inference import LEVEL
 from varimp.work import Seed
 from varimp.work.cache import Folder
 
@@ -59,7 +55,7 @@ def analyze(
     progress: bool = True,
     **reading: Any,
 ) -> Analysis:
-    """Rank a table's columns by what a refit loses without each, and check the quick methods against that.
+    """Rank a table's columns by their share of the signal, and say what a refit loses without each.
 
     Parameters
     ----------
@@ -76,13 +72,13 @@ def analyze(
     time : column name, array or False, optional
         What orders the rows. By default a plain time order is noticed and used; False turns that off.
     groups : mapping, optional
-        Named sets of columns to drop together as well, beside the clusters that are found.
+        Named families of columns, beside those that are found. Each gets its joint share and joint drop.
     **reading
         sheet, encoding, separator, header, decimal, dates, missing and categorical.
     max_rows : int, "auto" or None
         A longer table is sampled down to about this. By default that is a million cells; None uses all.
     max_trees : int, optional
-        Trees are added until the ranking is stable, but not past this: 8,000, or fewer on a large table.
+        Add trees until drop-column's ranking is stable, but not past this. By default there are 40 to 500.
     cache : path, optional
         A folder that keeps finished refits, so that a stopped run resumes. A model with code of your own
         also needs a `cache_key`.
@@ -100,60 +96,56 @@ def analyze(
     dataset = load_dataset(table, target, model, options, **choices)
     problem, names, workers = problem_for(dataset, model), dataset.table.names, options.workers
     asked = _asked_groups(dataset, None if is_auto(groups) else groups)
-    dependence = Dependence.sampled(dataset.table, workers)
+    dependence = Dependence.sampled(dataset.table, workers, dataset.in_order)
     relatives = find_relatives(dependence, list(asked.values()))
-    planned = [*problem.features.values(), *(columns_of(problem, members) for members in relatives.sets)]
-    refits = make_refits(problem, planned)
-    problem, first_metric = refits.problem, refits.scoring.metrics[0]
-    if isinstance(first_metric, Scorer):
-        raise InputError(
-            f"Verdicts need intervals, and {first_metric.name} has none. Put another metric first."
-        )
-    if isinstance(refits, ForestRefits):
-        reference, widening, notes = stable_importance(refits, max_trees)
-        n_trees, description = refits.n_trees, f"a forest of {refits.n_trees:,} trees, {refits.scored}"
-        folds = refits.folds(
-            min(QUICK_TREES, refits.n_trees)
-        )  # The quick methods settle with far fewer trees.
-    else:
-        reference, widening, notes, folds = drop_column.run(problem, refits), 1.0, [], refits.folds()
-        n_trees, description = None, f"{type(problem.model).__name__}, scored on {len(problem.splits)} folds"
-    found = {REFERENCE: reference, **quick_methods(problem, folds)}
+    evidence = collect_evidence(problem, relatives.sets, max_trees)
+    refits, metric_used = evidence.refits, evidence.refits.scoring.metrics[0]
+    shares = share.run(share_problem(dataset), family_labels(dependence, asked.values()))
     importances = {
-        method: result.renamed(names, dataset.target.task.classes) for method, result in found.items()
+        method: result.renamed(names, dataset.target.task.classes)
+        for method, result in (evidence.importances | {SHARE: shares.importance()}).items()
     }
-    joint, excess_p = joint_excess(refits, relatives.sets, widening)
-    loss = first_metric.shortfall(reference.baseline or 0)
-    verdicts = give_verdicts(reference, loss, importances["permutation"], relatives, joint, excess_p)
-    skill = measure_skill(replace(problem, target=dataset.target), refits.full(), first_metric)
+    reference, ranking = importances[REFERENCE], importances[SHARE].order.tolist()
+    joint, excess_p = joint_excess(refits, relatives.sets, evidence.widening)
+    loss = metric_used.shortfall(reference.baseline or 0)
+    verdicts = give_verdicts(
+        importances[SHARE], reference, loss, importances["permutation"], relatives, joint, excess_p
+    )
+    skill = measure_skill(replace(refits.problem, target=dataset.target), refits.full(), metric_used)
 
-    warnings = [] if skill.beats_guessing else [NO_SKILL]
+    warnings = []
+    if not skill.beats_guessing:
+        warnings.append(ONLY_SHARES if (importances[SHARE].adjusted() < LEVEL).any() else NO_SKILL)
     if leak := find_leak(dataset.table, dataset.target, importances["permutation"].order.tolist(), workers):
-        culprits = listing(names[position] for position in leak) + (
-            " together all but give" if len(leak) > 1 else " all but gives"
+        culprits = listing(names[position] for position in leak)
+        verb = "together all but give" if len(leak) > 1 else "all but gives"
+        warnings.append(
+            f"Probable leak: {culprits} {verb} the target away. Ignore what isn't known in advance."
         )
-        warnings.append(f"Probable leak: {culprits} the target away. Ignore what isn't known in advance.")
     grouped = [
         position for members in sorted(dependence.clusters, key=len, reverse=True) for position in members
     ]
-    mapped = list(dict.fromkeys([*grouped, *reference.order.tolist()]))[:MAPPED_COLUMNS]
+    mapped = list(dict.fromkeys([*grouped, *ranking]))[:MAPPED_COLUMNS]
+    reported = [relatives.sets[place] for place in relatives.clusters]
+    titles = {tuple(members): str(name) for name, members in asked.items()}
     return Analysis(
         target=dataset.target_name,
-        model=description,
+        model=evidence.description,
         n_rows=len(problem.table),
         n_rows_without_target=dataset.n_rows_without_target,
-        n_trees=n_trees,
+        n_trees=evidence.n_trees,
         seed=problem.seed,
-        metric=first_metric.name,
+        metric=metric_used.name,
         score=skill.score,
         no_information_score=skill.no_information_score,
+        explained=skill.explained,
+        auc=skill.auc,
+        repeatability=shares.repeatability,
         accuracy=skill.accuracy,
         no_information_accuracy=skill.no_information_accuracy,
         classes=skill.classes,
         columns=_column_reports(dataset, verdicts, dependence),
-        groups=_group_reports(
-            refits, widening, relatives, {tuple(members): str(name) for name, members in asked.items()}
-        ),
+        groups=group_reports(reported, titles, shares, refits, evidence.widening),
         importances=importances,
         comparison=compare(importances, REFERENCE),
         mapped=tuple(names[position] for position in mapped),
@@ -176,7 +168,7 @@ def analyze(
             time=time,
             **reading,
         ),
-        notes=(*warnings, *dataset.notes, *notes),
+        notes=(*warnings, *dataset.notes),
     )
 
 
@@ -220,31 +212,3 @@ def _column_reports(
         reason = f"{found.share:.0%} predictable from {listing(stand_ins, 4)}" if stand_ins else ""
         reports[name] = replace(reports[name], verdict=verdict, reason=reason, stand_ins=stand_ins)
     return tuple(reports.values())
-
-
-def _group_reports(
-    refits: Refits, widening: float, relatives: Relatives, titles: dict[tuple[int, ...], str]
-) -> tuple[GroupReport, ...]:
-    """What a refit loses without each whole cluster of related columns, the largest loss first."""
-    problem, names = refits.problem, list(refits.problem.features)
-    clusters = [tuple(names[position] for position in relatives.sets[place]) for place in relatives.clusters]
-    if not clusters:
-        return ()
-    groups = {
-        object(): [problem.table.names[column] for column in columns_of(problem, relatives.sets[place])]
-        for place in relatives.clusters
-    }
-    drops = drop_column.run(replace(problem, groups=groups, wanted=list(groups)), refits, widening=widening)
-    place_of = {group: place for place, group in enumerate(groups)}
-    needed = adjust(np.append(drops.p_values, np.ones(max(len(names) - len(groups), 0))), "holm") < LEVEL
-    return tuple(
-        GroupReport(
-            titles.get(tuple(relatives.sets[relatives.clusters[cluster]])) or group_name(clusters[cluster]),
-            clusters[cluster],
-            float(drops.values[place]),
-            float(drops.low[place]),
-            float(drops.high[place]),
-            "needed" if needed[place] else "no evidence",
-        )
-        for place, cluster in ((place, place_of[drops.features[place]]) for place in drops.order)
-    )

@@ -18,6 +18,7 @@ from varimp.data.table import Table, several
 from varimp.data.target import Target, as_target
 from varimp.data.tasks.classification import Classification
 from varimp.data.tasks.regression import Regression
+from varimp.dependence.lags import CHECKED_ROWS
 from varimp.dependence.relations import MAX_COLUMNS
 from varimp.errors import InputError
 from varimp.evaluation.problem import Options
@@ -35,6 +36,7 @@ class Dataset:
     target_name: Hashable
     offered: Table  # every column but the target
     table: Table  # those that weren't set aside
+    in_order: Table  # the same columns in neighbouring rows, which a sample has lost
     target: Target
     options: Options  # for these rows, and with arrays in place of columns' names
     profiles: dict[Hashable, Profile]  # of the offered columns
@@ -114,10 +116,12 @@ def load_dataset(
         0
     ]
     for_rows: dict[str, Any] = {"time": structure.time, "gap": structure.gap, "cv_groups": structure.groups}
+    head = whole.take(labelled[:CHECKED_ROWS]) if len(rows) < len(labelled) else analysed
     return Dataset(
         target_name=target,
         offered=offered,
         table=analysed,
+        in_order=head.select(head.positions(analysed.names)),
         target=outcome,
         options=replace(
             options, sample_weight=sample.weight, cv=among(options.cv, rows, len(whole)), **for_rows

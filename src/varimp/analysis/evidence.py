@@ -1,20 +1,61 @@
-"""Run the quick methods for analyze. The slower ones read only part of a forest, or of the rows."""
+"""Run the refits and the quick methods for analyze."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+from varimp.analysis.default_forest import grow_enough
+from varimp.analysis.verdicts import columns_of
 from varimp.arrays import sampled_rows
+from varimp.errors import InputError
 from varimp.evaluation.folds import Folds
 from varimp.evaluation.problem import Problem
-from varimp.methods import builtin, shap, surrogate
+from varimp.evaluation.refits import make_refits
+from varimp.evaluation.refits.base import Refits
+from varimp.evaluation.refits.forest import ForestRefits
+from varimp.methods import builtin, drop_column, shap, surrogate
 from varimp.methods.permutation import routes
+from varimp.results.findings import REFERENCE
 from varimp.results.importance import Importance
+from varimp.stats.scorers import Scorer
 from varimp.trees.importances import kinds_of
+from varimp.views.document import counted
 
-QUICK_TREES, SLOW_TREES, SHAP_ROWS = 250, 40, 512
-SURROGATE_CELLS = 40_000_000  # trees x rows x columns
+QUICK_TREES, SLOW_TREES, SHAP_ROWS = 100, 20, 256
+SURROGATE_CELLS = 20_000_000  # trees x rows x columns
 
 
-def quick_methods(problem: Problem, folds: Folds) -> dict[str, Importance]:
+class Evidence(NamedTuple):
+    refits: Refits
+    widening: float  # of the refits' variance, for seed error
+    importances: dict[str, Importance]
+    description: str
+    n_trees: int | None
+
+
+def collect_evidence(problem: Problem, sets: Sequence[Sequence[int]], max_trees: int | None) -> Evidence:
+    """Refit without each feature, and without each of the `sets` of them."""
+    refits = make_refits(
+        problem, [*problem.features.values(), *(columns_of(problem, members) for members in sets)]
+    )
+    problem = refits.problem
+    if isinstance(metric := refits.scoring.metrics[0], Scorer):
+        raise InputError(f"Verdicts need intervals, and {metric.name} has none. Put another metric first.")
+    if isinstance(refits, ForestRefits):
+        (reference, widening), n_trees = grow_enough(refits, max_trees), refits.n_trees
+        leaves = f"at least {counted(problem.model.rules(len(problem.table), 1).min_leaf, 'row')} per leaf"
+        description = f"a forest of {n_trees:,} trees with {leaves}, {refits.scored}"
+        folds = refits.folds(min(QUICK_TREES, n_trees))  # The quick methods settle with fewer trees.
+    else:
+        reference, widening, n_trees, folds = drop_column.run(problem, refits), 1.0, None, refits.folds()
+        description = f"{type(problem.model).__name__}, scored on {len(problem.splits)} folds"
+    return Evidence(
+        refits, widening, {REFERENCE: reference, **_quick_methods(problem, folds)}, description, n_trees
+    )
+
+
+def _quick_methods(problem: Problem, folds: Folds) -> dict[str, Importance]:
+    """The slower ones read only part of a forest, or of the rows."""
     found = {"permutation": routes.run(problem, folds)}
     first, n_folds = folds.each[0], len(folds.each)
     if (imported := first.model.imported) is None:

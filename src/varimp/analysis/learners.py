@@ -13,6 +13,7 @@ from varimp.adapters.base import ModelAdapter
 from varimp.adapters.forest import ForestAdapter
 from varimp.analysis.choices import Model
 from varimp.analysis.dataset import Dataset
+from varimp.analysis.default_forest import with_best_leaves
 from varimp.arrays import Floats
 from varimp.data.coding import as_numbers, is_date
 from varimp.data.table import Table, as_table
@@ -44,7 +45,15 @@ def problem_for(dataset: Dataset, model: Any, split_dates: bool = True) -> Probl
         if target.task.classes and not adapter.takes_any_labels:
             target = as_target(target.strata, len(target), Classification())
     options = replace(dataset.options, groups=groups)
-    return make_problem(learner, table, target.given, options, refit=True, task=target.task)
+    problem = make_problem(learner, table, target.given, options, refit=True, task=target.task)
+    return with_best_leaves(problem) if model == "forest" else problem
+
+
+def share_problem(dataset: Dataset) -> Problem:
+    """Share grows its own trees, so it is the same whatever the model."""
+    table, groups = _with_date_parts(dataset.table)
+    options = replace(dataset.options, groups=groups)
+    return make_problem(None, table, dataset.target.given, options, refit=True, task=dataset.target.task)
 
 
 def _learner(dataset: Dataset, model: Any) -> Any:

@@ -9,12 +9,13 @@ from varimp.arrays import Floats
 from varimp.evaluation.problem import Problem
 from varimp.evaluation.refits.base import Predictions
 from varimp.results.findings import ClassReport
-from varimp.stats.estimate import FoldMean
+from varimp.stats.estimate import FoldMean, sample_of
 from varimp.stats.inference import LEVEL, p_above
-from varimp.stats.losses import mistake
-from varimp.stats.metrics import Metric
+from varimp.stats.losses import brier, mistake
+from varimp.stats.metrics import ROC_AUC, Metric
 
 NO_SKILL = "The model is no better than guessing, so don't act on this result."
+ONLY_SHARES = "The model is no better than guessing, so go by the shares and not by what a refit loses."
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Skill:
     score: float
     no_information_score: float
     beats_guessing: bool
+    explained: float | None = None  # the share of the squared error of guessing that the model removes
+    auc: float | None = None
     accuracy: float | None = None
     no_information_accuracy: float | None = None
     classes: tuple[ClassReport, ...] = ()
@@ -42,18 +45,31 @@ def measure_skill(problem: Problem, folds: Sequence[Predictions], metric: Metric
     unproven = p_above(ahead.value, np.sqrt(ahead.variance), ahead.influence.size) >= LEVEL
     score, no_information_score = np.mean(scores, axis=0).tolist()
     skill = (score, no_information_score, bool(ahead.value > 0 and not unproven))
-    is_chance = all(((one >= 0) & (one <= 1)).all() for one in predictions)
-    if not target.task.classes or not is_chance:
-        return Skill(*skill)
     scored = target.take(np.concatenate([fold.sample.rows for fold in folds]))
-    right, guessed = (1 - mistake(np.concatenate(each), scored.one_hot) for each in (predictions, guesses))
+    predicted, guessed = np.concatenate(predictions), np.concatenate(guesses)
+    explained = auc = None
+    if metric.response == target.task.response:
+        error, spread = (scored.weight @ brier(each, scored.one_hot) for each in (predicted, guessed))
+        explained = float(1 - error / spread) if spread else None
+    if not target.task.classes or not ((predicted >= 0) & (predicted <= 1)).all():
+        return Skill(*skill, explained)
+    if metric.response != "label" and np.bincount(scored.strata, scored.weight, scored.n_strata).all():
+        auc = float(ROC_AUC.measure(predicted, sample_of(scored, np.arange(len(scored)))).value)
+    right, right_by_guessing = (1 - mistake(each, scored.one_hot) for each in (predicted, guessed))
     classes = tuple(
         ClassReport(
             label, int(np.sum(target.strata == code)), _share(right, scored.weight * (scored.strata == code))
         )
         for code, label in enumerate(target.task.classes)
     )
-    return Skill(*skill, _share(right, scored.weight), _share(guessed, scored.weight), classes)
+    return Skill(
+        *skill,
+        explained,
+        auc,
+        _share(right, scored.weight),
+        _share(right_by_guessing, scored.weight),
+        classes,
+    )
 
 
 def _share(right: Floats, weight: Floats) -> float | None:

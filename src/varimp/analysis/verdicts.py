@@ -16,6 +16,9 @@ from varimp.stats.inference import LEVEL, REFIT_OVERLAP, adjust, infer, p_above
 # Any noise column costs a forest a little, so harm must exceed this share of the loss.
 HARM_MARGIN = 0.01
 
+# Every further test is another chance for noise. So without a share, a column must pass one at this level.
+STRICT_LEVEL = 0.002
+
 # A replaceable column's own drop is at most these shares of its joint drop and of the model's loss.
 SMALL_PART, BEARABLE = 0.1, 0.5
 
@@ -39,8 +42,9 @@ def find_relatives(dependence: Dependence, asked: Sequence[Sequence[int]] = ()) 
         places.setdefault(tuple(sorted({column, *found.columns})), len(places)) if found.columns else None
         for column, found in enumerate(dependence.stand_ins)
     ]
-    reported = [places.setdefault(tuple(members), len(places)) for members in (*asked, *dependence.clusters)]
-    copies = [found.is_copy for found in dependence.stand_ins]
+    found = (*dependence.clusters, *dependence.families, *dependence.twins)
+    reported = [places.setdefault(tuple(members), len(places)) for members in (*asked, *found)]
+    copies = [one.is_copy for one in dependence.stand_ins]
     return Relatives(list(map(list, places)), set_of, list(dict.fromkeys(reported)), copies)
 
 
@@ -64,6 +68,7 @@ def columns_of(problem: Problem, members: Iterable[int]) -> list[int]:
 
 
 def give_verdicts(
+    shares: Importance,
     refits: Importance,
     loss: float,
     reliance: Importance,
@@ -77,15 +82,19 @@ def give_verdicts(
     excess_p = np.append(excess_p, 1)[place]
     is_copy = np.array(relatives.is_copy)
     harm = -refits.values - HARM_MARGIN * loss
+    has_share = shares.adjusted() < LEVEL
+    level = np.where(has_share, LEVEL, STRICT_LEVEL)
     tests: dict[Verdict, Sequence[bool]] = {
         "replaceable": list(
-            (adjust(excess_p, "holm") < LEVEL)
+            (adjust(excess_p, "holm") < level)
             & (joint > 0)
             & (is_copy | (refits.values <= np.minimum(SMALL_PART * joint, BEARABLE * loss)))
         ),
-        "needed": list((refits.adjusted() < LEVEL) & ~is_copy),
-        "harmful": list(adjust(p_above(harm, refits.errors, refits.n_independent or 0), "holm") < LEVEL),
-        "used": list(reliance.adjusted() < LEVEL),
+        "needed": list((refits.adjusted() < level) & ~is_copy),
+        "harmful": list(
+            ~has_share & (adjust(p_above(harm, refits.errors, refits.n_independent or 0), "holm") < level)
+        ),
+        "used": list(has_share | (reliance.adjusted() < level)),
         "no evidence": [True] * len(refits),
     }
     return [

@@ -56,16 +56,17 @@ def analyze(
     target: TargetName,
     model: ModelName = "forest",
     group: Annotated[
-        list[str] | None, typer.Option(help="Also drop these together: NAME=COLUMN,COLUMN. Repeatable.")
+        list[str] | None,
+        typer.Option(help="A family of columns, measured together too: NAME=COLUMN,COLUMN. Repeatable."),
     ] = None,
     max_trees: Annotated[
         int | None,
-        typer.Option(help="Add trees until the ranking is stable, up to this. By default at most 8000."),
+        typer.Option(help="Add trees until drop-column's ranking is stable, up to this."),
     ] = None,
     output: Outputs = None,
     **options: Any,
 ) -> None:
-    """Rank a table's columns by what a refit loses without each, and check the quick methods."""
+    """Rank a table's columns by their share of the signal, and say what a refit loses without each."""
     with _running(output, [file]), connected(options.pop("scheduler")):
         from varimp.analysis.analyze import analyze
 

@@ -1,9 +1,9 @@
 """Which columns predict which, alone or together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet, fcluster, linkage
@@ -14,6 +14,7 @@ from varimp.data.table import Table
 from varimp.data.target import as_target
 from varimp.data.tasks.regression import Regression
 from varimp.dependence.association import code, predictability
+from varimp.dependence.lags import find_lags
 from varimp.errors import InputError
 from varimp.forest.growth import Training, grow_forest, joined, prepare, tree_seeds
 from varimp.kernels.forest.grow import Rules, new_data
@@ -45,7 +46,7 @@ class StandIns(NamedTuple):
 class Dependence:
     """The relations among a table's columns, measured on all its rows."""
 
-    def __init__(self, table: Table, workers: Workers) -> None:
+    def __init__(self, table: Table, workers: Workers, lags: Sequence[tuple[int, int]] = ()) -> None:
         if len(table.names) > MAX_COLUMNS:
             raise InputError(
                 f"Dependence is measured among at most {MAX_COLUMNS:,} columns, not {len(table.names):,}."
@@ -55,12 +56,14 @@ class Dependence:
             f"Relating {len(table.names):,} columns to each other",
             "Give fewer columns.",
         )
-        self.table, self.workers = table, workers
+        self.table, self.workers, self._lags = table, workers, lags
         self.coded = [code(table.column(position)) for position in range(len(table.names))]
 
     @classmethod
-    def sampled(cls, table: Table, workers: Workers) -> Dependence:
-        return cls(table.take(sampled_rows(len(table), SAMPLED_ROWS)), workers)
+    def sampled(cls, table: Table, workers: Workers, in_order: Table | None = None) -> Dependence:
+        """`in_order` has neighbouring rows, if the table's own are a sample."""
+        lags = [] if len(table.names) > MAX_COLUMNS else find_lags(in_order or table)
+        return cls(table.take(sampled_rows(len(table), SAMPLED_ROWS)), workers, lags)
 
     @cached_property
     def pairwise(self) -> Floats:
@@ -149,23 +152,44 @@ class Dependence:
         return StandIns(tuple(named), share, share >= COPY)
 
     @cached_property
+    def _linkage(self) -> Floats:
+        closeness = np.maximum(*(squareform(one, checks=False) for one in (self.pairwise, self.pairwise.T)))
+        return np.asarray(linkage(1 - closeness, "average"), np.float64)
+
+    def _linked(self, least: float, pairs: Iterable[tuple[int, int]] = ()) -> Any:
+        """Sets of columns that explain this share of each other on average, with `pairs` joined too."""
+        sets, first = DisjointSet(range(len(self.coded))), dict[int, int]()
+        labels = fcluster(self._linkage, 1 - least, "distance").tolist() if len(self.coded) > 1 else []
+        for column, label in enumerate(labels):
+            sets.merge(column, first.setdefault(label, column))
+        for pair in pairs:
+            sets.merge(*pair)
+        return sets
+
+    @cached_property
+    def families(self) -> list[list[int]]:
+        """Sets of two or more columns that are related on average, or are lags of one series."""
+        return _with_several(self._linked(RELATED, self._lags))
+
+    @cached_property
+    def twins(self) -> list[list[int]]:
+        """Sets of columns that are nearly the same. Each lies within a family."""
+        return _with_several(self._linked(TIGHT))
+
+    @cached_property
     def clusters(self) -> list[list[int]]:
-        """Sets of two or more columns that are related on average, or that tightly predict a member."""
-        sets = DisjointSet(range(len(self.coded)))
-        if len(self.coded) > 1:
-            distance = 1 - np.maximum(
-                *(squareform(one, checks=False) for one in (self.pairwise, self.pairwise.T))
-            )
-            labels = fcluster(linkage(distance, "average"), 1 - RELATED, "distance").tolist()
-            first = dict[int, int]()
-            for column, label in enumerate(labels):
-                sets.merge(column, first.setdefault(label, column))
+        """The families, joined further where columns tightly predict a member."""
+        sets = self._linked(RELATED, self._lags)
         for column, found in enumerate(self.stand_ins):
             jointly = found.share > self.pairwise[column].max()
             for other in found.columns if found.share >= TIGHT else ():
                 if jointly or self.pairwise[column, other] >= TIGHT:
                     sets.merge(column, other)
-        return sorted(sorted(members) for members in sets.subsets() if len(members) > 1)
+        return _with_several(sets)
+
+
+def _with_several(sets: Any) -> list[list[int]]:
+    return sorted(sorted(members) for members in sets.subsets() if len(members) > 1)
 
 
 def _main_parts(candidates: Sequence[int], fit: Fit) -> list[int]:

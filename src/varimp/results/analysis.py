@@ -8,7 +8,7 @@ import pandas as pd
 
 from varimp.errors import unknown
 from varimp.results.base import feature_index
-from varimp.results.findings import Findings
+from varimp.results.findings import SHARE, Findings
 from varimp.results.report import report, screen
 from varimp.views.document import Block
 
@@ -24,6 +24,10 @@ class Analysis(Findings):
     ----------
     score, no_information_score : float
         The metric on rows that the model wasn't trained on, and for always guessing the mean.
+    explained, auc : float or None
+        The share of the target's variance that the model explains on those rows; and for classes its ROC AUC.
+    repeatability : float or None
+        The expected Spearman agreement of the shares with those from as many other rows.
     accuracy, no_information_accuracy : float or None
         For classes. `classes` has each class's own.
     columns : tuple of ColumnReport
@@ -31,19 +35,18 @@ class Analysis(Findings):
     importances : mapping of str to Importance
         By method name, over the columns that weren't set aside.
     groups : tuple of GroupReport
-        Clusters of related columns, and any groups that were asked for.
+        Families of related columns, and any groups that were asked for, each followed by those within it.
     dependence : ndarray
         [j, k] is how well column `mapped[k]` predicts column `mapped[j]`: up to 40, grouped ones first.
     """
 
     def to_frame(self) -> pd.DataFrame:
         """One row per input column, the most important first: its verdict, and each method's value."""
-        reference = self.reference
-        names = [reference.features[position] for position in reference.order]
+        names = [self.ranking.features[position] for position in self.ranking.order]
         names += [column.name for column in self.columns if column.verdict == "set aside"]
         by_method = {
             method: dict(zip(one.features, one.values, strict=True))
-            for method, one in self.importances.items()
+            for method, one in sorted(self.importances.items(), key=lambda entry: entry[0] != SHARE)
         }
         columns: dict[str, Mapping[Any, Any]] = {"verdict": self.verdicts, **by_method}
         cells = {
@@ -56,7 +59,7 @@ class Analysis(Findings):
         from varimp.views.plots import dependence_map
 
         if kind == "ranking":
-            return self.reference.plot(ax, top=top)
+            return self.ranking.plot(ax, top=top)
         if kind == "methods":
             return self.comparison.plot(ax, top=top)
         if kind != "dependence":

@@ -142,7 +142,9 @@ class Comparison(Result):
         blocks: list[Block] = [Heading(f"Agreement with {self.reference}"), Grid(columns)]
         if self.reliability is not None:
             noise = f"reliability {self.reliability:.2f}, ceiling {self.ceiling:.2f}"
-            blocks.append(Paragraph(f"Seed noise in {self.reference}: {noise}."))
+            blocks.append(
+                Paragraph(f"Seed noise in {self.reference}: {noise}. Other rows would move it more.")
+            )
         return blocks
 
     def _largest_miss(self, method: str) -> str:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from varimp.errors import InputError, listing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ENDINGS = (".html", ".md", ".csv", ".json")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

@@ -13,7 +13,7 @@ from varimp.results.base import Result, hashable
 from varimp.results.comparison import Comparison
 from varimp.results.importance import Importance
 
-REFERENCE = "drop_column"
+REFERENCE, SHARE = "drop_column", "share"
 
 Verdict = Literal["set aside", "replaceable", "needed", "harmful", "used", "no evidence"]
 
@@ -36,7 +36,7 @@ class ColumnReport:
 
 @dataclass(frozen=True)
 class GroupReport:
-    """What a refit loses without a whole cluster of related columns, with its 95% interval."""
+    """A family of related columns: what a refit loses without them all, and their joint share."""
 
     name: str
     members: tuple[Any, ...]
@@ -44,6 +44,10 @@ class GroupReport:
     low: float
     high: float
     verdict: Verdict
+    share: float | None = None  # Format 1 has no shares.
+    share_low: float | None = None
+    share_high: float | None = None
+    depth: int = 0  # how many of the families before it hold it
 
     def __post_init__(self) -> None:
         vars(self).update(members=hashable(self.members))
@@ -80,6 +84,9 @@ class Findings(Result):
     mapped: tuple[Any, ...] = ()
     dependence: Floats = field(default_factory=lambda: np.empty((0, 0)))
     command: str = ""
+    explained: float | None = None
+    auc: float | None = None
+    repeatability: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -95,6 +102,11 @@ class Findings(Result):
     def reference(self) -> Importance:
         """The drop-column result."""
         return self.importances[REFERENCE]
+
+    @property
+    def ranking(self) -> Importance:
+        """What orders the columns: their shares or, in a result of format 1, drop-column."""
+        return self.importances.get(SHARE, self.reference)
 
     @property
     def verdicts(self) -> Mapping[Hashable, Verdict]:

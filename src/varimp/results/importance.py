@@ -11,7 +11,7 @@ import pandas as pd
 from varimp.arrays import Floats, Ints
 from varimp.errors import InputError, listing, unknown, whole_number
 from varimp.results.base import Result, feature_index
-from varimp.stats.inference import adjust, infer
+from varimp.stats.inference import LEVEL, adjust, infer
 from varimp.views.document import (
     MOST_ROWS_SHOWN,
     Bar,
@@ -22,6 +22,7 @@ from varimp.views.document import (
     Paragraph,
     figure,
     figures,
+    percents,
     rest_note,
 )
 
@@ -168,6 +169,12 @@ class Importance(Result):
         return 1.0 if self.form == "ratio" else 0.0
 
     @property
+    def signal(self) -> float:
+        """For shares: their total, the gain over guessing. NaN unless some column clearly has a part."""
+        total = float(self.values.sum())
+        return total if total > 0 and (self.adjusted() < LEVEL).any() else np.nan
+
+    @property
     def order(self) -> Ints:
         """Positions from the most to the least important."""
         return np.argsort(-self.values, kind="stable")
@@ -248,9 +255,11 @@ class Importance(Result):
                 columns.append(
                     Column(f"fold {number}", figures(fold[shown].tolist(), like=values), numeric=True)
                 )
-        columns.append(
-            Column("of top", [f"{share:z.0%}" if excess[0] > 0 else "" for share in shares], numeric=True)
-        )
+        if self.method == "share":
+            columns.append(Column("of signal", percents(values, self.signal), numeric=True))
+        else:
+            of_top = [f"{share:z.0%}" if excess[0] > 0 else "" for share in shares]
+            columns.append(Column("of top", of_top, numeric=True))
         columns.append(Column("", [Bar(share) for share in shares]))
         for title, cells in ({"direction": self.directions} | labels).items():
             if any(cells):

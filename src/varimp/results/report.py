@@ -1,9 +1,11 @@
 """An analysis in words and tables: one screen for a terminal, and a whole report to send."""
 
+import math
 from collections.abc import Sequence
 
-from varimp.results.findings import Findings
+from varimp.results.findings import SHARE, Findings
 from varimp.views.document import (
+    Bar,
     Block,
     Code,
     Column,
@@ -14,35 +16,30 @@ from varimp.views.document import (
     figure,
     figures,
     first_few,
+    percents,
+    rest_note,
 )
 
-MOST_RELATED = 5
+MOST_COLUMNS, MOST_FAMILIES, MOST_REPLACEABLE = 20, 6, 3  # on one screen
+NEGLIGIBLE = 0.01  # of the signal
 MEANINGS = {
     "replaceable": "others stand in for it, but they can't all go",
     "needed": "a refit without it is worse",
     "harmful": "a refit without it is better",
-    "used": "the model relies on it, but a refit may not miss it",
+    "used": "it carries signal or the model relies on it, but a refit may not miss it",
     "no evidence": "these rows can't show that it matters, given how many columns were tested",
 }
 
 
 def screen(analysis: Findings) -> list[Block]:
-    aside = [
-        f"{column.name} ({column.reason})" for column in analysis.columns if column.verdict == "set aside"
-    ]
-    stand_ins = _stand_ins(analysis)
-    related = []
-    for group in analysis.groups[:MOST_RELATED]:
-        value, low, high = figures([group.value, group.low, group.high])
-        related.append(f"Without {group.name}: {value} ({low} to {high}), {group.verdict}")
-    if stand_ins:
-        related.append(f"Replaceable: {first_few(stand_ins, MOST_RELATED)}.")
+    aside = [f"{one.name} ({one.reason})" for one in analysis.columns if one.verdict == "set aside"]
     blocks: list[Block] = [_title(analysis), *map(Paragraph, [*analysis.notes, *_quality(analysis)])]
-    blocks += _ranking(analysis, full=False)
+    blocks += _ranking(analysis, MOST_COLUMNS)
     if aside:
         blocks.append(Paragraph(f"Set aside: {first_few(aside)}."))
-    if related:
-        blocks += [Heading("Related columns"), *map(Paragraph, related)]
+    blocks += _families(analysis, MOST_FAMILIES)
+    if stand_ins := _stand_ins(analysis):
+        blocks.append(Paragraph(f"Replaceable: {first_few(stand_ins, MOST_REPLACEABLE)}."))
     return [*blocks, *analysis.comparison.summary_blocks()]
 
 
@@ -62,8 +59,10 @@ def report(analysis: Findings) -> list[Block]:
         *map(Paragraph, [*analysis.notes, *_answer(analysis)]),
         Heading("How far to trust it"),
         *map(Paragraph, _trust(analysis)),
-        *_ranking(analysis, full=True),
-        *_groups(analysis),
+        *_ranking(analysis, None),
+        *_families(analysis, None),
+        Heading(f"What a refit loses without each column ({analysis.metric})"),
+        *analysis.reference.ranking(full=True),
         *analysis.comparison.summary_blocks(),
         Paragraph("1 is full agreement with the refits, and the ceiling is the most to expect."),
         Heading("How the data was read"),
@@ -79,104 +78,150 @@ def _title(analysis: Findings) -> Heading:
     return Heading(f"{analysis.target} ({task}) from {size}")
 
 
-def _named(analysis: Findings, *verdicts: str) -> list[str]:
-    """The most important first."""
-    reference, given = analysis.reference, analysis.verdicts
-    return [
-        reference.label(position)
-        for position in reference.order.tolist()
-        if given[reference.features[position]] in verdicts
-    ]
+def _signal(analysis: Findings) -> float:
+    return analysis.ranking.signal if SHARE in analysis.importances else math.nan
+
+
+def _ranked(analysis: Findings, *verdicts: str) -> list[int]:
+    """The places of the columns with these verdicts, the most important first."""
+    ranking, given = analysis.ranking, analysis.verdicts
+    return [place for place in ranking.order.tolist() if given[ranking.features[place]] in verdicts]
 
 
 def _stand_ins(analysis: Findings) -> list[str]:
-    replaceable = (one for one in analysis.columns if one.verdict == "replaceable")
-    return [f"{one.name} (by {first_few(list(map(str, one.stand_ins)), 3)})" for one in replaceable]
+    names, stand_ins = analysis.ranking.features, analysis.stand_ins
+    return [
+        f"{names[place]} (by {first_few(list(map(str, stand_ins[names[place]])), 3)})"
+        for place in _ranked(analysis, "replaceable")
+    ]
 
 
 def _answer(analysis: Findings) -> list[str]:
-    needed = _named(analysis, "needed")
-    used = _named(analysis, "used")
-    spare = _named(analysis, "harmful", "no evidence")
-    groups = [
-        " + ".join(map(str, group.members)) if len(group.members) < 9 else group.name
-        for group in analysis.groups
-        if group.verdict == "needed"
-    ]
-    stand_ins = _stand_ins(analysis)
-    sentences: Sequence[tuple[list[str], str]] = (
-        (
-            needed,
-            f"What matters: predictions of {analysis.target} get worse without {{}}, whatever else is kept.",
-        ),
-        (groups, "These matter as a group: {}."),
-        (stand_ins, "Others can stand in for these, so each can go only if its stand-ins stay: {}."),
-        (used, "The model also relies on {}, but these rows can't show that it would miss them."),
-        (
-            spare,
-            "What may go: nothing shows that {} helps. To drop several, check with varimp select.",
-        ),
-    )
-    nothing = [] if needed else ["No single column can be shown to be needed on these rows."]
-    return nothing + [first_few(names).join(text.rsplit("{}", 1)) for names, text in sentences if names]
+    ranking, signal = analysis.ranking, _signal(analysis)
+    carrying = _ranked(analysis, "needed", "replaceable", "used") if signal > 0 else []
+    needed, unproven = _ranked(analysis, "needed"), _ranked(analysis, "no evidence")
+    negligible = [place for place in unproven if ranking.high[place] < NEGLIGIBLE * signal]
+    lists = {
+        f"What carries the signal for {analysis.target}": [
+            f"{ranking.label(place)} ({ranking.values[place] / signal:z.0%})" for place in carrying
+        ],
+        "Predictions get worse without these, whatever else is kept": list(map(ranking.label, needed)),
+        "Others can stand in for these, so each can go only if its stand-ins stay": _stand_ins(analysis),
+        "A refit is better without these": list(map(ranking.label, _ranked(analysis, "harmful"))),
+        f"Each of these carries under {NEGLIGIBLE:.0%} of the signal": list(map(ranking.label, negligible)),
+        "These rows are too few to tell for": [
+            ranking.label(one) for one in unproven if one not in negligible
+        ],
+    }
+    lines = [f"{lead}: {first_few(names)}." for lead, names in lists.items() if names]
+    if not needed:
+        lines.append("No single column can be shown to be needed on these rows.")
+    return [*lines, "Before you drop any columns, check them together with varimp select."]
 
 
 def _trust(analysis: Findings) -> list[str]:
-    reliability = analysis.comparison.reliability
-    lines = [
+    return [
         *_quality(analysis),
         "Intervals show how much a value could differ on other rows from the same source. "
         "Where two overlap, their order is open.",
-    ]
-    if reliability is not None:
-        lines.append(f"With another random seed the ranking would agree at about {reliability:.2f} out of 1.")
-    return [
-        *lines,
         "This is about prediction. It doesn't show that changing a column would change the outcome.",
     ]
 
 
 def _quality(analysis: Findings) -> list[str]:
-    score, guessing = figure(analysis.score), figure(analysis.no_information_score)
-    lines = [
-        f"Model: {analysis.model}.",
-        f"{analysis.metric} {score}, against {guessing} for guessing.",
-    ]
+    plain = []
+    if analysis.explained is not None:
+        plain.append(f"It explains {max(analysis.explained, 0):.0%} of the variance")
+    if analysis.auc is not None:
+        plain.append(f"AUC {analysis.auc:.2f}")
+    guessed = figure(analysis.no_information_score)
+    plain.append(f"{analysis.metric} {figure(analysis.score)}, against {guessed} for guessing")
+    lines = [f"Model: {analysis.model}.", "; ".join(plain) + "."]
     if analysis.accuracy is not None:
-        lines[-1] += (
-            f" Accuracy {analysis.accuracy:.1%}, against {analysis.no_information_accuracy or 0:.1%}."
+        by_class = [
+            f"{one.label}: {one.accuracy:.1%}" for one in analysis.classes if one.accuracy is not None
+        ]
+        guessing = analysis.no_information_accuracy or 0
+        lines.append(
+            f"Accuracy {analysis.accuracy:.1%}, against {guessing:.1%}. By class: {first_few(by_class)}."
         )
-        shares = [f"{one.label}: {one.accuracy:.1%}" for one in analysis.classes if one.accuracy is not None]
-        lines.append(f"Accuracy by class: {first_few(shares)}.")
+    if analysis.repeatability is not None:
+        agreement = f"{analysis.repeatability:.2f} out of 1 (Spearman)"
+        lines.append(f"On other rows, this ranking would agree at about {agreement}.")
     return lines
 
 
-def _ranking(analysis: Findings, full: bool) -> list[Block]:
-    reference, given = analysis.reference, analysis.verdicts
-    labels = {"verdict": tuple(given[name] for name in reference.features)}
-    reliance = analysis.importances.get("permutation")
-    directions = {"direction": reliance.directions} if full and reliance and any(reliance.directions) else {}
-    outcome = f"the chance of {analysis.classes[1].label}" if len(analysis.classes) == 2 else "the prediction"
-    meanings = [
-        f"  {verdict}: {meaning}" for verdict, meaning in MEANINGS.items() if verdict in given.values()
-    ]
-    if directions:
-        meanings.append(f"  direction: what a higher value, or the later of two labels, does to {outcome}")
-    heading = Heading(f"What a refit loses without each column ({analysis.metric})")
-    return [heading, *reference.ranking(full, **labels, **directions), *map(Paragraph, meanings)]
+def _share_columns(
+    analysis: Findings, shares: Sequence[float], low: Sequence[float], high: Sequence[float]
+) -> list[Column]:
+    """As percents of the signal, if there is any."""
+    signal = _signal(analysis)
+    values, starts, ends = (
+        percents(one, signal) if signal > 0 else figures(one, shares) for one in (shares, low, high)
+    )
+    intervals = [f"{start} to {end:>{max(map(len, ends))}}" for start, end in zip(starts, ends, strict=True)]
+    return [Column("share", values, numeric=True), Column("95% interval", intervals, numeric=True)]
 
 
-def _groups(analysis: Findings) -> list[Block]:
-    groups = analysis.groups
-    values = [group.value for group in groups]
-    low = figures([group.low for group in groups], values)
-    high = figures([group.high for group in groups], values)
-    columns = [
-        Column("columns", [", ".join(map(str, group.members)) for group in groups]),
-        Column("value", figures(values), numeric=True),
-        Column(
-            "95% interval", [f"{start} to {end}" for start, end in zip(low, high, strict=True)], numeric=True
-        ),
-        Column("verdict", [group.verdict for group in groups]),
+def _lost(analysis: Findings, drops: Sequence[float]) -> Column:
+    """As percents of the model's own gain over guessing, where the shares are percents too."""
+    gain = abs(analysis.no_information_score - analysis.score)
+    is_percent = _signal(analysis) > 0 and gain > 0 and (analysis.explained is None or analysis.explained > 0)
+    return Column("refit loses", percents(drops, gain) if is_percent else figures(drops), numeric=True)
+
+
+def _ranking(analysis: Findings, most: int | None) -> list[Block]:
+    ranking, given = analysis.ranking, analysis.verdicts
+    shown = ranking.order[:most]
+    verdicts = [given[ranking.features[place]] for place in shown]
+    columns = [Column("column", [ranking.label(place) for place in shown.tolist()])]
+    legend = []
+    if SHARE in analysis.importances:
+        columns += _share_columns(
+            analysis, *(one[shown].tolist() for one in (ranking.values, ranking.low, ranking.high))
+        )
+        columns.append(
+            Column("", [Bar(value / max(ranking.values.max(), 1e-300)) for value in ranking.values[shown]])
+        )
+        legend.append(
+            "share: its part of the gain over guessing. refit loses: the part that no other column makes up"
+        )
+    columns.append(_lost(analysis, analysis.reference.values[shown].tolist()))
+    reliance = analysis.importances.get("permutation", ranking)
+    directions = [
+        reliance.directions[place] if given[ranking.features[place]] != "no evidence" else None
+        for place in shown
     ]
-    return [Heading("What a refit loses without a whole group"), Grid(columns)] if groups else []
+    if any(directions):
+        columns.append(Column("direction", [one or "" for one in directions]))
+        outcome = (
+            f"the chance of {analysis.classes[1].label}" if len(analysis.classes) == 2 else "the prediction"
+        )
+        legend.append(f"direction: what a higher value, or the later of two labels, does to {outcome}")
+    legend += [f"{verdict}: {meaning}" for verdict, meaning in MEANINGS.items() if verdict in verdicts]
+    return [
+        Heading("Which columns matter"),
+        Grid([*columns, Column("verdict", verdicts)]),
+        *rest_note(len(ranking) - len(shown)),
+        *(Paragraph(f"  {line}") for line in legend),
+    ]
+
+
+def _families(analysis: Findings, most: int | None) -> list[Block]:
+    shown = analysis.groups[:most]
+    if not shown:
+        return []
+    columns = [Column("family", ["· " * group.depth + group.name for group in shown])]
+    if SHARE in analysis.importances:
+        figures_of = [(group.share or 0, group.share_low or 0, group.share_high or 0) for group in shown]
+        columns += _share_columns(analysis, *zip(*figures_of, strict=True))
+    columns += [
+        _lost(analysis, [group.value for group in shown]),
+        Column("verdict", [group.verdict for group in shown]),
+    ]
+    if most is None:
+        columns.append(Column("columns", [", ".join(map(str, group.members)) for group in shown]))
+    blocks: list[Block] = [Heading("Related columns, together"), Grid(columns)]
+    if n_hidden := len(analysis.groups) - len(shown):
+        blocks.append(Paragraph(f"... and {n_hidden:,} more. A saved file has them all."))
+    return blocks

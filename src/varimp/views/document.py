@@ -66,6 +66,11 @@ def figures(values: Sequence[float], like: Sequence[float] | None = None) -> lis
     return ["" if math.isnan(value) else format(value, style) for value in values]
 
 
+def percents(values: Sequence[float], whole: float) -> list[str]:
+    """Blank if there is no whole."""
+    return ["" if math.isnan(value / whole) else f"{value / whole:z.1%}" for value in values]
+
+
 def first_few(items: Sequence[str], most: int = 8) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 

@@ -1,5 +1,6 @@
 """The embedded forest's refits, all grown at once: out of bag, or per fold."""
 
+import copy
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -36,6 +37,13 @@ class ForestRefits(Refits):
             for train, test in problem.splits
         ] or [prepare(table, target, problem.workers)]
         self._rules = [forest.rules(len(one.data.weight), len(table.names)) for one in self._trainings]
+
+    def with_leaves(self, min_leaf: int) -> ForestRefits:
+        """Refits on the same binned rows, with another least size of leaf."""
+        other = copy.copy(self)
+        other._rules = [rules._replace(min_leaf=min_leaf, min_split=2 * min_leaf) for rules in self._rules]
+        other._growths = []
+        return other
 
     @property
     def scored(self) -> str:
