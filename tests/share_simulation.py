@@ -55,3 +55,10 @@ def simulate_drift(n_rows, n_runs, n_jobs=1):
     runs = Parallel(n_jobs)(delayed(drifting_rows)(n_rows, seed) for seed in range(n_runs))
     found = np.array([run.p_values < 0.05 for run in runs])
     return found[:, 0].mean(), found[:, 1].mean(), found[:, 2:].mean()
+
+
+def noise_verdicts(n_rows, seed):
+    """analyze's verdicts on the noise columns. The target has classes in every other run."""
+    X, y = draw(n_rows, seed % 2, np.random.default_rng([seed, n_rows]))
+    found = varimp.analyze(X.assign(y=y), "y", keep=NOISE, random_state=seed, **QUIET).verdicts
+    return [found[name] for name in NOISE]

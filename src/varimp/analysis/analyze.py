@@ -78,7 +78,7 @@ def analyze(
     max_rows : int, "auto" or None
         A longer table is sampled down to about this. By default that is a million cells; None uses all.
     max_trees : int, optional
-        Add trees until drop-column's ranking is stable, but not past this. By default there are 40 to 500.
+        Add trees until drop-column's ranking is stable, but not past this. By default there are 50 to 300.
     cache : path, optional
         A folder that keeps finished refits, so that a stopped run resumes. A model with code of your own
         also needs a `cache_key`.

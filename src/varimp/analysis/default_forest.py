@@ -11,13 +11,13 @@ from varimp.evaluation.refits.forest import ForestRefits
 from varimp.methods import drop_column
 from varimp.results.importance import Importance
 
-LEAF_SIZES = (640, 320, 160, 80, 40, 20, 10, 5, 2)
+LEAF_SIZES = (640, 320, 160, 80, 40, 20, 10, 5)
 FEWEST_LEAVES = 12
 WORTH_SMALLER = 0.003  # of the loss. Larger leaves give narrower intervals, and grow sooner.
 TRIAL_ROWS, FEWEST_TRIAL_TREES, MOST_TRIAL_TREES = 60_000, 16, 64  # rows x trees
 
-USUAL_TREE_ROWS, USUAL_TREES, MOST_TREES = 400_000, 100, 500
-MOST_TREE_CELLS, FEWEST_TREES = 100_000_000, 40
+TREES_PER_LEAF_ROW, FEWEST_TREES, MOST_TREES = 8, 50, 300  # Trees with large leaves cost little.
+FEWEST_TREE_ROWS, MOST_TREE_CELLS = 100_000, 100_000_000
 SEED_ERROR_GOAL = 0.2
 
 
@@ -27,7 +27,7 @@ def with_best_leaves(problem: Problem) -> Problem:
     n_trees = min(max(TRIAL_ROWS // n_rows, FEWEST_TRIAL_TREES), MOST_TRIAL_TREES)
     trial = make_refits(replace(problem, model=clone(forest).set_params(n_estimators=n_trees)))
     assert isinstance(trial, ForestRefits)
-    chosen, lowest = 1, np.inf
+    chosen, lowest = forest.min_samples_leaf, np.inf
     for size in (size for size in LEAF_SIZES if size * FEWEST_LEAVES <= n_rows):
         loss = _endless_loss(trial.with_leaves(size))
         if loss < (1 - WORTH_SMALLER) * lowest:
@@ -48,8 +48,9 @@ def _endless_loss(refits: ForestRefits) -> float:
         products = (target.one_hot - first.full[response][ours]) * (
             target.one_hot - second.full[response][theirs]
         )
-        total, weight = total + target.weight @ products.sum(axis=1), weight + target.weight.sum()
-    return float(total / (weight or 1))
+        total += float(target.weight @ products.sum(axis=1))
+        weight += target.weight.sum()
+    return total / (weight or 1)
 
 
 def grow_enough(refits: ForestRefits, max_trees: int | None) -> tuple[Importance, float]:
@@ -57,8 +58,8 @@ def grow_enough(refits: ForestRefits, max_trees: int | None) -> tuple[Importance
 
     With `max_trees`, the trees double until that error is small.
     """
-    usual = min(max(USUAL_TREE_ROWS // len(refits.problem.table), USUAL_TREES), MOST_TREES)
-    usual = min(usual, max(MOST_TREE_CELLS // refits.cells_per_tree, FEWEST_TREES)) // 10 * 10
+    wanted = max(TREES_PER_LEAF_ROW * refits.min_leaf, FEWEST_TREE_ROWS // len(refits.problem.table))
+    usual = max(min(wanted, MOST_TREE_CELLS // refits.cells_per_tree, MOST_TREES), FEWEST_TREES) // 10 * 10
     most = max_trees or usual
     refits.n_trees = min(usual, most)
     while (

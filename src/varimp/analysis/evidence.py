@@ -43,7 +43,7 @@ def collect_evidence(problem: Problem, sets: Sequence[Sequence[int]], max_trees:
         raise InputError(f"Verdicts need intervals, and {metric.name} has none. Put another metric first.")
     if isinstance(refits, ForestRefits):
         (reference, widening), n_trees = grow_enough(refits, max_trees), refits.n_trees
-        leaves = f"at least {counted(problem.model.rules(len(problem.table), 1).min_leaf, 'row')} per leaf"
+        leaves = f"at least {counted(refits.min_leaf, 'row')} per leaf"
         description = f"a forest of {n_trees:,} trees with {leaves}, {refits.scored}"
         folds = refits.folds(min(QUICK_TREES, n_trees))  # The quick methods settle with fewer trees.
     else:

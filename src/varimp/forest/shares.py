@@ -9,6 +9,7 @@ from varimp.arrays import Floats, Ints
 from varimp.forest.orders import Band, Players, bands_of
 from varimp.forest.squares import Game, Square, Sums, play_squares
 from varimp.kernels.forest.prefixes import N_BLOCKS
+from varimp.stats.agreement import expected_agreement
 from varimp.stats.estimate import Estimate
 from varimp.work import Workers
 
@@ -17,7 +18,11 @@ LEAF_SIZES = (2, 5, 12, 30, 75, 190)
 LEAF_TOLERANCE = 0.03  # of the gain, given up for larger leaves and so a steadier ranking
 LEAF_ROWS = 2**14  # The sizes are tried on at least this many rows in all.
 FIRST_SQUARES, MOST_GROWTH, ROUNDS_PER_SQUARE = 4, 4, 4
-EFFORT_PER_CELL, LEAST_EFFORT, MOST_EFFORT = 7000, 2e8, 1e10
+EFFORT_PER_CELL, LEAST_EFFORT, MOST_EFFORT = 5000, 1.5e8, 1e10
+STEADY, UNSTEADY_EFFORT = (
+    0.993,
+    3,
+)  # While seeds would agree less than this, the effort may be that much more.
 CELLS_PER_ROUND = 2**21  # More than this, and a square is a single round.
 WORLD_CELLS = 2**22  # rows x worlds x outputs, in one thread's buffer
 
@@ -65,9 +70,7 @@ def play(game: Game, seed: int, workers: Workers) -> list[BandSums]:
     n_rounds = ROUNDS_PER_SQUARE if n_cells < CELLS_PER_ROUND else 1
     widest = max(WORLD_CELLS // (game.dealer.n_rows * game.n_outputs), 16)
     bands = [BandSums(band, game) for band in bands_of(len(game.players), widest)]
-    budget = min(
-        max(EFFORT_PER_CELL * len(game.dealer.rows) * len(game.players.columns), LEAST_EFFORT), MOST_EFFORT
-    )
+    usual = max(EFFORT_PER_CELL * len(game.dealer.rows) * len(game.players.columns), LEAST_EFFORT)
     wanted = np.full(len(bands), FIRST_SQUARES)
     while wanted.any():
         squares = [
@@ -77,7 +80,12 @@ def play(game: Game, seed: int, workers: Workers) -> list[BandSums]:
         ]
         for square, sums in zip(squares, play_squares(game, squares, workers), strict=True):
             bands[square.seed[1]].add(sums)
-        wanted = _more_squares(bands, budget)
+        wanted = _more_squares(bands, min(usual, MOST_EFFORT))
+        if not wanted.any():
+            of_rows, of_seed = total_of_bands(bands)
+            if expected_agreement(of_rows.value, of_seed) < STEADY:
+                more = 1.5 * sum(band.effort for band in bands)
+                wanted = _more_squares(bands, min(more, UNSTEADY_EFFORT * usual, MOST_EFFORT))
     return bands
 
 

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy.stats import pearsonr, rankdata
 
 from varimp.arrays import Flags, Floats, Ints
 from varimp.data.features import Groups
@@ -24,7 +23,7 @@ from varimp.forest.shares import BandSums, play, total_of_bands, with_leaf_size
 from varimp.forest.squares import Game
 from varimp.kernels.forest.prefixes import N_BLOCKS
 from varimp.results.importance import Importance
-from varimp.stats.agreement import spearman_brown
+from varimp.stats.agreement import expected_agreement
 from varimp.stats.estimate import Estimate, sample_of
 from varimp.stats.inference import SHARE_OVERLAP, Inference, infer
 from varimp.stats.losses import brier
@@ -33,7 +32,6 @@ from varimp.work.cache import Folder
 
 OBSERVATIONS, FEWEST_OBSERVATIONS, MOST_CELLS = 256, 32, 2**21
 SLOW_COLUMN, SLOW_TARGET = 0.03, 0.02  # the share of the variance that lies between stretches of time
-N_SPLITS = 200
 
 
 def share(
@@ -195,12 +193,8 @@ class Shares:
     def repeatability(self) -> float | None:
         """The expected Spearman agreement with a run on as many other rows, from random halves of these."""
         of_rows, of_seed = total_of_bands(self.bands)
-        parts, rng = np.hstack([of_rows.influence, of_seed]), np.random.default_rng(0)
-        apart = parts @ rng.choice([-1.0, 1.0], (parts.shape[1], N_SPLITS))
-        first, second = (rankdata(of_rows.value[:, None] + way * apart, axis=0) for way in (1, -1))
-        if not np.ptp(first, axis=0).all() or not np.ptp(second, axis=0).all():
-            return None
-        return spearman_brown(float(pearsonr(first, second, axis=0).statistic.mean()))
+        agreement = expected_agreement(of_rows.value, np.hstack([of_rows.influence, of_seed]))
+        return None if np.isnan(agreement) else agreement
 
 
 def _is_slow(centred: Floats, stretches: Ints, least: float) -> bool:

@@ -1,9 +1,11 @@
 """How far two rankings agree."""
 
 import numpy as np
-from scipy.stats import kendalltau, rankdata, spearmanr
+from scipy.stats import kendalltau, pearsonr, rankdata, spearmanr
 
 from varimp.arrays import Floats
+
+N_HALVINGS = 200
 
 
 def ranks(values: Floats) -> Floats:
@@ -38,6 +40,18 @@ def _share_of_top(values: Floats, top: int) -> Floats:
 def reliability(halves: Floats) -> float:
     """The expected Spearman agreement of two whole runs, from that of one run's halves."""
     return spearman_brown(spearman(halves[:, 0], halves[:, 1]))
+
+
+def expected_agreement(values: Floats, parts: Floats) -> float:
+    """That of two whole runs, from the independent `parts` (features, parts) of one run's error.
+
+    Turning the signs of a random half of the parts gives the values that the two halves would have had.
+    """
+    apart = parts @ np.random.default_rng(0).choice([-1.0, 1.0], (parts.shape[1], N_HALVINGS))
+    first, second = (rankdata(values[:, None] + way * apart, axis=0) for way in (1, -1))
+    if not np.ptp(first, axis=0).all() or not np.ptp(second, axis=0).all():
+        return np.nan
+    return spearman_brown(float(pearsonr(first, second, axis=0).statistic.mean()))
 
 
 def spearman_brown(of_halves: float) -> float:

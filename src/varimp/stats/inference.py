@@ -14,7 +14,7 @@ LEVEL = 0.05
 # See `infer`. Theory caps these at 1. They were set by simulation, with a margin.
 PERMUTATION_OVERLAP = 0.7
 REFIT_OVERLAP = 0.5
-SHARE_OVERLAP = 1.0
+SHARE_OVERLAP = 0.5
 LASTING_OVERLAP = 0.1
 
 

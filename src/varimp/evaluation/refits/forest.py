@@ -46,6 +46,10 @@ class ForestRefits(Refits):
         return other
 
     @property
+    def min_leaf(self) -> int:
+        return int(self._rules[0].min_leaf)
+
+    @property
     def scored(self) -> str:
         return f"scored on {len(self.problem.splits)} folds" if self.problem.splits else "scored out of bag"
 
