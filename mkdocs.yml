@@ -30,6 +30,7 @@ nav:
       - large.md
       - results.md
   - Methods:
+      - share.md
       - drop-column.md
       - permutation.md
       - conditional.md

@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,6 +6,7 @@ from scipy import stats
 from sklearn.tree import DecisionTreeClassifier
 
 import varimp
+from tests.share_simulation import noise_verdicts
 from tests.support import needs_real_tables, plain_table
 from tests.tables import REAL_FOLDER
 from varimp import ForestRegressor, Importance, InputError
@@ -36,10 +35,7 @@ def test_titanic():
         "PassengerId",
         "Name",
     ]
-    assert (
-        stats.spearmanr(*(result.importances["drop_column"].values for result in (first, second))).statistic
-        >= 0.95
-    )
+    assert stats.spearmanr(first.ranking.values, second.ranking.values).statistic >= 0.98
     assert first.no_information_accuracy == pytest.approx(549 / 891)
     assert first.no_information_score == pytest.approx(549 * 342 / 891**2)
 
@@ -59,10 +55,39 @@ def test_each_verdict_in_order():
         return Importance.of("method", tuple("abcde"), values, **inference, baseline=1.0, n_independent=1000)
 
     alone = Relatives([], [None] * 5, [], [False] * 5)
-    verdicts = give_verdicts(
-        result([0.1, -0.1, -0.009, 0.002, 0]), 1.0, result([0.1, 0.1, 0, 0.1, 0]), alone, [], []
-    )
+    shares, refits = result([0.2, 0, 0, 0.1, 0]), result([0.1, -0.1, -0.009, 0.002, 0])
+    verdicts = give_verdicts(shares, refits, 1.0, result([0.1, 0.1, 0, 0, 0]), alone, [], [])
     assert verdicts == ["needed", "harmful", "no evidence", "used", "no evidence"]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_noise_gets_no_verdict_on_a_long_table(seed):
+    assert noise_verdicts(20_000, seed) == ["no evidence"] * 3
+
+
+def test_the_ranking_is_by_share_where_a_refit_misses_nothing():
+    table = frame(n_rows=800)
+    result = quick(table.assign(twin=table["a"]))
+    assert set(result.to_frame().index[:2]) == {"a", "twin"}
+    assert result.reference["a"] < 0.1 * result.reference["b"]
+    (family,) = result.groups
+    assert family.share == pytest.approx(result.ranking["a"] + result.ranking["twin"])
+    assert family.share / result.ranking.signal == pytest.approx(4 / 4.49, abs=0.03)
+    assert result.explained == pytest.approx(4.49 / 4.74, abs=0.03)
+
+
+def test_lags_of_one_series_are_a_family_even_if_unrelated():
+    series, other = (pd.Series(one) for one in np.random.default_rng(0).normal(size=(2, 400)))
+    lags = {f"lag {lag}": series.shift(lag) for lag in (1, 2, 7)}
+    result = quick(pd.DataFrame(lags).assign(other=other, y=lags["lag 2"] + other))
+    assert [(group.members[0], set(group.members)) for group in result.groups] == [("lag 2", set(lags))]
+
+
+def test_repeatability_is_low_among_equals_and_high_among_unequals():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1000, 6)))
+    equals, unequals = (quick(X.assign(y=X @ slopes)) for slopes in (np.ones(6), 1.6 ** np.arange(6)))
+    assert equals.repeatability < 0.7 < 0.9 < unequals.repeatability
 
 
 def test_a_noise_target_is_called_out_first():
@@ -70,10 +95,8 @@ def test_a_noise_target_is_called_out_first():
     assert "no better than guessing" in result.notes[0]
 
 
-def test_the_tree_limit_is_kept_and_noted():
-    result = varimp.analyze(frame(), "y", max_trees=20)
-    assert result.n_trees == 20
-    assert "limit of 20 trees" in result.notes[-1]
+def test_the_tree_limit_is_kept():
+    assert varimp.analyze(frame(), "y", max_trees=20).n_trees == 20
 
 
 def test_the_reference_is_drop_column_on_the_given_forest():
@@ -82,9 +105,9 @@ def test_the_reference_is_drop_column_on_the_given_forest():
     alone = varimp.drop_column(forest, table[list("abc")], table["y"])
     np.testing.assert_array_equal(ours.reference.values, alone.values)
 
-    # With so few trees, the intervals also hold the seed noise that the note states.
-    noise = int(re.search(r"seed noise at (\d+)%", ours.notes[-1])[1]) / 100
-    np.testing.assert_allclose(ours.reference.errors, alone.errors * np.hypot(1, noise), rtol=0.01)
+    # With so few trees, the intervals also hold the seed error, which the two half forests show.
+    seed_error = np.abs(np.diff(alone.halves)).sum() / 2 * np.sqrt(np.pi / 2) / alone.errors.sum()
+    np.testing.assert_allclose(ours.reference.errors, alone.errors * np.hypot(1, seed_error), rtol=0.01)
 
 
 def test_the_task_is_guessed_and_can_be_set():
@@ -174,10 +197,8 @@ def test_refusals(table, message):
 def test_a_few_wild_targets_do_not_decide_the_ranking():
     table = frame(n_rows=3000)
     table.loc[:1, "y"] = 1e5
-    assert (quick(table).verdicts["b"], quick(table, metric="mse").verdicts["b"] == "needed") == (
-        "needed",
-        False,
-    )
+    assert quick(table).verdicts["b"] == "needed"
+    assert quick(table).explained > 0.8 > 0.1 > quick(table, metric="mse").explained
 
 
 def test_a_users_model_keeps_its_labels_and_their_splits_keep_their_rows():

@@ -28,18 +28,19 @@ def run(command):
 def test_analyze_prints_one_screen_in_order_and_saves():
     printed = run("analyze shop.csv --target bought -o out.csv -o out.json").stdout
     places = [
-        printed.index(part) for part in ("for guessing", "by class", "100%", "Set aside: row", "Spearman")
+        printed.index(part)
+        for part in ("for guessing", "By class", "refit loses", "Set aside: row", "Spearman")
     ]
     assert places == sorted(places)
-    assert len(printed.splitlines()) <= 24
+    assert len(printed.splitlines()) <= 30
     saved = pd.read_csv("out.csv")
     assert saved.columns[:6].tolist() == [
         "feature",
         "verdict",
+        "share",
         "drop_column",
         "permutation",
         "split_count",
-        "impurity",
     ]
     assert saved["feature"].tolist() == ["a", "b", "c", "row"]
     assert varimp.load("out.json").importances == varimp.analyze("shop.csv", "bought").importances

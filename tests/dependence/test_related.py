@@ -103,7 +103,7 @@ def test_ten_copies_are_each_replaceable_and_their_group_is_needed(model):
     )
     assert dict(result.verdicts) == {"b": "no evidence"} | dict.fromkeys(copies, "replaceable")
     assert set(result.stand_ins["a0"]) == set(copies[1:])
-    assert [(group.members, group.verdict) for group in result.groups] == [(tuple(copies), "needed")]
+    assert [(sorted(group.members), group.verdict) for group in result.groups] == [(copies, "needed")]
 
 
 def test_a_cause_with_a_loose_echo_is_still_needed():
@@ -168,4 +168,8 @@ def test_analyze_with_other_learners(model):
 
 def test_a_linear_model_has_no_tree_methods():
     X, y = plain_table()
-    assert list(varimp.analyze(X.assign(y=y), "y", Ridge()).importances) == ["drop_column", "permutation"]
+    assert list(varimp.analyze(X.assign(y=y), "y", Ridge()).importances) == [
+        "drop_column",
+        "permutation",
+        "share",
+    ]

@@ -72,7 +72,7 @@ def test_format_1_files_open_whole(name, tmp_path):
     ("damage", "message"),
     [
         (lambda text: text[:200], "truncated"),
-        (lambda text: text.replace('"varimp_format": 1', '"varimp_format": 99'), "newer varimp"),
+        (lambda text: text.replace('"varimp_format": 2', '"varimp_format": 99'), "newer varimp"),
         (lambda text: text.replace('"values": [', '"values": [1,'), "one entry per name"),
         (lambda text: text.replace('"values": [', '"values": ["x",'), "could not convert"),
         (lambda text: "{}", "varimp_format"),

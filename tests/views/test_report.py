@@ -40,11 +40,7 @@ def test_the_report_works_offline_in_a_browser(analysis, browser, tmp_path):
     page.on("console", lambda message: errors.append(message.text))
     page.on("pageerror", errors.append)
     page.goto(path.as_uri())
-    assert (
-        page.locator("p")
-        .first.inner_text()
-        .startswith(f"What matters: predictions of y get worse without {HOSTILE}")
-    )
+    assert page.locator("p").first.inner_text().startswith(f"What carries the signal for y: {HOSTILE}")
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
     table = page.locator("table").first

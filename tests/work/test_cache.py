@@ -174,7 +174,8 @@ def test_damaged_entries_are_recomputed_and_none_is_a_pickle(fits, tmp_path):
 def test_a_stopped_forest_goes_on_from_its_last_trees(tmp_path, monkeypatch):
     X, y = awkward_table(0, 200, 3)
     table, grown, grow = X.drop(columns="wild").assign(y=y), [], worlds.grow_forest
-    expected = varimp.analyze(table, "y", max_trees=96, n_jobs=1)
+    analyze = partial(varimp.analyze, table, "y", varimp.ForestClassifier(), max_trees=96, n_jobs=1)
+    expected = analyze()
 
     def stopping(training, rules, seeds, *rest):
         if len(grown) == 8 and not (tmp_path / "stopped").exists():
@@ -186,8 +187,8 @@ def test_a_stopped_forest_goes_on_from_its_last_trees(tmp_path, monkeypatch):
     monkeypatch.setattr(worlds, "CELLS_PER_CHECKPOINT", 0)
     monkeypatch.setattr(worlds, "grow_forest", stopping)
     with pytest.raises(KeyboardInterrupt):
-        varimp.analyze(table, "y", max_trees=96, n_jobs=1, cache=tmp_path)
-    assert varimp.analyze(table, "y", max_trees=96, n_jobs=1, cache=tmp_path) == expected
+        analyze(cache=tmp_path)
+    assert analyze(cache=tmp_path) == expected
     assert sum(grown) == 96
 
 

@@ -2,7 +2,8 @@
 
 A Shapley value is a mean over the places that a player can have. Early places vary most and cost least, so
 the places are cut into bands that are each sampled as often as they need. In one round of a band, every
-player has one of its places once. A few rounds make a Latin square, in which each player has each place.
+player has one of its places once. Every second round reverses the one before it, and the pairs step
+through a Latin square, in which each player has each place.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ from varimp.arrays import Ints
 from varimp.kernels.forest.prefixes import Orders
 
 FIRST_PLACES = 3
+FEW_PLAYERS = 12  # These make one band. An order and its reverse then settle every pair exactly.
 
 
 class Band(NamedTuple):
@@ -29,6 +31,8 @@ class Band(NamedTuple):
 
 def bands_of(n_players: int, widest: int) -> list[Band]:
     """Each is about as wide as all before it."""
+    if n_players <= FEW_PLAYERS:
+        return [Band(0, n_players)]
     borders = [n_players]
     while borders[-1] > FIRST_PLACES:
         borders.append(max(borders[-1] // 2, borders[-1] - widest))
@@ -71,15 +75,17 @@ class Players:
         starts = np.append(0, np.cumsum(np.bincount(player_of)))
         ring, firsts = rng.permutation(n_players), np.arange(0, n_players, band.width)
         # The band's places are neighbours on the ring, so stepping by its width gives each player one.
-        before = band.width + rng.permutation(n_players - band.width)[: band.start]
+        others = band.width + rng.permutation(n_players - band.width)
         inside, turns = rng.permutation(band.width), rng.permutation(band.width)
-        steps = firsts[:, None] + np.append(before, inside)
-        credited = steps < n_players  # The last order wraps round to players that have had their turn.
         ranks = [_ranks_in_family(*pair, n_rounds, rng) for pair in pairwise(self.families)]
         for number in range(n_rounds):
-            keys = [rank[number, self.features] for rank in reversed(ranks)]
+            pair, way = number // 2, -1 if number % 2 else 1
+            before = np.roll(others, -number * band.start)[: band.start]
+            steps = firsts[:, None] + np.append(before, inside[::way])
+            credited = steps < n_players  # The last order wraps round to players that have had their turn.
+            keys = [way * rank[pair, self.features] for rank in reversed(ranks)]
             entries = np.lexsort([self.features, *keys, player_of])
-            players = ring[(steps + turns[number % band.width]) % n_players]
+            players = ring[(steps + turns[pair % band.width]) % n_players]
             yield Orders(players, band.start, credited, starts, self.columns[entries], self.features[entries])
 
 
