@@ -29,7 +29,7 @@ def test_analyze_prints_one_screen_in_order_and_saves():
     printed = run("analyze shop.csv --target bought -o out.csv -o out.json").stdout
     places = [
         printed.index(part)
-        for part in ("for guessing", "By class", "refit loses", "Set aside: row", "Spearman")
+        for part in ("for guessing", "By class", "refit loses", "Set aside: row", "Kendall")
     ]
     assert places == sorted(places)
     assert len(printed.splitlines()) <= 30

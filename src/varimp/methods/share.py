@@ -158,9 +158,7 @@ class Shares:
         )
         if structure.time is not None:
             quarters = estimate.clustered(np.arange(estimate.influence.shape[1]) * N_BLOCKS // TIME_BLOCKS)
-            cautious = infer(
-                estimate.value, quarters.variance + seed_variance, N_BLOCKS, overlap=SHARE_OVERLAP
-            )
+            cautious = infer(estimate.value, quarters.variance + seed_variance, N_BLOCKS, overlap=1)
             inference = Inference._make(np.where(added(self._drifts), cautious, inference))
         guessing = np.average(brier(target.one_hot[rows], target.mean), weights=target.weight[rows])
         return Importance.of(
