@@ -1,7 +1,7 @@
-"""The one error that varimp raises for bad input."""
+"""The one error that varimp raises for bad input, and the words for its messages."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Integral
 from os import PathLike
@@ -10,6 +10,33 @@ from pathlib import Path
 
 class InputError(ValueError):
     """The input was refused. The message names the cause and, where there is one, the remedy."""
+
+
+def _as_keyword(name: str, value: object) -> str:
+    return name if value is ... else f"{name}={value!r}"
+
+
+_spelling: Callable[[str, object], str] = _as_keyword
+
+
+def option(name: str, value: object = ...) -> str:
+    """An option as the caller would type it: a keyword in Python, a flag in the command.
+
+    >>> option("dates", "dmy")
+    "dates='dmy'"
+    """
+    return _spelling(name, value)
+
+
+@contextmanager
+def spelling_options(spelling: Callable[[str, object], str]) -> Iterator[None]:
+    """For the command. It holds for the whole process, since messages are also worded on threads."""
+    global _spelling
+    before, _spelling = _spelling, spelling
+    try:
+        yield
+    finally:
+        _spelling = before
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:
@@ -32,10 +59,14 @@ def unknown(what: str, wanted: object, choices: Iterable[object]) -> InputError:
     return InputError(f"There is no {what} {wanted!r}.{hint} The choices are {listing(choices)}.")
 
 
+def needs_package(path: PathLike[str], package: str) -> InputError:
+    return InputError(f"Reading {path} needs another package: pip install {package}")
+
+
 def whole_number(name: str, value: object, least: int) -> int:
     """Check an option that counts something."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+        raise InputError(f"{option(name)} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 
 

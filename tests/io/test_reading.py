@@ -89,7 +89,7 @@ def test_other_containers(tmp_path):
     for name in ("table.csv.gz", "table.zip", "table.parquet"):
         assert_clean(read(tmp_path / name))
     assert_clean(read(tmp_path / "table.xlsx", sheet="Sales"))
-    assert "--sheet" in TableSource(tmp_path / "table.xlsx", Reading()).notes[0]
+    assert "sheet='Sales'" in TableSource(tmp_path / "table.xlsx", Reading()).notes[0]
 
 
 def test_a_file_without_a_header_is_recognised(tmp_path):
@@ -104,17 +104,17 @@ def test_a_file_without_a_header_is_recognised(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message", "settings", "expected"),
     [
-        ("a,b\né,1\n".encode("latin-1"), "--encoding", {"encoding": "windows-1252"}, "é"),
-        (b"a,b\n01/02/2024,1\n03/04/2024,2\n", "--dates", {"dates": "dmy"}, pd.Timestamp("2024-02-01")),
-        (b"a\tb\n1,234\t1\n5,678\t2\n", "--decimal", {"decimal": ","}, 1.234),
+        ("a,b\né,1\n".encode("latin-1"), "encoding=", {"encoding": "windows-1252"}, "é"),
+        (b"a,b\n01/02/2024,1\n03/04/2024,2\n", "dates=", {"dates": "dmy"}, pd.Timestamp("2024-02-01")),
+        (b"a\tb\n1,234\t1\n5,678\t2\n", "decimal=", {"decimal": ","}, 1.234),
         (
             ("a,b\n" + "".join(f"{n}.5,1\n" for n in range(40)) + "unknown,1\n").encode(),
-            "--missing",
+            "missing=",
             {"missing": "unknown"},
             0.5,
         ),
-        (b"a;b\n1.234;1\n12;2\n", "--decimal", {"decimal": ","}, 1234),
-        (b"2020,kind\n" + b"7,x\n8,y\n" * 20, "--header", {"header": True}, 7),
+        (b"a;b\n1.234;1\n12;2\n", "decimal=", {"decimal": ","}, 1234),
+        (b"2020,kind\n" + b"7,x\n8,y\n" * 20, "header=True", {"header": True}, 7),
     ],
 )
 def test_what_is_ambiguous_names_the_option_that_settles_it(content, message, settings, expected, tmp_path):

@@ -85,7 +85,7 @@ def load_dataset(
     def of_rows(option: Any, rows: Ints) -> Any:
         return np.asarray(option)[rows] if np.shape(option) == (len(whole),) else option
 
-    y = whole.column(target)
+    y = whole.target(target)
     labelled, row_notes = labelled_rows(y, target, MIN_ROWS)
     settled, task_notes = settle_task(y := y.take(labelled), target, given_task)
     strata = factorize(y, target)[0] if isinstance(settled, Classification) else np.zeros(len(y), np.intp)

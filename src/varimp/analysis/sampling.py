@@ -7,7 +7,7 @@ import numpy as np
 
 from varimp.arrays import Floats, Ints
 from varimp.data.target import as_weights
-from varimp.errors import whole_number
+from varimp.errors import option, whole_number
 from varimp.models.learner import takes_weights
 
 type MaxRows = int | Literal["auto"] | None
@@ -19,7 +19,7 @@ RARE_SHARE = 0.2  # of the sample is set aside, in equal parts, to hold each cla
 
 SAMPLED = (
     "Analysed a random sample of {:,} of the {:,} rows{}. The model and the intervals are those of the "
-    "sample. To use every row, say --all-rows or max_rows=None."
+    "sample. To use every row, say {}."
 )
 WEIGHTED = ", with rare classes and heavy rows drawn more often and weighted back"
 UNWEIGHTED = ", with rare classes drawn more often (this model takes no weights to undo that)"
@@ -42,7 +42,7 @@ def sample_rows(
     how = "" if standing is None else WEIGHTED
     if how and weight is None and own_model is not None and not takes_weights(own_model):
         standing, how = None, UNWEIGHTED
-    return Chosen(rows, standing, (SAMPLED.format(len(rows), len(strata), how),))
+    return Chosen(rows, standing, (SAMPLED.format(len(rows), len(strata), how, option("max_rows", None)),))
 
 
 def gap_in_sample(gap: int, share: float) -> int:

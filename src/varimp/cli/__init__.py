@@ -1,6 +1,7 @@
 """The varimp command. Each command imports what it needs, so that --help starts at once."""
 
 import csv
+import errno
 import gc
 import logging
 import os
@@ -27,10 +28,11 @@ from varimp.cli.options import (
     ModelName,
     Outputs,
     TargetName,
+    as_flag,
     given,
     taking,
 )
-from varimp.errors import InputError
+from varimp.errors import InputError, spelling_options
 from varimp.views.text import printable, show
 
 if TYPE_CHECKING:
@@ -152,7 +154,8 @@ def _running(outputs: list[Path] | None, inputs: list[Path]) -> Iterator[None]:
             check_output(path)
             if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
                 raise InputError(f"{path} is an input, and saving would overwrite it. Choose another name.")
-        yield
+        with spelling_options(as_flag):
+            yield
     except InputError as error:
         typer.echo(f"varimp: {printable(' '.join(str(error).splitlines()))}", err=True)
         raise typer.Exit(BAD_INPUT) from None
@@ -183,5 +186,12 @@ def main() -> None:
     gc.set_threshold(GC_THRESHOLD)
     try:
         app(prog_name="varimp")
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        # Python would try the unwritten text again at exit, and complain a second time.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        typer.echo(f"varimp: Can't write the output: {error.strerror}.", err=True)
+        sys.exit(BAD_INPUT)
     finally:
         gc.freeze()

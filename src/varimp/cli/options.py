@@ -1,6 +1,7 @@
 """The options that several commands share, under their Python names."""
 
 import inspect
+import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +14,7 @@ from varimp.errors import InputError
 File = Annotated[
     Path,
     Argument(
-        help="CSV or other delimited text, perhaps compressed; Excel; or a Parquet file or folder.",
+        help="CSV or other text, Excel, Parquet, Feather, JSON lines, ARFF, Stata, SPSS or SAS.",
         readable=False,
     ),
 ]
@@ -64,8 +65,8 @@ CLUSTER = _panel("Large tables", scheduler=(str, "The address of a Dask schedule
 READING = _panel(
     "Reading the file",
     sheet=(str, "A workbook's sheet. By default the first with any cells."),
-    encoding=(str, "For text that is neither UTF-8 nor marked UTF-16."),
-    separator=(str, "One character, or tab."),
+    encoding=(str, "Python's name for it, if text is neither UTF-8 nor marked UTF-16."),
+    separator=(str, "One character, tab or space."),
     header=(bool, "Whether the first row holds names.", "--header/--no-header"),
     decimal=(str, "The decimal mark: . or ,"),
     dates=(str, "The order of day and month: dmy or mdy."),
@@ -90,6 +91,20 @@ def taking[Command: Callable[..., None]](*panels: Mapping[str, Any]) -> Callable
         return command
 
     return extend
+
+
+_RENAMED = {"n_jobs": "jobs", "random_state": "seed", "sample_weight": "weights"}
+
+
+def as_flag(name: str, value: object) -> str:
+    """How the command spells a keyword with this value, or with `...` for none."""
+    flag = _RENAMED.get(name, name).replace("_", "-")
+    if (name, value) == ("max_rows", None):
+        return "--all-rows"
+    if value is ... or isinstance(value, bool):
+        return f"--{flag}" if value else f"--no-{flag}"
+    values = value if isinstance(value, list) else [value]
+    return " ".join(f"--{flag} {shlex.quote(str(one))}" for one in values)
 
 
 def given(options: Mapping[str, Any]) -> dict[str, Any]:

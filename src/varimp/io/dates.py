@@ -8,7 +8,7 @@ import pandas as pd
 
 from varimp.arrays import Floats
 from varimp.data.coding import as_numbers
-from varimp.errors import InputError
+from varimp.errors import InputError, option
 
 _TIME = r"([ T,]+\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[-+]\d\d:?\d\d)?)?"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
@@ -31,7 +31,7 @@ def as_dates(cells: list[str], name: Hashable, order: str | None) -> Any:
     if len(possible) == 2 and (doubtful := [match[0] for match in loose if int(match[1]) != int(match[3])]):
         raise InputError(
             f"In column {name!r}, {doubtful[0]} may have the day or the month first. "
-            "Say --dates dmy or --dates mdy."
+            f"Say {option('dates', 'dmy')} or {option('dates', 'mdy')}."
         )
     if not possible:
         if order is None and all(match[2] == "." for match in loose):

@@ -10,7 +10,7 @@ import pyarrow.dataset
 
 from varimp.arrays import Ints
 from varimp.data.table import Table, as_table
-from varimp.errors import InputError, failing, listing
+from varimp.errors import InputError, failing, listing, option
 from varimp.work.memory import require_memory
 
 ENDINGS = (".parquet", ".pq")
@@ -33,7 +33,7 @@ def _files(folder: Path) -> list[Path]:
     return sorted(found, key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(20), str(file)))
 
 
-def _named(schema: Any) -> list[str]:
+def named_columns(schema: Any) -> list[str]:
     return [name for name in schema.names if not _UNNAMED_INDEX.fullmatch(name)]
 
 
@@ -49,14 +49,14 @@ class Parquet:
             first = pyarrow.dataset.dataset(self._files, **folders)
             schemas = [file.physical_schema for file in first.get_fragments()]
             for file, schema in zip(self._files, schemas, strict=True):
-                if unshared := set(_named(schema)) ^ set(_named(schemas[0])):
+                if unshared := set(named_columns(schema)) ^ set(named_columns(schemas[0])):
                     raise InputError(
                         f"Of {self._files[0]} and {file}, only one has {listing(sorted(unshared))}."
                     )
             schema = pa.unify_schemas([first.schema, *schemas], promote_options="permissive")
             self._dataset = pyarrow.dataset.dataset(self._files, schema.remove_metadata(), **folders)
             self._sizes = [file.count_rows() for file in self._dataset.get_fragments()]
-        self.names = _named(schema)
+        self.names = named_columns(schema)
 
     def __len__(self) -> int:
         return sum(self._sizes)
@@ -66,7 +66,7 @@ class Parquet:
         require_memory(
             20 * n_rows * len(names),
             f"Reading {n_rows:,} rows and {len(names):,} columns of {self._path}",
-            "Give fewer files, lower --max-rows, or for explain use --scheduler.",
+            f"Give fewer files, lower {option('max_rows')}, or run explain on a Dask cluster.",
         )
         with self._reading():
             scanner = self._dataset.scanner(

@@ -1,200 +1,159 @@
-"""Read delimited text or a workbook into a frame, as people really save them."""
+"""Read delimited text into a frame. Its first rows settle the layout, and Arrow parses the rest."""
 
 import csv
-import io
-from collections import Counter
-from collections.abc import Iterator
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
-from pathlib import Path
+from functools import partial
 from typing import Any
 
-import clevercsv
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
+from varimp.arrays import Flags
 from varimp.errors import InputError, failing, unknown
-from varimp.io.headers import has_header, looks_like_figure, without_summaries
+from varimp.io.aligned import joined, with_tabs
+from varimp.io.headers import FEWEST_ROWS, read_header
+from varimp.io.layout import find_separator, lines_of, top_rows
 from varimp.io.settings import Reading
 from varimp.io.type_inference import clean, decimal_mark, typed
-from varimp.io.unpacking import WORKBOOKS, sheet_as_text, text_of
 
-MAX_COLUMNS = 100_000
-HEAD_ROWS, HEAD_BYTES = 60, 2**22
+HEAD_BYTES, BLOCK_BYTES = 2**22, 2**24
+_EMPTY_NUMBERS = ("", "NA", "N/A", "NULL", "null", "?")
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|итого|合計|합계):?", re.IGNORECASE)
 
 
-def read_file(path: Path, settings: Reading, notes: list[str]) -> pd.DataFrame:
-    """A typed frame. What had to be decided is added to `notes`."""
-    if path.suffix.lower() in WORKBOOKS:
-        text = sheet_as_text(path, settings.sheet, notes)
-        settings = replace(settings, separator=",")
-    else:
-        text = text_of(path, settings.encoding)
-    head, source = text[:HEAD_BYTES].decode(errors="ignore"), str(path)
-    separator = _separator(head, settings, source)
+def read_text(text: bytes, source: str, settings: Reading, notes: list[str]) -> pd.DataFrame:
+    """A typed frame from UTF-8. What had to be decided is added to `notes`."""
     with failing(f"Can't read {source} as a table"):
-        title, header, body, width = _layout(head, separator)
-        if head[:title].strip("\r\n \t" + separator):
-            notes.append("Skipped the title above the table.")
-        if body:
-            text = header.encode() + memoryview(text)[len(head[:body].encode()) :]
-        columns = _cells(text, separator, width, source, notes, settings.workers.threads > 1)
-    del text  # It is as large as the cells, and trimming may copy those.
-    return _typed_frame(*_cleaned(columns, settings), settings, separator, source, notes)
+        separator = find_separator(text, settings.separator, source)
+        if separator == " ":
+            text, separator = with_tabs(text), "\t"
+        elif b'"' in (head := text[:HEAD_BYTES]) and f'{separator} "'.encode() in head:
+            # Arrow sees a quote only at the very start of a cell.
+            text = joined(csv.reader(lines_of(text), delimiter=separator, skipinitialspace=True), separator)
+        if not (top := top_rows(text, separator, notes)):
+            raise InputError(f"{source} is empty.")
+        titles, n_above = read_header([row.cells for row in top], settings.header, source, notes)
+        samples = [[row.cells[place] for row in top[n_above:]] for place in range(len(titles))]
+        settings = replace(settings, decimal=settings.decimal or decimal_mark(samples, separator))
+        types = [
+            pa.float64() if _are_decimals(title, sample, settings) else pa.string()
+            for title, sample in zip(titles, samples, strict=True)
+        ]
+        start = top[n_above - 1].end if n_above else top[0].start
+        cells = _cells(text, start, separator, types, source, settings, notes)
+    del text  # It is as large as the cells.
+    return _typed_frame(_without_total(cells, notes), titles, settings)
 
 
-def _separator(head: str, settings: Reading, source: str) -> str:
-    lines = [
-        line for line in islice(io.StringIO(head.lstrip("\r\n"), newline=""), 10 * HEAD_ROWS) if line.strip()
-    ]
-    if not lines:
-        raise InputError(f"{source} is empty.")
-    if any("\0" in line for line in lines):
-        raise InputError(
-            f"{source} holds NUL bytes, so it isn't text. If it is UTF-16, say --encoding utf-16."
-        )
-    separator = "\t" if settings.separator in ("\\t", "tab") else settings.separator or ""
-    if not separator:
-        with failing(f"Can't read {source} as a table"):
-            dialect = clevercsv.Sniffer().sniff("".join(lines[:HEAD_ROWS])[:30_000], delimiters=",;\t|")
-        separator = str(dialect.delimiter) if dialect else ""
-    if len(separator) != 1:
-        raise InputError(
-            f"Can't tell what separates the columns of {source}. Give one character with --separator."
-        )
-    return separator
-
-
-def _typed_frame(
-    cells: Any, written: Any, settings: Reading, separator: str, source: str, notes: list[str]
-) -> pd.DataFrame:
-    if not len(cells):
-        raise InputError(f"{source} is empty.")
-
-    with_header = has_header(cells.slice(0, 1000), source) if settings.header is None else settings.header
-    titles = [column[0].as_py() if with_header else None for column in cells.columns]
-    body = without_summaries(cells.slice(int(with_header)), notes)
-    body = slice(with_header + body.start, with_header + body.stop)
-    cells, written = cells[body], written[body]
-    if settings.header is None and not with_header:
-        notes.append("The file has no header, so its columns are called column_1, column_2, ...")
-    kept = [
-        place
-        for place, column in enumerate(cells.columns)
-        if titles[place] or column.null_count < len(column)
-    ]
-    names = [titles[place] or f"column_{number}" for number, place in enumerate(kept, 1)]
-    for name in settings.categorical:
-        if name not in names:
-            raise unknown("column", name, names)
-    decimal = settings.decimal or decimal_mark([cells[place] for place in kept], separator)
-    verbatim = settings.verbatim(names) if settings.verbatim else ()
-
-    def read(number: int) -> pd.Series:
-        if names[number] in verbatim:
-            return pd.Series(written[kept[number]].to_pandas())
-        return typed(cells[kept[number]], names[number], replace(settings, decimal=decimal))
-
-    found = settings.workers.map(read, range(len(names)), "")
-    return pd.concat(list(found), axis=1).set_axis(names, axis=1)
-
-
-def _layout(text: str, separator: str) -> tuple[int, str, int, int]:
-    """Where any title ends, any mended header, where the rest begins, and how many cells the rows have."""
-    ends = [0]
-
-    def lines() -> Iterator[str]:
-        for line in io.StringIO(text, newline=""):
-            ends.append(ends[-1] + len(line))
-            yield line
-
-    rows = [
-        (row, ends[-1])
-        for row in islice(csv.reader(lines(), delimiter=separator, skipinitialspace=True), 10 * HEAD_ROWS)
-    ]
-    filled = [sum(bool(cell.strip()) for cell in row) for row, _ in rows]
-    widths = Counter(len(row) for (row, _), count in zip(rows, filled, strict=True) if count > 1)
-    width, fullest = widths.most_common(1)[0][0] if widths else 1, max(filled)
-    if width > MAX_COLUMNS:
-        raise InputError(f"The table has {width:,} columns, and varimp reads up to {MAX_COLUMNS:,}.")
-    margin = min((place for row, _ in rows for place, cell in enumerate(row) if cell.strip()), default=0)
-    for place, ((row, end), count) in enumerate(zip(rows, filled, strict=True)):
-        start = rows[place - 1][1] if place else 0
-        below = [cells for cells, _ in rows[place + 1 :] if len(cells) == width]
-        if count == len(row) == width - 1 > 1 and below and any(map(looks_like_figure, below[0])):
-            # The rows end in a separator, or start with a label as R writes them, and the header doesn't.
-            header = text[start:end].rstrip("\r\n")
-            header = separator + header if any(cells[-1].strip() for cells in below) else header + separator
-            return start, f"{header}\n", end, width
-        words = row[margin : margin + count]
-        is_title = (
-            2 * count <= fullest and all(map(str.strip, words)) and not any(map(looks_like_figure, words[:1]))
-        )
-        if len(row) == width and not is_title:
-            return start, "", start, width
-    return 0, "", 0, width
+def _are_decimals(title: str, sample: Sequence[str], settings: Reading) -> bool:
+    """Whether Arrow may parse the column at once. Whole numbers wait: a later 007 makes them codes."""
+    if settings.decimal != "." or settings.verbatim or not title or title in settings.categorical:
+        return False
+    filled = [cell for cell in sample if cell not in _EMPTY_NUMBERS]
+    with suppress(pa.ArrowInvalid):
+        pa.array(filled, pa.string()).cast(pa.float64())
+        return any("." in cell for cell in filled[:100])
+    return False
 
 
 def _cells(
-    text: bytes, separator: str, width: int, source: str, notes: list[str], use_threads: bool
-) -> list[Any]:
-    """Each column as Arrow text, without the remarks of a single cell."""
-    remarks, uneven = list[Any](), list[Any]()
+    text: bytes,
+    start: int,
+    separator: str,
+    types: list[Any],
+    source: str,
+    settings: Reading,
+    notes: list[str],
+) -> Any:
+    """An Arrow table of the rows from `start` on, without empty ones or the remarks of a single cell."""
+    labels, remarks, uneven = list(map(str, range(len(types)))), list[Any](), list[Any]()
+    has_numbers = pa.float64() in types
+    as_text = partial(_cells, text, start, separator, [pa.string()] * len(types), source, settings, notes)
 
     def odd_row(row: Any) -> str:
         cells = next(csv.reader([row.text], delimiter=separator), [])
         if any(map(str.strip, cells)):
-            (remarks if len(cells) == 1 and width > 2 else uneven).append(row)
+            (remarks if len(cells) == 1 and len(types) > 2 else uneven).append(row)
         return "skip"
 
-    if f'{separator} "'.encode() in text[:HEAD_BYTES]:  # Arrow sees a quote only at the very start of a cell.
-        tidy = io.StringIO()
-        csv.writer(tidy, delimiter=separator).writerows(
-            csv.reader(io.StringIO(text.decode(), newline=""), delimiter=separator, skipinitialspace=True)
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(memoryview(text)[start:] or b"\n"),
+            pyarrow.csv.ReadOptions(
+                column_names=labels, block_size=BLOCK_BYTES, use_threads=settings.workers.threads > 1
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=text.find(b'"', start) >= 0,
+                invalid_row_handler=odd_row,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict(zip(labels, types, strict=True)),
+                null_values=_EMPTY_NUMBERS,
+                check_utf8=False,
+            ),
         )
-        text = tidy.getvalue().encode()
-    labels = list(map(str, range(width)))
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(text),
-        pyarrow.csv.ReadOptions(column_names=labels, block_size=2**24, use_threads=use_threads),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator, newlines_in_values=b'"' in text, invalid_row_handler=odd_row
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(labels, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-            check_utf8=False,
-        ),
-    )
+    except pa.ArrowInvalid:
+        if not has_numbers:
+            raise
+        return as_text()  # Further down, a column of numbers holds something else.
+    if (is_empty := _empty_rows(table)).any() and has_numbers:
+        return as_text()  # Only the text tells an empty row from one of NA.
     if uneven:
-        row = min(uneven, key=lambda row: text.find(row.text.encode()))
-        line = text.count(b"\n", 0, text.find(row.text.encode())) + 1
+        place, row = min(
+            ((text.find(row.text.encode(), start), row) for row in uneven), key=lambda pair: pair[0]
+        )
         raise InputError(
-            f"Line {line:,} of the table in {source} has {row.actual_columns} cells, "
-            f"and most have {width}: {row.text[:60]!r}."
+            f"Line {text.count(b'\n', 0, place) + 1:,} of the table in {source} has {row.actual_columns} "
+            f"cells, and most have {len(types)}: {row.text[:60]!r}."
         )
     if remarks:
         notes.append(f"Lines skipped for having a single cell: {len(remarks):,}.")
-    return list(table.columns)
+    return table.filter(~is_empty) if is_empty.any() else table
 
 
-def _cleaned(columns: list[Any], settings: Reading) -> tuple[Any, Any]:
-    """Tables without empty rows: of trimmed text or nulls, and of the cells as written if those are wanted.
+def _is_blank(column: Any) -> Any:
+    return (column if column.type == pa.float64() else clean(column)).is_null().to_numpy()
 
-    The list is changed in place, to save memory.
-    """
-    labels = list(map(str, range(len(columns))))
-    written = pa.table(columns, labels) if settings.verbatim else None
 
-    def trim(place: int) -> None:
-        columns[place] = clean(columns[place])
+def _empty_rows(cells: Any) -> Flags:
+    is_empty = np.ones(len(cells), bool)
+    for column in cells.columns:
+        if is_empty.any():
+            is_empty &= _is_blank(column)
+    return is_empty
 
-    settings.workers.run(trim, range(len(columns)), "")
-    table = pa.table(columns, labels)
-    if all(column.null_count for column in table.columns):
-        filled = np.logical_or.reduce([column.is_valid().to_numpy() for column in table.columns])
-        table, written = table.filter(filled), written and written.filter(filled)
-    return table, written or table
+
+def _without_total(cells: Any, notes: list[str]) -> Any:
+    if len(cells) < FEWEST_ROWS:
+        return cells
+    column = next(column for column in cells.columns if not _is_blank(column[-1:]).all())
+    label = str(column[-1].as_py()).strip()
+    if not _TOTAL.fullmatch(label) or clean(column).index(label).as_py() < len(cells) - 1:
+        return cells
+    notes.append(f"Skipped the last row, {label!r}.")
+    return cells[:-1]
+
+
+def _typed_frame(cells: Any, titles: list[str], settings: Reading) -> pd.DataFrame:
+    kept = [place for place, title in enumerate(titles) if title or not _is_blank(cells[place]).all()]
+    names = [titles[place] or f"column_{number}" for number, place in enumerate(kept, 1)]
+    for name in settings.categorical:
+        if name not in names:
+            raise unknown("column", name, names)
+    verbatim = settings.verbatim(names) if settings.verbatim else ()
+
+    def read(number: int) -> pd.Series:
+        column = cells[kept[number]]
+        if names[number] in verbatim:
+            return pd.Series(pc.if_else(pc.equal(column, ""), None, column).to_pandas())
+        return typed(column, names[number], settings)
+
+    found = settings.workers.map(read, range(len(names)), "")
+    return pd.concat(list(found), axis=1).set_axis(names, axis=1)

@@ -11,8 +11,9 @@ import pandas as pd
 from varimp.arrays import Ints
 from varimp.data.table import Table, as_table
 from varimp.errors import reading
+from varimp.io.formats import read_table
+from varimp.io.gaps import with_gaps
 from varimp.io.parquet import Parquet, is_parquet
-from varimp.io.reading import read_file
 from varimp.io.settings import Reading
 from varimp.io.type_inference import with_meaning
 
@@ -33,7 +34,7 @@ class TableSource:
                     pd.DataFrame(index=range(min(len(self), 1)), columns=self.parquet.names)
                 )
             else:
-                self.header = as_table(read_file(path, settings, self.notes))
+                self.header = read_table(path, settings, self.notes)
 
     def __len__(self) -> int:
         return len(self.header if self.parquet is None else self.parquet)
@@ -48,6 +49,11 @@ class TableSource:
             self._settings, categorical=(name,) if name in self._settings.categorical else (), verbatim=None
         )
         return with_meaning(self.parquet.read([name]), settings).column(0)
+
+    def target(self, name: Hashable) -> Any:
+        """The column, in which words such as `NA` are missing unless they fit in with its classes."""
+        column = self.column(name)
+        return column if name in self._settings.categorical else with_gaps(column, name, self.notes)
 
     def take(self, rows: Ints) -> Table:
         """`rows` are distinct and rising."""

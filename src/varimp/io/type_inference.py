@@ -1,9 +1,9 @@
 """Decide what a column of text holds: numbers, dates, yes or no, or labels."""
 
-import re
 import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from varimp.data.coding import is_categorical, level_text
 from varimp.data.table import Table
-from varimp.errors import InputError, listing
+from varimp.io.amounts import PADDED_CODE, as_amounts, as_durations, possible_marks
 from varimp.io.dates import as_dates
 from varimp.io.settings import Reading
 
@@ -35,16 +35,7 @@ MISSING_NUMBERS = (
     "\\n",
 )
 
-_GAPS = "' \u00a0\u202f\u2019"
-_STYLES = {
-    mark: re.compile(
-        rf"[-+]?((\d+|[1-9]\d{{0,2}}([{other}{_GAPS}]\d{{3}})+)(\{mark}\d*)?|\{mark}\d+)(e[-+]?\d+)?|[-+]?inf(inity)?"
-    )
-    for mark, other in ((".", ","), (",", "."))
-}
-_UNITS = re.compile(r"^([-+]?)[$€£¥]\s*|\s*[$€£¥%]$")
-_CODE = re.compile(r"0\d+")
-FEW_STRAYS, MANY_NUMBERS, SAMPLED_ROWS = 3, 20, 2000
+SAMPLED_ROWS = 2000
 
 
 def clean(cells: Any) -> Any:
@@ -54,45 +45,39 @@ def clean(cells: Any) -> Any:
     return pc.if_else(is_empty, None, trimmed) if pc.any(is_empty).as_py() else trimmed
 
 
-def _bare(text: str) -> str:
-    """A figure without its currency or percent sign, and with a plain minus."""
-    text = text.lower().replace("\u2212", "-")
-    return _UNITS.sub(r"\1", f"-{text[1:-1]}" if text[0] == "(" and text[-1] == ")" else text)
+def real_cells(cells: Iterable[str | None]) -> list[str]:
+    """Those that are filled with something other than a word for missing."""
+    return [cell for cell in cells if cell and cell.lower() not in MISSING_NUMBERS]
 
 
-def _is_written(cells: Sequence[str], mark: str) -> bool:
-    return all(_STYLES[mark].fullmatch(_bare(cell)) for cell in cells)
-
-
-def decimal_mark(columns: Sequence[Any], separator: str) -> str | None:
+def decimal_mark(columns: Iterable[Sequence[str | None]], separator: str) -> str | None:
     """The file's own, where some column can be read only one way. Otherwise what its separator suggests."""
-    marks = set()
-    for column in columns:
-        cells = [
-            cell
-            for cell in column[:SAMPLED_ROWS].drop_null().unique()[:200].to_pylist()
-            if cell.lower() not in MISSING_NUMBERS
-        ]
-        if len(fits := [mark for mark in _STYLES if _is_written(cells, mark)]) == 1:
-            marks.add(fits[0])
+    fits = [possible_marks(real_cells(islice(dict.fromkeys(column), 200))) for column in columns]
+    marks = {marks[0] for marks in fits if len(marks) == 1}
     return marks.pop() if len(marks) == 1 else "." if separator == "," else None
 
 
 def typed(cells: Any, name: Hashable, settings: Reading) -> pd.Series:
-    """A column from cleaned Arrow text."""
-    if settings.missing:
-        cells = pc.if_else(pc.is_in(cells, pa.array(settings.missing, cells.type)), None, cells)
-    if name not in settings.categorical and (plain := _plain_numbers(cells, settings.decimal)) is not None:
+    """A column from Arrow text, or from the numbers that Arrow has already made of it."""
+    may_be_numbers = name not in settings.categorical
+    if may_be_numbers and (plain := _plain_numbers(cells, settings.decimal)) is not None:
         return _without_markers(pd.Series(plain, copy=False), settings)
-    encoded = pa.chunked_array(cells).combine_chunks().dictionary_encode()
-    distinct = encoded.dictionary.to_pylist()
-    codes = encoded.indices.fill_null(-1).to_numpy()
-    if name not in (*settings.categorical, *settings.unused):
-        real = [cell for cell in distinct if cell.lower() not in MISSING_NUMBERS]
+    # From here on, each spelling is looked at once, however many rows have it.
+    written = pc.dictionary_encode(cells, null_encoding="encode").combine_chunks()
+    tidy, rows = clean(written.dictionary), written.indices.to_numpy()
+    tidy = pc.if_else(pc.is_in(tidy, pa.array(settings.missing, tidy.type)), None, tidy)
+    if may_be_numbers and (plain := _plain_numbers(tidy, settings.decimal)) is not None:
+        return _without_markers(pd.Series(plain[rows], copy=False), settings)
+    encoded = tidy.dictionary_encode()
+    distinct, codes = encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy()[rows]
+    if may_be_numbers and name not in settings.unused and (real := real_cells(distinct)):
         for read in (
-            (_as_numbers, _as_flags, lambda *given: as_dates(real, name, settings.dates)) if real else ()
+            lambda: as_amounts(real, name, settings.decimal),
+            lambda: as_durations(real, name),
+            lambda: _as_flags(real),
+            lambda: as_dates(real, name, settings.dates),
         ):
-            if (values := read(real, name, settings)) is not None:
+            if (values := read()) is not None:
                 by_text = pd.Series(values, index=real).reindex(
                     [*distinct, None] if (codes < 0).any() else distinct
                 )
@@ -110,59 +95,26 @@ def _plain_numbers(cells: Any, decimal: str | None) -> Any:
     """The quick way, for numbers as a program writes them."""
     try:
         pc.cast(cells[:100], pa.float64())  # A failing cast of the whole column is slow.
-        numbers = pc.cast(cells, pa.float64()).to_numpy()
+        numbers = pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
-    may_group = decimal == "," or (
-        decimal is None and _is_written(cells[:SAMPLED_ROWS].drop_null().to_pylist(), ",")
-    )
-    if may_group and pc.any(pc.match_substring(cells, ".")).as_py():
-        return None
-    if not (numbers[:100] > np.floor(numbers[:100])).any():
-        if pc.any(
-            pc.match_substring_regex(cells.filter(pc.starts_with(cells, "0")).unique(), f"^{_CODE.pattern}$")
-        ).as_py():
+    looks_whole = not (numbers[:100] > np.floor(numbers[:100])).any()
+    if cells.type != pa.float64():
+        may_group = decimal == "," or (
+            decimal is None and "," in possible_marks(real_cells(cells[:SAMPLED_ROWS].to_pylist()))
+        )
+        if may_group and pc.any(pc.match_substring(cells, ".")).as_py():
             return None
-        if (
-            cells.null_count == 0
-            and (numbers == numbers.round()).all()
-            and np.abs(numbers).max(initial=0) < 2**53
+        if looks_whole and any(
+            map(PADDED_CODE.fullmatch, cells.filter(pc.starts_with(cells, "0")).unique().to_pylist())
         ):
-            return numbers.astype(np.int64)
+            return None
+    if looks_whole and (numbers == numbers.round()).all() and np.abs(numbers).max(initial=0) < 2**53:
+        return numbers.astype(np.int64)
     return numbers
 
 
-def _as_numbers(cells: list[str], name: Hashable, settings: Reading) -> Any:
-    if not any(_is_written([cell], mark) for cell in cells[: FEW_STRAYS + 1] for mark in _STYLES) or any(
-        map(_CODE.fullmatch, cells)
-    ):
-        return None
-    strays = {mark: [cell for cell in cells if not _is_written([cell], mark)] for mark in _STYLES}
-    readings = {mark: _parsed(cells, mark) for mark in _STYLES if not strays[mark]}
-    if not readings:
-        if len(fewest := min(strays.values(), key=len)) <= FEW_STRAYS and len(cells) >= MANY_NUMBERS:
-            raise InputError(
-                f"Column {name!r} holds numbers, but also {listing(fewest)}. If that means missing, say "
-                f"--missing {fewest[0]!r}. If these are labels, say --categorical {name!r}."
-            )
-        return None
-    if settings.decimal in readings:
-        return readings[settings.decimal]
-    if len(readings) == 2 and not np.array_equal(*readings.values()):
-        example = next(cell for cell in cells if re.search("[.,]", cell))
-        raise InputError(
-            f"In column {name!r}, {example} may hold a decimal or a thousands mark. "
-            "Say --decimal . or --decimal ,"
-        )
-    return next(iter(readings.values()))
-
-
-def _parsed(cells: list[str], mark: str) -> Any:
-    table = str.maketrans({mark: "."} | dict.fromkeys(_GAPS + ("," if mark == "." else ".")))
-    return np.array([float(_bare(cell).translate(table)) for cell in cells])
-
-
-def _as_flags(cells: list[str], name: Hashable, settings: Reading) -> Any:
+def _as_flags(cells: list[str]) -> Any:
     words = [cell.lower() for cell in cells[:20]]
     return [word == "true" for word in words] if set(words) <= {"true", "false"} and len(cells) < 20 else None
 
@@ -196,12 +148,9 @@ def with_meaning(table: Table, settings: Reading) -> Table:
         if name in settings.unused:
             column = column.astype("str") if is_categorical(column) else column
         elif column.dtype != "category" and pd.api.types.infer_dtype(column) == "string":
-            cells = clean(
-                pa.chunked_array([pa.array(column.to_numpy(object, na_value=None), pa.large_string())])
-            )
-            column = typed(
-                cells, name, replace(settings, decimal=settings.decimal or decimal_mark([cells], ","))
-            )
+            cells = pa.chunked_array([pa.array(column.to_numpy(object, na_value=None), pa.large_string())])
+            decimal = settings.decimal or decimal_mark([clean(cells[:SAMPLED_ROWS]).to_pylist()], ",")
+            column = typed(cells, name, replace(settings, decimal=decimal))
         else:
             column = (
                 column.mask(column.map(level_text).isin(settings.missing)) if settings.missing else column

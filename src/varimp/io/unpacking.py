@@ -1,7 +1,5 @@
 """A text file, an archive or a workbook's sheet as UTF-8 bytes, within limits on their unpacked size."""
 
-import codecs
-import io
 import json
 import re
 import zipfile
@@ -12,14 +10,15 @@ from typing import Any
 
 import pandas as pd
 
-from varimp.errors import InputError, failing, listing, unknown
+from varimp.errors import InputError, failing, listing, option, unknown
 from varimp.work.memory import require_memory
 
 MAX_TEXT_BYTES = 2**32
 MAX_SHEET_CELLS = 100_000_000
 MEMORY_PER_BYTE, MEMORY_PER_CELL = 3, 100
-CHUNK_BYTES = 2**20
+CHUNK_BYTES, PROBED_BYTES = 2**20, 2**16
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_USE_PARQUET = "Save it as Parquet, from which only the sampled rows are read."
 _FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})(\d+)"[^>/]*>')
 
 
@@ -45,41 +44,75 @@ _OPENERS: dict[str, Callable[..., Any]] = {
 
 
 def _check_size(path: Path, n_bytes: int, n_read: int = 0) -> None:
-    remedy = "Save it as Parquet, from which only the sampled rows are read."
     if n_bytes > MAX_TEXT_BYTES:
-        raise InputError(f"{path} holds over {MAX_TEXT_BYTES // 2**30} GB of text. {remedy}")
-    require_memory(MEMORY_PER_BYTE * n_bytes - n_read, f"Reading {path}", remedy)
+        raise InputError(f"{path} holds over {MAX_TEXT_BYTES // 2**30} GB of text. {_USE_PARQUET}")
+    require_memory(MEMORY_PER_BYTE * n_bytes - n_read, f"Reading {path}", _USE_PARQUET)
+
+
+def format_ending(path: Path) -> str:
+    """The ending that names the format, under any that names a compression."""
+    return (Path(path.stem) if path.suffix.lower() in _OPENERS else path).suffix.lower()
+
+
+def require_unpacked(path: Path) -> None:
+    """For the formats whose libraries open the file themselves."""
+    if path.suffix.lower() in _OPENERS:
+        raise InputError(f"{path} is compressed, and only text is read that way. Unpack it first.")
+    require_memory(MEMORY_PER_BYTE * path.stat().st_size, f"Reading {path}", _USE_PARQUET)
+
+
+def _unpacked(path: Path) -> bytes:
+    _check_size(path, size := path.stat().st_size)
+    pieces, n_read = list[bytes](), 0
+    try:
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            # A plain file comes in one piece, which joining doesn't copy.
+            while piece := file.read(max(size, CHUNK_BYTES)):
+                pieces.append(piece)
+                n_read += len(piece)
+                _check_size(path, n_read, n_read)
+    except (EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, zstd.ZstdError) as error:
+        raise InputError(f"{path} is damaged or cut off: {error}.") from error
+    return b"".join(pieces)
 
 
 def text_of(path: Path, encoding: str | None) -> bytes:
-    _check_size(path, path.stat().st_size)
-    text = io.BytesIO()
+    content = _unpacked(path)
+    # Python's own test for a byte order mark happens to live in the json module.
+    if (marked := json.detect_encoding(content)) in ("utf-8-sig", "utf-16", "utf-32"):
+        encoding = marked
+    if encoding is None:
+        _refuse_binary(path, content)
+        if content.isascii():
+            return content
     try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            # Python's own test for a byte order mark happens to live in the json module.
-            marked = json.detect_encoding(file.peek(4)[:4])
-            has_mark = marked in ("utf-8-sig", "utf-16", "utf-32")
-            chunks = iter(lambda: file.read(CHUNK_BYTES), b"")
-            for piece in codecs.iterdecode(chunks, marked if has_mark else encoding or "utf-8"):
-                text.write(piece.encode())
-                _check_size(path, text.tell(), text.tell())
-    except (EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, zstd.ZstdError) as error:
-        raise InputError(f"{path} is damaged or cut off: {error}.") from error
+        text = content.decode(encoding or "utf-8").encode()
     except LookupError as error:
         raise InputError(
             f"There is no encoding {encoding!r}. Common ones are windows-1252 and shift_jis."
         ) from error
     except UnicodeDecodeError as error:
-        line = text.getvalue().count(b"\n") + error.object.count(b"\n", 0, error.start) + 1
+        before = error.object[: error.start].decode(encoding or "utf-8", "replace")
+        example = "windows-1252" if error.encoding == "utf-8" else "utf-8"
         raise InputError(
-            f"{path} isn't {encoding or 'UTF-8'} text (line {line:,}). "
-            "Name its encoding, as in --encoding windows-1252."
+            f"{path} isn't {encoding or 'UTF-8'} text: line {len(f'{before}.'.splitlines()):,} has the byte "
+            f"0x{error.object[error.start]:02X}. Name its encoding, as in {option('encoding', example)}."
         ) from error
-    return text.getvalue()
+    except UnicodeError as error:
+        raise InputError(f"{path} isn't {encoding} text: {error}.") from error
+    _refuse_binary(path, text)
+    return text
+
+
+def _refuse_binary(path: Path, content: bytes) -> None:
+    if b"\0" in content[:PROBED_BYTES]:
+        raise InputError(
+            f"{path} holds NUL bytes, so it isn't text, and its ending names no other format that varimp "
+            f"reads. Save it as CSV or Parquet. If it is UTF-16, say {option('encoding', 'utf-16')}."
+        )
 
 
 def sheet_as_text(path: Path, sheet: str | None, notes: list[str]) -> bytes:
-    path.stat()
     with failing(f"Can't read {path} as a workbook"):
         _check_workbook(path)
         with pd.ExcelFile(path, engine="calamine") as book:
@@ -94,7 +127,10 @@ def sheet_as_text(path: Path, sheet: str | None, notes: list[str]) -> bytes:
                 ((name, cells) for name, cells in sheets if len(cells)), (None, pd.DataFrame())
             )
     if sheet is None and len(names) > 1:
-        notes.append(f"Read the sheet {name!r} of {listing(names)}. Choose another with --sheet.")
+        other = next(one for one in names if one != name)
+        notes.append(
+            f"Read the sheet {name!r} of {listing(names)}. For another, say {option('sheet', other)}."
+        )
     return cells.to_csv(header=False, index=False).encode()
 
 
