@@ -64,6 +64,7 @@ VARIANTS = {
     .to_csv(index=False)
     .encode(),
     "units": TEXT.replace("\n", "\nCHF,items,,,,\n", 1).encode(),
+    "one unit": TEXT.replace("\n", "\n$,,,,,\n", 1).encode(),
     "total": (TEXT + "Total,85,,,,\n").encode(),
     "decomposed": TEXT.replace("ü", "u\u0308", 1).encode(),
     "wide title": ("Sales,2020,Q1,draft,v2\n" + TEXT).encode(),

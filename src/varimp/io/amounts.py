@@ -26,6 +26,9 @@ _TO_PLAIN = {
     mark: str.maketrans({mark: "."} | dict.fromkeys(_GAPS + other))
     for mark, other in ((".", ","), (",", "."))
 }
+_PLAIN_SIGNS = str.maketrans(
+    "\u2212\uff0d\uff0e\uff0c\uff05\uffe5", "--.,%¥"
+)  # a true minus, and full-width forms
 _MULTIPLES = {"k": 3, "K": 3, "M": 6, "MM": 6, "mn": 6, "million": 6, "B": 9, "bn": 9, "billion": 9}
 _MULTIPLES_OF_MONEY = _MULTIPLES | {"m": 6, "b": 9, "T": 12, "L": 5, "lakh": 5, "Cr": 7, "crore": 7}
 _CURRENCY = (
@@ -34,7 +37,7 @@ _CURRENCY = (
 )
 # Any word after a space may be a unit. Without the space only these are, as 12A and 3G are labels.
 _CLOSE_UNITS = r"%|‰|°[CF]?|[kmµ]?g|[kcm]?m[²³]?|m[lL]|lbs?|oz|ft|mi|mph|km/h|m?s|min|h|cc|hp|kWh?|[KMGT]B"
-_WORD_UNIT = r"(?:sq\.? )?[^\W\d](?:[^\W\d]|[/.])*[23]?"
+_WORD_UNIT = r"(?![AaPp]\.?[Mm]\b)(?:sq\.? )?[^\W\d](?:[^\W\d]|[/.])*[23]?"
 _AMOUNT = re.compile(
     rf"(?P<sign>[-+]?)(?:(?P<currency>{_CURRENCY})\s*(?P<inner_sign>[-+]?))?"
     rf"(?P<figure>[.,]?\d(?:[\d.,]|[{_GAPS}]\d)*(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?))(?P<minus>-?)"
@@ -60,7 +63,7 @@ class Amount(NamedTuple):
 
 def _amount(cell: str) -> Amount | None:
     in_brackets = cell[0] == "(" and cell[-1] == ")"
-    if not (parts := _AMOUNT.fullmatch((cell[1:-1] if in_brackets else cell).replace("\u2212", "-"))):
+    if not (parts := _AMOUNT.fullmatch((cell[1:-1] if in_brackets else cell).translate(_PLAIN_SIGNS))):
         return None
     currency, unit = parts["currency"] or parts["late_currency"] or "", (parts["unit"] or "").strip()
     power = (_MULTIPLES_OF_MONEY if currency else _MULTIPLES).get(parts["multiple"], 0)

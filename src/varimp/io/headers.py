@@ -63,7 +63,8 @@ def _holds_units(rows: Rows) -> bool:
     over_figures = real_cells(
         first for first, *below in zip(*rows[:50], strict=True) if _mostly_figures(below)
     )
-    return len(over_figures) > 1 and not any(map(looks_like_figure, over_figures))
+    is_alone = len(over_figures) == len(real_cells(rows[0])) == 1
+    return (len(over_figures) > 1 or is_alone) and not any(map(looks_like_figure, over_figures))
 
 
 def _mostly_figures(cells: list[str]) -> bool:

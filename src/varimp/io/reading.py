@@ -22,7 +22,7 @@ from varimp.io.layout import find_separator, lines_of, top_rows
 from varimp.io.settings import Reading
 from varimp.io.type_inference import clean, decimal_mark, typed
 
-HEAD_BYTES, BLOCK_BYTES = 2**22, 2**24
+HEAD_BYTES, BLOCK_BYTES, BLOCK_BYTES_PER_COLUMN = 2**22, 2**22, 256
 _EMPTY_NUMBERS = ("", "NA", "N/A", "NULL", "null", "?")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|итого|合計|합계):?", re.IGNORECASE)
 
@@ -73,6 +73,7 @@ def _cells(
 ) -> Any:
     """An Arrow table of the rows from `start` on, without empty ones or the remarks of a single cell."""
     labels, remarks, uneven = list(map(str, range(len(types)))), list[Any](), list[Any]()
+    block_size = max(BLOCK_BYTES, BLOCK_BYTES_PER_COLUMN * len(types))  # A row must fit in a block.
     has_numbers = pa.float64() in types
     as_text = partial(_cells, text, start, separator, [pa.string()] * len(types), source, settings, notes)
 
@@ -86,7 +87,7 @@ def _cells(
         table = pyarrow.csv.read_csv(
             pa.BufferReader(memoryview(text)[start:] or b"\n"),
             pyarrow.csv.ReadOptions(
-                column_names=labels, block_size=BLOCK_BYTES, use_threads=settings.workers.threads > 1
+                column_names=labels, block_size=block_size, use_threads=settings.workers.threads > 1
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,

@@ -109,8 +109,9 @@ def _plain_numbers(cells: Any, decimal: str | None) -> Any:
             map(PADDED_CODE.fullmatch, cells.filter(pc.starts_with(cells, "0")).unique().to_pylist())
         ):
             return None
-    if looks_whole and (numbers == numbers.round()).all() and np.abs(numbers).max(initial=0) < 2**53:
-        return numbers.astype(np.int64)
+    if looks_whole and numbers.min(initial=0) > -(2**53) and numbers.max(initial=0) < 2**53:
+        whole = numbers.astype(np.int64)
+        return whole if (whole == numbers).all() else numbers
     return numbers
 
 
