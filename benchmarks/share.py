@@ -1,7 +1,7 @@
 """share and analyze: their cost in fits, how well they repeat, and whether their tests hold their level."""
 
 import sys
-from functools import cache, partial
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -21,7 +21,6 @@ TABLES = ["titanic", "telco_churn", "ames", "bank_additional", "adult", "bike_ho
 HALF_ROWS, N_HALVINGS = 1000, 4
 
 
-@cache
 def numeric_table(name):
     X, y, classes = real_table(name)
     return X, pd.Series(np.unique(y, return_inverse=True)[1] if classes else y, name="target")

@@ -29,6 +29,7 @@ from varimp.work import Seed
 from varimp.work.cache import Folder
 
 MAPPED_COLUMNS = 40
+TOO_FEW = "One or two rows or groups hold nearly all the weight, so nothing can be tested."
 
 
 def analyze(
@@ -114,6 +115,8 @@ def analyze(
     skill = measure_skill(replace(refits.problem, target=dataset.target), refits.full(), metric_used)
 
     warnings = []
+    if np.isnan(reference.errors).all():
+        warnings.append(TOO_FEW)
     if not skill.beats_guessing:
         warnings.append(ONLY_SHARES if (importances[SHARE].adjusted() < LEVEL).any() else NO_SKILL)
     if leak := find_leak(dataset.table, dataset.target, importances["permutation"].order.tolist(), workers):
@@ -168,7 +171,7 @@ def analyze(
             time=time,
             **reading,
         ),
-        notes=(*warnings, *dataset.notes),
+        notes=(*warnings, *dataset.notes, *shares.notes),
     )
 
 

@@ -7,27 +7,30 @@ from typing import Any
 import numpy as np
 
 from varimp.analysis.choices import TaskName
-from varimp.analysis.ordering import errors_run_in_order, sorted_date
+from varimp.analysis.ordering import with_row_order
 from varimp.analysis.sampling import MaxRows, gap_in_sample, sample_rows
-from varimp.analysis.targets import labelled_rows, target_name, winsorize
+from varimp.analysis.scales import on_best_scale
+from varimp.analysis.targets import labelled_rows, target_name
 from varimp.arrays import Ints
 from varimp.data.coding import as_numbers, factorize, is_date
-from varimp.data.rows import among, is_name, read_structure
+from varimp.data.rows import among, is_given, is_name, read_structure
 from varimp.data.screening import Profile, profile
 from varimp.data.table import Table, several
-from varimp.data.target import Target, as_target
+from varimp.data.target import Target, as_target, as_weights
 from varimp.data.tasks.classification import Classification
 from varimp.data.tasks.regression import Regression
 from varimp.dependence.lags import CHECKED_ROWS
 from varimp.dependence.relations import MAX_COLUMNS
 from varimp.errors import InputError
+from varimp.evaluation.noticing import noticed
 from varimp.evaluation.problem import Options
-from varimp.evaluation.task_choice import named_task, settle_task
+from varimp.evaluation.task_choice import named_task, reconsidered, settle_task
 from varimp.io.settings import Reading
 from varimp.io.sources import TableSource
 from varimp.models.learner import task_of
+from varimp.stats.scorers import asks_for_classes
 
-FORWARD = "so folds go forward in time. Turn time off to shuffle them instead."
+GROUPS = "groups the rows"
 MIN_ROWS = 20
 
 
@@ -87,21 +90,13 @@ def load_dataset(
 
     y = whole.column(target)
     labelled, row_notes = labelled_rows(y, target, MIN_ROWS)
-    settled, task_notes = settle_task(y := y.take(labelled), target, given_task)
+    settled = settle_task(y := y.take(labelled), target, given_task)
     strata = factorize(y, target)[0] if isinstance(settled, Classification) else np.zeros(len(y), np.intp)
     weight = of_rows(sample_weight, labelled)
     sample = sample_rows(strata, weight, max_rows, len(header.names) - 1, own_model, options.seed)
     rows, y = labelled[sample.rows], y.take(sample.rows)
     table, cv_groups, time = whole.take(rows), of_rows(cv_groups, rows), of_rows(time, rows)
-    if isinstance(settled, Regression) and options.metric is None:
-        y = winsorize(as_numbers(y, target), task_notes)
-    outcome = as_target(y, len(table), settled, sample.weight)
-
-    may_notice, order_notes = time is None and options.cv is None, []
-    if may_notice and (time := sorted_date(table)) is not None:
-        order_notes.append(f"Rows are in the order of {time}, {FORWARD}")
-    time = None if time is False else time
-    for option, role in ((cv_groups, "groups the rows"), (time, "orders the rows")):
+    for option, role in ((cv_groups, GROUPS), (time, "orders the rows")):
         # A date stays, for its cycles.
         if is_name(option) and (own_model is not None or not is_date(table.column(table.position(option)))):
             roles[table.names[table.position(option)]] = role
@@ -109,13 +104,29 @@ def load_dataset(
     offered = table.select([position for position, name in enumerate(table.names) if name != target])
     profiles = _profiles(offered, rows, roles, sampled=len(rows) < len(labelled))
     analysed = _without_objections(offered, profiles, kept, target)
-    if may_notice and time is None and cv_groups is None and errors_run_in_order(analysed, outcome, workers):
-        time = np.arange(len(table))
-        order_notes.append(f"Neighbouring rows are alike, as in a time series, {FORWARD}")
-    structure = read_structure(table, time, gap_in_sample(options.gap, len(rows) / len(labelled)), cv_groups)[
-        0
-    ]
-    for_rows: dict[str, Any] = {"time": structure.time, "gap": structure.gap, "cv_groups": structure.groups}
+    weights, task_notes = as_weights(sample.weight, len(table)), list[str]()
+    if given_task is None and (options.metric is None or not asks_for_classes(options.metric)):
+        settled, task_notes = reconsidered(settled, y, target, analysed, weights, workers)
+    if isinstance(settled, Regression) and options.metric is None:
+        y, scale_notes = on_best_scale(
+            as_numbers(y, target), target, analysed, weights, own_model is None, workers
+        )
+        task_notes += scale_notes
+    outcome = as_target(y, len(table), settled, sample.weight)
+
+    gap = gap_in_sample(options.gap, len(rows) / len(labelled))
+    structure = replace(read_structure(table, time, 0, cv_groups)[0], gap=gap)
+    cv = among(options.cv, rows, len(whole))
+    structure, ids = noticed(structure, analysed, outcome, cv, cv_groups, time)
+    profiles |= {name: replace(profiles[name], objection=GROUPS) for name in ids}
+    analysed = _without_objections(offered, profiles, kept, target)
+    if time is None and options.cv is None and structure.time is None and not is_given(cv_groups):
+        structure = with_row_order(structure, offered, analysed, outcome, workers)
+    for_rows: dict[str, Any] = {
+        "time": False if structure.time is None else structure.time,
+        "cv_groups": False if structure.groups is None else structure.groups,
+        "gap": gap,
+    }
     head = whole.take(labelled[:CHECKED_ROWS]) if len(rows) < len(labelled) else analysed
     return Dataset(
         target_name=target,
@@ -123,12 +134,10 @@ def load_dataset(
         table=analysed,
         in_order=head.select(head.positions(analysed.names)),
         target=outcome,
-        options=replace(
-            options, sample_weight=sample.weight, cv=among(options.cv, rows, len(whole)), **for_rows
-        ),
+        options=replace(options, sample_weight=sample.weight, cv=cv, **for_rows),
         profiles=profiles,
         n_rows_without_target=len(whole) - len(labelled),
-        notes=(*sample.notes, *row_notes, *whole.notes, *order_notes, *task_notes),
+        notes=(*sample.notes, *row_notes, *whole.notes, *structure.notes, *task_notes),
     )
 
 

@@ -10,6 +10,7 @@ from varimp.evaluation.refits import make_refits
 from varimp.evaluation.refits.forest import ForestRefits
 from varimp.methods import drop_column
 from varimp.results.importance import Importance
+from varimp.stats.losses import brier
 
 LEAF_SIZES = (640, 320, 160, 80, 40, 20, 10, 5)
 FEWEST_LEAVES = 12
@@ -28,11 +29,15 @@ def with_best_leaves(problem: Problem) -> Problem:
     trial = make_refits(replace(problem, model=clone(forest).set_params(n_estimators=n_trees)))
     assert isinstance(trial, ForestRefits)
     chosen, lowest = forest.min_samples_leaf, np.inf
+    surprise = np.sort(brier(problem.target.one_hot, problem.target.mean))
+    has_rare_rows = (
+        surprise[-(n_rows // 100 + 1) :].sum() > surprise.sum() / 2
+    )  # Only small leaves find those.
     for size in (size for size in LEAF_SIZES if size * FEWEST_LEAVES <= n_rows):
         loss = _endless_loss(trial.with_leaves(size))
         if loss < (1 - WORTH_SMALLER) * lowest:
             chosen, lowest = size, loss
-        elif loss > (1 + WORTH_SMALLER) * lowest:
+        elif loss > (1 + WORTH_SMALLER) * lowest and not has_rare_rows:
             break
     return replace(
         problem, model=clone(forest).set_params(min_samples_leaf=chosen), splits=trial.problem.splits

@@ -17,11 +17,11 @@ from varimp.stats.inference import LEVEL, adjust
 
 
 def family_labels(dependence: Dependence, asked: Iterable[Sequence[int]]) -> list[Ints]:
-    """Each column's family, and its set of twins within that. The user's own groups come first."""
+    """Each column's family, and its twins within that. A user's group takes in the families it meets."""
     n_columns = len(dependence.coded)
     families, twins = np.arange(n_columns), np.arange(n_columns)
     for number, members in enumerate([*dependence.families, *asked], n_columns):
-        families[list(members)] = number
+        families[np.isin(families, families[list(members)])] = number
     for number, members in enumerate(dependence.twins, n_columns):
         twins[list(members)] = number
     return [families, families * 2 * n_columns + twins]

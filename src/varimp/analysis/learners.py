@@ -1,7 +1,6 @@
 """The model that analyze uses, and the table in the form that this model needs."""
 
 import math
-from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -14,8 +13,7 @@ from varimp.adapters.forest import ForestAdapter
 from varimp.analysis.choices import Model
 from varimp.analysis.dataset import Dataset
 from varimp.analysis.default_forest import with_best_leaves
-from varimp.arrays import Floats
-from varimp.data.coding import as_numbers, is_date
+from varimp.data.coding import as_numbers
 from varimp.data.table import Table, as_table
 from varimp.data.target import as_target
 from varimp.data.tasks.classification import Classification
@@ -23,7 +21,7 @@ from varimp.errors import InputError, listing, unknown
 from varimp.evaluation.problem import Problem, make_problem
 from varimp.forest.binning import LevelBins, learn_bins
 from varimp.forest.estimators import Forest
-from varimp.io.dates import date_parts
+from varimp.forest.parts import with_parts
 from varimp.models.narrowing import narrowed
 
 # With few candidates per split, dropping one of two copies makes their signal rarer, and so it looks needed.
@@ -37,7 +35,7 @@ def problem_for(dataset: Dataset, model: Any, split_dates: bool = True) -> Probl
     learner = _learner(dataset, model)
     adapter, groups = adapter_for(learner), None
     if split_dates and isinstance(model, str | Forest):
-        table, groups = _with_date_parts(table)
+        table, groups = with_parts(table)
     if isinstance(model, str) and isinstance(learner, Forest):
         learner.set_params(max_features=math.ceil(CANDIDATE_SHARE * len(table.names)))
     if adapter.is_tree_learner and not isinstance(learner, Forest) and not _names_columns(learner):
@@ -45,15 +43,18 @@ def problem_for(dataset: Dataset, model: Any, split_dates: bool = True) -> Probl
         if target.task.classes and not adapter.takes_any_labels:
             target = as_target(target.strata, len(target), Classification())
     options = replace(dataset.options, groups=groups)
+    if isinstance(model, str) and target.weighted:  # A booster's least leaf is a sum of weights.
+        options = replace(options, sample_weight=target.weight / target.weight.mean())
     problem = make_problem(learner, table, target.given, options, refit=True, task=target.task)
     return with_best_leaves(problem) if model == "forest" else problem
 
 
 def share_problem(dataset: Dataset) -> Problem:
     """Share grows its own trees, so it is the same whatever the model."""
-    table, groups = _with_date_parts(dataset.table)
-    options = replace(dataset.options, groups=groups)
-    return make_problem(None, table, dataset.target.given, options, refit=True, task=dataset.target.task)
+    target = dataset.target
+    return make_problem(
+        None, dataset.table, target.given, replace(dataset.options, groups=None), refit=True, task=target.task
+    )
 
 
 def _learner(dataset: Dataset, model: Any) -> Any:
@@ -70,23 +71,6 @@ def _learner(dataset: Dataset, model: Any) -> Any:
         aside = listing(offered.names[position] for position in sorted(gone))
         raise InputError(f"The model's settings count columns, so {aside} can't be set aside. Use keep.")
     return learner
-
-
-def _with_date_parts(table: Table) -> tuple[Table, dict[Hashable, list[Hashable]]]:
-    """The table with each date's cycles as more columns at its end, and the groups that tie them to it."""
-    extra: dict[str, Floats] = {}
-    groups = {}
-    for position, name in enumerate(table.names):
-        if table.is_frame and is_date(column := table.column(position)):
-            cycles = {
-                f"date part {place}": cycle
-                for place, cycle in enumerate(date_parts(column, name)[1:], len(extra))
-            }
-            extra |= cycles
-            groups[name] = [name, *cycles]
-    if not extra:
-        return table, {}
-    return as_table(pd.concat([table.data.reset_index(drop=True), pd.DataFrame(extra)], axis=1)), groups
 
 
 def _names_columns(learner: Any) -> bool:

@@ -3,27 +3,45 @@
 from collections.abc import Hashable
 
 import numpy as np
-from scipy.stats import rankdata
 
 from varimp.adapters.forest import ForestAdapter
 from varimp.arrays import Floats
-from varimp.data.coding import as_numbers, is_date
+from varimp.data.coding import factorize
+from varimp.data.rows import RowStructure
 from varimp.data.table import Table
 from varimp.data.target import Target
+from varimp.dependence.dates import date_columns, filled_dates
+from varimp.evaluation.noticing import in_time
+from varimp.stats.agreement import serial_correlation
 from varimp.work import Workers
 
-FEWEST_DATES, FEWEST_ROWS, CHECKED_ROWS = 20, 100, 3000
+FEWEST_ROWS, CHECKED_ROWS = 100, 3000
 SERIAL = 0.4  # the correlation of neighbouring rows' errors that counts as plain
+
+
+def with_row_order(
+    structure: RowStructure, offered: Table, analysed: Table, target: Target, workers: Workers
+) -> RowStructure:
+    """With time, if the order of the rows shows it: by a sorted date, or by neighbours that are alike."""
+    rows = structure.one_of_each(len(target))
+    if (name := sorted_date(offered)) is not None:
+        time, finding = filled_dates(offered, name), f"Rows are in the order of {name}"
+    elif errors_run_in_order(analysed.take(rows), target.take(rows), workers):
+        time, finding = (
+            np.arange(len(target), dtype=float),
+            "Neighbouring rows are alike, as in a time series",
+        )
+    else:
+        return structure
+    return in_time(structure, time, finding)
 
 
 def sorted_date(table: Table) -> Hashable | None:
     """A column of dates that rise, or fall, down the table."""
-    for position, name in enumerate(table.names):
-        if is_date(column := table.column(position)):
-            steps = np.diff(as_numbers(column, name))
-            moves = np.sign(steps[steps != 0])
-            if len(moves) >= FEWEST_DATES and abs(moves.mean()) > 0.95:
-                return name
+    for name, dates in date_columns(table):
+        steps = np.diff(dates)
+        if abs(np.sign(steps[steps != 0]).mean()) > 0.95:
+            return name
     return None
 
 
@@ -32,19 +50,27 @@ def errors_run_in_order(table: Table, target: Target, workers: Workers) -> bool:
     rows = slice(max(len(table) - CHECKED_ROWS, 0), len(table))
     part = target.take(rows)
     y = part.values[:, 0]
-    sorted_by_y = np.count_nonzero(np.diff(y)) < 5 * len(target.task.classes) or abs(
-        np.sign(np.diff(y)).mean()
-    ) >= np.mean(np.diff(y) != 0)
-    if len(y) < FEWEST_ROWS or sorted_by_y or _serial(y) < SERIAL:
+    if len(y) < FEWEST_ROWS or serial_correlation(y) < SERIAL or _is_sorted_by(y, table.take(rows), target):
         return False
     forest = ForestAdapter.default_learner(target.task, 10).set_params(n_estimators=40, max_features=0.5)
     forest.grow(table.take(rows), part, workers)
     if not target.task.classes:
-        return _serial(np.nan_to_num(y - forest.oob_prediction_)) > SERIAL
+        return serial_correlation(np.nan_to_num(y - forest.oob_prediction_)) > SERIAL
     own_class = forest.oob_decision_function_[np.arange(len(y)), part.strata]
-    return _serial(np.nan_to_num((1 - own_class) * (y - y.mean()))) > SERIAL
+    return serial_correlation(np.nan_to_num((1 - own_class) * (y - y.mean()))) > SERIAL
 
 
-def _serial(values: Floats) -> float:
-    centred = rankdata(values) - (len(values) + 1) / 2
-    return float(centred[1:] @ centred[:-1] / (centred @ centred or 1))
+def _is_sorted_by(y: Floats, table: Table, target: Target) -> bool:
+    """Whether y goes only one way, within each run of rows that other columns were sorted into."""
+    steps, is_inside = np.sign(np.diff(y)), np.ones(len(y) - 1, bool)
+    if np.count_nonzero(steps) < 5 * len(target.task.classes):
+        return True
+    changes = [
+        np.diff(factorize(table.column(position), name)[0]) != 0 for position, name in enumerate(table.names)
+    ]
+    for changed in [~is_inside, *sorted(changes, key=np.count_nonzero)]:
+        is_inside &= ~changed
+        moves = steps[is_inside & (steps != 0)]
+        if is_inside.mean() > 0.5 and len(moves) and abs(moves.mean()) > 0.98:
+            return True
+    return False

@@ -106,7 +106,7 @@ def run(problem: Problem, tolerance: float, method: Method) -> Selection:
         no_information_score=skill.no_information_score,
         n_rows_choosing=len(check.train),
         n_rows_checking=len(check.test),
-        notes=() if skill.beats_guessing else (NO_SKILL,),
+        notes=(*(() if skill.beats_guessing else (NO_SKILL,)), *problem.structure.notes),
     )
 
 

@@ -20,8 +20,8 @@ def select_from_table(
     others = {name: value for name, value in given.items() if not hasattr(options, name)}
     dataset = load_dataset(source, target, model, options, **others)
     problem = problem_for(dataset, model, split_dates=False)
-    if model == "forest":  # Shares follow the number of columns as it falls.
-        problem.model.set_params(n_estimators=300, max_features=0.5)
+    if model == "forest":  # With a share of the columns, removing noise would also leave fewer candidates.
+        problem.model.set_params(n_estimators=150, max_features=1.0)
     found = select.run(problem, tolerance, method)
     aside = {
         name: seen.objection for name, seen in dataset.profiles.items() if name not in dataset.table.names

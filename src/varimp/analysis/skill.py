@@ -14,6 +14,7 @@ from varimp.stats.inference import LEVEL, p_above
 from varimp.stats.losses import brier, mistake
 from varimp.stats.metrics import ROC_AUC, Metric
 
+CLEAR = 0.001
 NO_SKILL = "The model is no better than guessing, so don't act on this result."
 ONLY_SHARES = "The model is no better than guessing, so go by the shares and not by what a refit loses."
 
@@ -45,7 +46,7 @@ def measure_skill(problem: Problem, folds: Sequence[Predictions], metric: Metric
     unproven = p_above(ahead.value, np.sqrt(ahead.variance), ahead.influence.size) >= LEVEL
     score, no_information_score = np.mean(scores, axis=0).tolist()
     skill = (score, no_information_score, bool(ahead.value > 0 and not unproven))
-    scored = target.take(np.concatenate([fold.sample.rows for fold in folds]))
+    scored = target.take(rows := np.concatenate([fold.sample.rows for fold in folds]))
     predicted, guessed = np.concatenate(predictions), np.concatenate(guesses)
     explained = auc = None
     if metric.response == target.task.response:
@@ -54,7 +55,12 @@ def measure_skill(problem: Problem, folds: Sequence[Predictions], metric: Metric
     if not target.task.classes or not ((predicted >= 0) & (predicted <= 1)).all():
         return Skill(*skill, explained)
     if metric.response != "label" and np.bincount(scored.strata, scored.weight, scored.n_strata).all():
-        auc = float(ROC_AUC.measure(predicted, sample_of(scored, np.arange(len(scored)))).value)
+        ranking = ROC_AUC.measure(predicted, sample_of(scored, np.arange(len(scored))))
+        auc, clusters = float(ranking.value), problem.structure.clusters
+        ranking = ranking.clustered(None if clusters is None else clusters[rows])
+        # With a rare class, a model can order the rows well and still gain little in the metric.
+        if p_above(ranking.value - 0.5, np.sqrt(ranking.variance), ranking.influence.size) < CLEAR:
+            skill = (score, no_information_score, True)
     right, right_by_guessing = (1 - mistake(each, scored.one_hot) for each in (predicted, guessed))
     classes = tuple(
         ClassReport(

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from varimp.arrays import Floats, Ints
+from varimp.arrays import Ints
 from varimp.data.table import Table
 from varimp.errors import InputError
 
 LEFT_OUT = "Rows left out for having no target: {:,}."
-WILD_SHARE = 0.001
 
 
 def target_name(table: Table, wanted: Hashable) -> Hashable:
@@ -28,16 +27,3 @@ def labelled_rows(y: Any, target: Hashable, fewest: int) -> tuple[Ints, list[str
             f"Too few rows: {len(rows)} have a value for {target!r}, and at least {fewest} are needed."
         )
     return rows, [LEFT_OUT.format(len(y) - len(rows))] if len(rows) < len(y) else []
-
-
-def winsorize(y: Floats, notes: list[str]) -> Floats:
-    """Pull in a few wild values, such as typing errors, if they would decide every squared error."""
-    low, high = np.quantile(y, [WILD_SHARE, 1 - WILD_SHARE], method="nearest")
-    clipped = y.clip(low, high)
-    if not 0 < clipped.var() < y.var() / 2:
-        return y
-    notes.append(
-        f"{np.count_nonzero(clipped != y):,} extreme targets held most of the variance, so they count as "
-        f"{low:,.6g} or {high:,.6g}. Name a metric to leave them as they are."
-    )
-    return clipped

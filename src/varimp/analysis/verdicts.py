@@ -90,11 +90,11 @@ def give_verdicts(
             & (joint > 0)
             & (is_copy | (refits.values <= np.minimum(SMALL_PART * joint, BEARABLE * loss)))
         ),
-        "needed": list((refits.adjusted() < level) & ~is_copy),
+        "needed": list((refits.adjusted() < level) & (~is_copy | (refits.values > joint / 2))),
         "harmful": list(
             ~has_share & (adjust(p_above(harm, refits.errors, refits.n_independent or 0), "holm") < level)
         ),
-        "used": list(has_share | (reliance.adjusted() < level)),
+        "used": list(has_share | ((reliance.adjusted() < level) & np.isfinite(refits.errors))),
         "no evidence": [True] * len(refits),
     }
     return [

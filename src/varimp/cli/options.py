@@ -50,6 +50,7 @@ PROBLEM = _panel(
     "Folds",
     cv=(int, "The number of folds. By default 5, or none for the forest."),
     cv_groups=(str, "Keep rows with the same value of this column together."),
+    no_cv_groups=(bool, "Treat even copies and one subject's rows as independent.", "--no-cv-groups"),
     time=(str, "The column that orders the rows. Folds then go forward."),
     no_time=(bool, "Shuffle even rows that look ordered in time.", "--no-time"),
     gap=(int, "Rows to leave out between training and test."),
@@ -95,7 +96,12 @@ def taking[Command: Callable[..., None]](*panels: Mapping[str, Any]) -> Callable
 def given(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that were set, as keywords for the library."""
     found = {name: value for name, value in options.items() if value is not None}
-    for flag, (name, value) in {"no_time": ("time", False), "all_rows": ("max_rows", None)}.items():
+    meanings = {
+        "no_time": ("time", False),
+        "no_cv_groups": ("cv_groups", False),
+        "all_rows": ("max_rows", None),
+    }
+    for flag, (name, value) in meanings.items():
         if found.pop(flag, False):
             if name in found:
                 raise InputError(f"--{flag} and --{name} contradict each other.".replace("_", "-"))

@@ -15,7 +15,7 @@ from varimp.data.table import Table
 from varimp.data.target import Target
 from varimp.errors import InputError, failing, refusing, whole_number
 
-DEFAULT_FOLDS = 5
+DEFAULT_FOLDS, FEW_EFFECTIVE = 5, 30
 TIME_BLOCKS = 24  # Intervals treat this many stretches of time as independent.
 
 
@@ -31,6 +31,7 @@ class RowStructure:
     time: Floats | None = None
     groups: Ints | None = None
     gap: int = 0
+    notes: tuple[str, ...] = ()  # on what was noticed, and not given
 
     @property
     def independent(self) -> bool:
@@ -45,7 +46,7 @@ class RowStructure:
 
     def take(self, rows: Ints) -> RowStructure:
         time, groups = (None if labels is None else labels[rows] for labels in (self.time, self.groups))
-        return RowStructure(time, groups, self.gap)  # type: ignore[arg-type]
+        return RowStructure(time, groups, self.gap, self.notes)  # type: ignore[arg-type]
 
     def splits(self, cv: Any, table: Table, target: Target, seed: int) -> list[Split]:
         """A number of folds goes forward in time, or else is shuffled and keeps groups or class shares."""
@@ -58,6 +59,17 @@ class RowStructure:
             splits = [self._kept_apart(self.time, split, number) for number, split in enumerate(splits, 1)]
         _check(splits, target)
         return splits
+
+    def one_of_each(self, n_rows: int) -> Ints:
+        """Each group's first row, in the table's order."""
+        return np.sort(np.unique(np.arange(n_rows) if self.groups is None else self.groups, True)[1])
+
+    def n_independent(self, rows: Ints, weight: Floats) -> int:
+        """How many observations these rows make. If a few hold nearly all the weight, it is those few."""
+        clusters = self.clusters
+        totals = weight[rows] if clusters is None else np.bincount(clusters[rows], weight[rows])
+        effective, n_clusters = 1 / np.square(totals / totals.sum()).sum(), np.count_nonzero(totals)
+        return round(effective) if effective < min(FEW_EFFECTIVE, n_clusters / 4) else int(n_clusters)
 
     def _from_splitter(self, cv: Any, table: Table, target: Target, seed: int) -> list[Split]:
         if isinstance(cv, Integral):
@@ -72,9 +84,7 @@ class RowStructure:
             splits = [Split(everything[train], np.unique(everything[test])) for train, test in pairs]
         except IndexError as error:
             raise InputError(f"cv must give pairs of row positions below {len(table):,}: {error}.") from error
-        if self.groups is not None and any(
-            np.isin(self.groups[test], self.groups[train]).any() for train, test in splits
-        ):
+        if self.groups is not None and parts_groups(splits, self.groups):
             raise InputError(
                 "This cv puts rows of one group on both sides. Give a number, or a group splitter."
             )
@@ -95,10 +105,15 @@ class RowStructure:
         return Split(train, split.test)
 
 
+def parts_groups(splits: Sequence[Split], groups: Ints) -> bool:
+    return any(np.isin(groups[test], groups[train]).any() for train, test in splits)
+
+
 def read_structure(
     table: Table, time: Any = None, gap: int = 0, cv_groups: Any = None
 ) -> tuple[RowStructure, Table]:
     """The structure, and the table without a named column of groups or of dates."""
+    time, cv_groups = (option if is_given(option) else None for option in (time, cv_groups))
     gap, withheld = whole_number("gap", gap, 0), set()
     if gap and time is None:
         raise InputError("gap counts rows in time order, so it needs time.")
@@ -130,9 +145,14 @@ def among(cv: Any, rows: Ints, n_rows: int) -> Any:
         return [[np.flatnonzero(np.isin(rows, np.arange(n_rows)[side])) for side in pair] for pair in cv]
 
 
+def is_given(option: Any) -> bool:
+    """None leaves it to varimp to notice how rows hang together, and False says that they don't."""
+    return option is not None and option is not False
+
+
 def is_name(option: Any) -> bool:
     """Whether an option names a column, rather than giving a value for each row."""
-    return option is not None and np.ndim(option) == 0
+    return is_given(option) and np.ndim(option) == 0
 
 
 def _labels(table: Table, option: Any, name: str) -> Any:

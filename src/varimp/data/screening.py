@@ -11,6 +11,7 @@ from varimp.arrays import Floats, Ints
 from varimp.data.coding import as_numbers, factorize, is_categorical, is_date
 
 _ID_NAME = re.compile(r"(^|[^A-Za-z])(?i:id|key|uuid)$|[a-z]Id$|(^[A-Z]?|[a-z])ID$")
+OLDEST, YEARS = 110, range(1700, 2101)
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,14 @@ def profile(name: Hashable, column: Any, rows: Ints) -> Profile:
         objection = _against_numbers(as_numbers(column, name), len(levels), rows)
     else:
         objection = ""
-    if not objection and _ID_NAME.search(str(name)) and len(levels) >= max(len(codes) / 3, 10):
+    if not objection and is_named_as_id(name) and len(levels) >= max(len(codes) / 3, 10):
         measured = read_as == "number" and np.nanmax(as_numbers(column, name) % 1) > 0
         objection = "" if measured else "identifier: by its name"
     return Profile(read_as, len(levels), n_missing, objection)
+
+
+def is_named_as_id(name: Hashable) -> bool:
+    return bool(_ID_NAME.search(str(name)))
 
 
 def _against_labels(levels: list[Hashable], counts: Any) -> str:
@@ -53,6 +58,9 @@ def _against_labels(levels: list[Hashable], counts: Any) -> str:
 def _against_numbers(values: Floats, n_distinct: int, rows: Ints) -> str:
     n_rows = len(values)
     if not np.isfinite(values).all() or (values != values.round()).any():
+        return ""
+    is_age = n_distinct < n_rows and values.min() >= 0 and values.max() <= OLDEST
+    if is_age or (int(values.min()) in YEARS and int(values.max()) in YEARS):
         return ""
     # A counter may restart or skip rows. Hours and months also count up, but have few values.
     if (

@@ -29,6 +29,8 @@ class Coded:
 def code(column: Any) -> Coded:
     if is_categorical(column):
         levels = factorize(column, "a column")[0] + 1
+        # Levels with one row are pooled, or two such columns would both just number the rows.
+        levels = np.where(np.bincount(levels)[levels] > 1, levels, levels.max() + 1)
         by_count = np.argsort(np.argsort(-np.bincount(levels), kind="stable"))[levels]
         indicators = _unit(by_count[:, None] == np.arange(min(by_count.max() + 1, MOST_INDICATORS)))
         return Coded(np.minimum(by_count, MOST_LEVELS), indicators, indicators)

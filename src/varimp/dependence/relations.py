@@ -211,7 +211,9 @@ def _leave_one_out(terms: Sequence[Floats], target: Floats) -> tuple[Floats, Flo
     rotated, fits = design @ axes, []
     for penalty in (1e-6 * len(design), 0.03 * len(design), len(design)):
         weights = rotated.T @ target / (variances + penalty)[:, None]
-        leverage = np.square(rotated) @ (1 / (variances + penalty))
+        leverage = np.square(rotated) @ (1 / (variances + penalty)) + 1 / len(
+            design
+        )  # The mean has some too.
         errors = (target - rotated @ weights) / np.maximum(1 - leverage, 1e-3)[:, None]
         fits.append((np.square(errors).sum(), errors, axes @ weights))
     _, errors, weights = min(fits, key=lambda one: one[0])

@@ -110,6 +110,9 @@ def loss_differences(
                 repeats[key] = change(problem.form, metric, scores.baseline.value, scores.repeats)
 
     clusters, found = problem.structure.clusters, {}
+    weight = (
+        problem.target.weight if scoring.sampled_by or scoring.cross_fitted else np.ones(len(problem.target))
+    )
     for key, mean in means.items():
         rows = mean.rows
         found[key] = LossDifferences(
@@ -117,7 +120,7 @@ def loss_differences(
             repeats[key] if key in repeats and len(mean.values) == 1 else np.stack(mean.values, axis=-1),
             float(np.mean(baselines[key])),
             len(rows),
-            len(rows if clusters is None else np.unique(clusters[rows])),
+            problem.structure.n_independent(rows, weight),
         )
     return found
 
@@ -202,7 +205,7 @@ def to_importance(
     for place, metric in enumerate(scoring.metrics):
         labels = enumerate(problem.target.task.classes)
         by_class = tuple((label, result((place, code))) for code, label in labels if (place, code) in parts)
-        notes = list(scoring.notes)
+        notes = [*scoring.notes, *problem.structure.notes]
         if isinstance(metric, Scorer):
             notes.append(f"{metric.name} isn't built from single rows, so it has no intervals.")
         results.append(result((place, None), classes=by_class, notes=notes))

@@ -1,21 +1,23 @@
 """`Problem`: the whole of one job, built once from the options that the public functions share."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Literal, get_args
 
 import numpy as np
+import pandas as pd
 
 from varimp.adapters.function import FunctionAdapter
 from varimp.arrays import Ints
 from varimp.data.features import Features, features_of
-from varimp.data.rows import RowStructure, Split, among, read_structure
+from varimp.data.rows import RowStructure, Split, among, is_given, read_structure
 from varimp.data.table import Table, as_table, several
 from varimp.data.target import Target, as_target, as_weights
 from varimp.data.tasks.base import Task
 from varimp.dependence.groups import auto_groups, is_auto
 from varimp.errors import InputError, unknown
+from varimp.evaluation.noticing import noticed
 from varimp.models.fitted import FittedModel
 from varimp.models.learner import task_of
 from varimp.models.wrappers import is_fitted
@@ -57,8 +59,9 @@ class Options:
             raise unknown("form", self.form, get_args(Form))
         if self.oob not in (None, True, False, "per_tree"):
             raise InputError(f"oob must be None, True, False or 'per_tree', not {self.oob!r}.")
-        # A generator, of names or of random numbers, must be asked only once.
+        # A generator, of names, splits or random numbers, must be asked only once.
         vars(self)["random_state"] = seed_from(self.random_state)
+        vars(self)["cv"] = list(self.cv) if isinstance(self.cv, Iterator) else self.cv
         vars(self)["features"] = None if self.features is None else several(self.features)
 
     @property
@@ -67,7 +70,7 @@ class Options:
 
     @property
     def asks_for_folds(self) -> bool:
-        return any(option is not None for option in (self.cv, self.cv_groups, self.time))
+        return any(map(is_given, (self.cv, self.cv_groups, self.time)))
 
     @property
     def workers(self) -> Workers:
@@ -133,6 +136,7 @@ def make_problem(
 
     A `task` overrules what the model and y would suggest.
     """
+    _check_same_order(X, y)
     structure, table = read_structure(as_table(X), options.time, options.gap, options.cv_groups)
     if refit is None:
         refit = options.cv is not None or not (structure.independent or is_fitted(model))
@@ -148,6 +152,9 @@ def make_problem(
         else:
             fitted, notes = replace(fitted, task=task or fitted.task), []
         table, target = replace(table, names=fitted.names), _target_for(fitted, y, options.sample_weight)
+    is_bagged = fitted and fitted.bags and y is not NO_TARGET and fitted.bags.may_have_seen(len(table))
+    if not options.oob and (refit or (is_bagged and options.oob is None)):
+        structure = noticed(structure, table, target, options.cv, options.cv_groups, options.time)[0]
     return Problem(
         model=model,
         fitted=fitted,
@@ -164,6 +171,22 @@ def make_problem(
         workers=options.workers,
         notes=notes,
     )
+
+
+def _check_same_order(X: Any, y: Any) -> None:
+    """Rows are paired by position, which pandas' users don't expect."""
+    if not isinstance(X, pd.DataFrame) or not isinstance(y, pd.Series | pd.DataFrame) or len(X) != len(y):
+        return
+    if (
+        not X.index.equals(y.index)
+        and X.index.is_unique
+        and y.index.is_unique
+        and X.index.isin(y.index).all()
+    ):
+        raise InputError(
+            "X and y have the same row labels in different orders. Pass y.loc[X.index] to pair the rows by "
+            "label, or y.to_numpy() to pair them by position."
+        )
 
 
 NO_TARGET = object()  # for the methods that only weigh the rows

@@ -5,26 +5,32 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
+from varimp.arrays import Floats
 from varimp.data.coding import as_numbers, factorize, is_categorical
+from varimp.data.table import Table
 from varimp.data.tasks import TASKS
 from varimp.data.tasks.base import Task
 from varimp.data.tasks.classification import Classification
 from varimp.data.tasks.regression import Regression
 from varimp.errors import InputError, listing, unknown
+from varimp.evaluation.trials import Trial, explained
+from varimp.work import Workers
 
 MAX_CLASSES = 100
 MAX_NUMBERED_CLASSES = 10
+SEPARATE, AS_MUCH, N_RANGES = 0.5, 0.8, 8
+CHANCE = 6  # Luck seldom explains more than this many rows' worth of the variance.
 
 
-def settle_task(y: Any, name: Hashable, task: Task | None) -> tuple[Task, list[str]]:
-    """The task, unless one is given, and a note if that was a close call."""
+def settle_task(y: Any, name: Hashable, task: Task | None) -> Task:
+    """The task, unless one is given. A few whole numbers are classes, until `reconsidered`."""
     levels = factorize(y, name)[1]
     if len(levels) < 2:
         raise InputError(
             f"The target {name!r} has only one class or value, {levels[0]!r}, so there is nothing to predict."
         )
-    notes = []
     if is_categorical(y):
         classify = not isinstance(task, Regression)
     else:
@@ -37,10 +43,6 @@ def settle_task(y: Any, name: Hashable, task: Task | None) -> tuple[Task, list[s
             MAX_NUMBERED_CLASSES, len(y) / 5
         )
         classify = isinstance(task, Classification) if task else len(levels) == 2 or bool(few_whole)
-        if classify and not task and len(levels) > 2:
-            notes.append(
-                f"{name} is read as {len(levels)} classes. If it is a quantity, set the task to regression."
-            )
     if classify and len(levels) > min(MAX_CLASSES, len(y) / 2):
         words = [level for level in levels if pd.isna(pd.to_numeric(str(level), errors="coerce"))]
         cause = (
@@ -50,7 +52,41 @@ def settle_task(y: Any, name: Hashable, task: Task | None) -> tuple[Task, list[s
             f"The target {name!r} has {len(levels):,} labels in {len(y):,} rows: too many for classes "
             f"(at most {MAX_CLASSES}, and one for every two rows).{cause}"
         )
-    return task or (Classification() if classify else Regression()), notes
+    return task or (Classification() if classify else Regression())
+
+
+def reconsidered(
+    task: Task, y: Any, name: Hashable, table: Table, weight: Floats, workers: Workers
+) -> tuple[Task, list[str]]:
+    """Numbered classes are a quantity if they overlap, and one predicted number tells as much about them."""
+    if (
+        not isinstance(task, Classification)
+        or is_categorical(y)
+        or len(np.unique(y := as_numbers(y, name))) < 3
+    ):
+        return task, []
+    trial = Trial.of(table, y, weight, workers)
+    classes = trial.target(y, task)
+    as_classes = explained(classes, trial.predict(classes))
+    if as_classes < SEPARATE:
+        numbers = trial.target(y, Regression())
+        score = trial.predict(numbers)
+        ranges = (rankdata(score[:, 0]) * N_RANGES / (len(score) + 1)).astype(np.intp)
+        cells = pd.DataFrame(classes.one_hot).groupby(ranges)
+        from_others = (cells.transform("sum") - classes.one_hot) / (
+            np.bincount(ranges)[ranges, None] - 1
+        ).clip(min=1)
+        has_signal = explained(numbers, score) > CHANCE / len(score)
+        if has_signal and explained(classes, from_others.to_numpy()) >= AS_MUCH * as_classes - CHANCE / len(
+            score
+        ):
+            return Regression(), [
+                f"{name} is read as a quantity, which predicts as well as classes do. If its numbers are "
+                "only codes, set the task to classification."
+            ]
+    return task, [
+        f"{name} is read as {len(np.unique(y))} classes. If it is a quantity, set the task to regression."
+    ]
 
 
 def named_task(name: str | None) -> Task | None:

@@ -1,15 +1,17 @@
 """Deal rows into the four blocks that share's trees grow on."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from varimp.arrays import Ints
+from varimp.arrays import Floats, Ints
 from varimp.kernels.forest.grow import Data
 from varimp.kernels.forest.prefixes import N_BLOCKS
 
 FEWEST_ROWS, USUAL_ROWS, MOST_ROWS = 2048, 8192, 32_768
 MOST_CELLS = 2**22
+RARE = 12  # times the mean loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +22,7 @@ class Dealer:
     rows: Ints  # those that have weight
     groups: Ints | None = None
     blocks: Ints | None = None
+    surprise: Floats | None = None  # each row's loss under guessing
 
     @property
     def n_rows(self) -> int:
@@ -27,16 +30,27 @@ class Dealer:
         wanted = min(max(len(self.rows) // 8, USUAL_ROWS), MOST_ROWS)
         return min(wanted, len(self.rows), max(MOST_CELLS // len(self.data.columns), FEWEST_ROWS))
 
+    @cached_property
+    def _rare(self) -> Ints:
+        """The places in `rows` of a rare class or of extreme values. Every deal has them all."""
+        if self.surprise is None:
+            return np.zeros(0, np.intp)
+        surprise = self.surprise[self.rows]
+        most = np.argsort(-surprise, kind="stable")[: self.n_rows // 4]
+        return np.asarray(most[surprise[most] > RARE * surprise.mean()])
+
     def deal(self, rng: np.random.Generator) -> tuple[Data, Ints, Ints]:
         """Some rows' data, their numbers and their blocks."""
-        data, rows = self.data, self.rows
+        data, rows, weight = self.data, self.rows, self.data.weight[self.rows]
         if self.n_rows < len(rows):
-            rows = rows[np.sort(rng.choice(len(rows), self.n_rows, replace=False))]
+            common = np.delete(np.arange(len(rows)), self._rare)
+            drawn = rng.choice(common, self.n_rows - len(self._rare), replace=False)
+            weight[self._rare] = np.ceil(weight[self._rare] * len(drawn) / len(common))
+            places = np.sort(np.append(drawn, self._rare))
+            rows, weight = rows[places], weight[places]
         if len(rows) < len(data.weight):
             by_row = data.by_row[rows]
-            data = Data(
-                np.ascontiguousarray(by_row.T), by_row, data.columns, data.weight[rows], data.target[rows]
-            )
+            data = Data(np.ascontiguousarray(by_row.T), by_row, data.columns, weight, data.target[rows])
         if self.blocks is not None:
             blocks = self.blocks[rows]
         elif self.groups is not None:

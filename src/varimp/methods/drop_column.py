@@ -16,8 +16,15 @@ from varimp.evaluation.refits.forest import ForestRefits
 from varimp.forest.estimators import Forest
 from varimp.results.importance import Form, Importance
 from varimp.stats.inference import REFIT_OVERLAP
+from varimp.stats.losses import brier
 from varimp.work import Seed, blocks
 from varimp.work.cache import Folder
+
+SMALL_PART = 0.1
+COVERED = (
+    "The model predicts well, yet no refit loses much: the columns cover for each other. Drop related ones "
+    "together with groups='auto', or use share."
+)
 
 
 def drop_column(
@@ -60,7 +67,20 @@ def drop_column(
     if n_jobs is None and isinstance(model, Forest):
         n_jobs = model.n_jobs
     problem = make_problem(model, X, y, Options.among(locals()), refit=True)
-    return run(problem, make_refits(problem, problem.features.values()))
+    result = run(problem, make_refits(problem, problem.features.values()))
+    return replace(result, notes=(*result.notes, COVERED)) if _is_covered(problem, result) else result
+
+
+def _is_covered(problem: Problem, result: Importance) -> bool:
+    """Whether all the drops together are a small part of a clear gain over guessing."""
+    target = problem.target
+    if result.metric not in ("mse", "brier") or problem.form == "ratio" or problem.wanted is not None:
+        return False
+    if target.values.shape[1] > 1:
+        return False
+    guessing = np.average(brier(target.one_hot, target.mean), weights=target.weight)
+    gain = guessing - (result.baseline or 0)
+    return bool(gain > SMALL_PART * guessing and result.values.clip(min=0).sum() < SMALL_PART * gain)
 
 
 def run(problem: Problem, refits: Refits, method: str = "drop_column", **known: Any) -> Importance:

@@ -7,23 +7,29 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
 from varimp.arrays import Flags, Floats, Ints
 from varimp.data.features import Groups
 from varimp.data.rows import TIME_BLOCKS, RowStructure
+from varimp.data.target import as_target
+from varimp.data.tasks.regression import Regression
 from varimp.dependence.association import code
+from varimp.dependence.dates import SAME_ORDER
 from varimp.errors import InputError, refusing
 from varimp.evaluation.differences import rows_of
 from varimp.evaluation.problem import Options, Problem, make_problem
-from varimp.evaluation.task_choice import named_task, settle_task
+from varimp.evaluation.task_choice import named_task, reconsidered, settle_task
 from varimp.forest.dealing import Dealer
 from varimp.forest.growth import prepare
 from varimp.forest.orders import Players
+from varimp.forest.parts import with_parts
 from varimp.forest.shares import BandSums, play, total_of_bands, with_leaf_size
 from varimp.forest.squares import Game
+from varimp.kernels.forest.grow import Data, new_data
 from varimp.kernels.forest.prefixes import N_BLOCKS
 from varimp.results.importance import Importance
-from varimp.stats.agreement import expected_agreement
+from varimp.stats.agreement import expected_agreement, share_between, spearman
 from varimp.stats.estimate import Estimate, sample_of
 from varimp.stats.inference import SHARE_OVERLAP, Inference, infer
 from varimp.stats.losses import brier
@@ -32,6 +38,12 @@ from varimp.work.cache import Folder
 
 OBSERVATIONS, FEWEST_OBSERVATIONS, MOST_CELLS = 256, 32, 2**21
 SLOW_COLUMN, SLOW_TARGET = 0.03, 0.02  # the share of the variance that lies between stretches of time
+NOTED_DRIFT = 0.1
+TOO_FEW = f"Share needs at least {N_BLOCKS} independent rows, groups or stretches of time."
+DRIFT = (
+    "{:.0%} of the target's variance lies between the quarters of the time. Share tests each quarter by the "
+    "others, so it credits no column with a mere trend or a one-off shift."
+)
 
 
 def share(
@@ -72,13 +84,21 @@ def share(
         values = np.asarray(y).squeeze()
     if values.ndim != 1:
         raise InputError(f"share takes one target column, but y has shape {np.shape(y)}.")
-    settled, notes = settle_task(values, "y", named_task(task))
-    problem = make_problem(None, X, y, options, refit=True, task=settled)
-    return run(replace(problem, notes=notes)).importance()
+    problem = make_problem(None, X, y, options, refit=True, task=settle_task(values, "y", named_task(task)))
+    if _n_blocks(problem.structure, np.flatnonzero(problem.target.weight)) < N_BLOCKS:
+        raise InputError(f"{TOO_FEW} With both cv_groups and time, a group counts where it starts.")
+    if task is None:
+        target = problem.target
+        better, notes = reconsidered(target.task, values, "y", problem.table, target.weight, problem.workers)
+        if isinstance(better, Regression):
+            target = as_target(values, len(values), better, sample_weight)
+        problem = replace(problem, target=target, notes=notes)
+    return run(problem).importance()
 
 
 def run(problem: Problem, families: Sequence[Ints] = ()) -> Shares:
     """With `families` of the features, each family's share is divided among its members (Owen values)."""
+    problem = _with_parts(problem)
     features, target, structure = problem.features, problem.target, problem.structure
     counts = np.bincount(np.concatenate(list(features.values())))
     if counts.max() > 1:
@@ -86,27 +106,61 @@ def run(problem: Problem, families: Sequence[Ints] = ()) -> Shares:
             f"Shares add up, so {problem.table.names[counts.argmax()]!r} can be in only one group."
         )
     training = prepare(problem.table, target, problem.workers)
-    rows, blocks = np.flatnonzero(target.weight), None
+    rows, notes = np.flatnonzero(target.weight), []
+    if _n_blocks(structure, rows) < N_BLOCKS:
+        structure, notes = (
+            RowStructure(),
+            [TOO_FEW + " Its rows are taken as independent, with no intervals."],
+        )
+    data, blocks = training.data, None
     if structure.time is None:
         most = min(max(MOST_CELLS // (target.n_strata * len(features)), FEWEST_OBSERVATIONS), OBSERVATIONS)
         groups = np.arange(len(target)) if structure.groups is None else structure.groups
         observations = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % most
-        n_independent = len(np.unique(groups[rows]))
     else:
         observations = _stretches(structure, rows)
-        blocks = observations * N_BLOCKS // TIME_BLOCKS
-        n_independent = len(np.unique(blocks[rows]))
-    if n_independent < N_BLOCKS:
-        raise InputError(f"share needs at least {N_BLOCKS} independent rows, groups or stretches of time.")
+        blocks, data = observations * N_BLOCKS // TIME_BLOCKS, _without_clocks(data, structure.time)
+        if (between := share_between(target.one_hot, blocks)) > NOTED_DRIFT:
+            notes.append(DRIFT.format(between))
     game = Game(
-        dealer=Dealer(training.data, rows, structure.groups, blocks),
+        dealer=Dealer(data, rows, structure.groups, blocks, brier(target.one_hot, target.mean)),
         players=Players.of(list(features.values()), families),
         n_outputs=training.n_outputs,
         cell_of=observations * target.n_strata + target.strata,
         shape=(int(observations.max()) + 1, target.n_strata),
     )
     game = with_leaf_size(game, problem.workers)
-    return Shares(problem, play(game, problem.seed, problem.workers), training.spread**2, game.min_leaf)
+    bands = play(game, problem.seed, problem.workers)
+    return Shares(problem, bands, training.spread**2, game.min_leaf, notes)
+
+
+def _n_blocks(structure: RowStructure, rows: Ints) -> int:
+    """How many blocks these rows could fill."""
+    if structure.time is not None:
+        return len(np.unique(_stretches(structure, rows)[rows] * N_BLOCKS // TIME_BLOCKS))
+    return len(rows if structure.groups is None else np.unique(structure.groups[rows]))
+
+
+def _without_clocks(data: Data, time: Floats) -> Data:
+    """A column that only tells the time is made constant. No tree can carry it over to another quarter."""
+    order, bins = rankdata(time), data.bins.copy()
+    for column in np.flatnonzero(~data.columns["categorical"]):
+        if abs(spearman(bins[column].astype(float), order)) > SAME_ORDER:
+            bins[column] = 0
+    return new_data(bins, data.columns["categorical"], data.weight, data.target)
+
+
+def _with_parts(problem: Problem) -> Problem:
+    """The same features, with the columns that the trees need to read dates and many levels in full."""
+    table, parts = with_parts(problem.table)
+    if not parts:
+        return problem
+    names = problem.table.names
+    groups = {
+        feature: [part for column in columns for part in parts.get(names[column], [names[column]])]
+        for feature, columns in problem.features.items()
+    }
+    return replace(problem, table=table, groups=groups, wanted=list(groups))
 
 
 def _stretches(structure: RowStructure, rows: Ints) -> Ints:
@@ -125,6 +179,7 @@ class Shares:
     bands: Sequence[BandSums]
     unit: float  # of the loss, in the kernel
     min_leaf: int
+    notes: Sequence[str]  # on how the rows hang together
 
     def importance(self, sums: Mapping[Hashable, Sequence[int]] | None = None) -> Importance:
         """Of the features, or of named sums of them."""
@@ -137,7 +192,11 @@ class Shares:
         notes = [
             f"Refits are trees with at least {self.min_leaf:,} rows per leaf, grown on four blocks of rows."
         ]
-        return replace(self._importance(sums, None), classes=tuple(by_class), notes=(*notes, *problem.notes))
+        return replace(
+            self._importance(sums, None),
+            classes=tuple(by_class),
+            notes=(*notes, *problem.notes, *problem.structure.notes, *self.notes),
+        )
 
     def _importance(self, sums: Mapping[Hashable, Sequence[int]], label: int | None) -> Importance:
         target, structure = self.problem.target, self.problem.structure
@@ -151,13 +210,12 @@ class Shares:
 
         estimate = Estimate(self.unit * added(of_rows.value), self.unit * added(of_rows.influence))
         seed_variance = np.square(self.unit * added(of_seed)).sum(axis=1)
-        clusters = structure.clusters
-        n_independent = len(rows if clusters is None else np.unique(clusters[rows]))
+        n_independent = structure.n_independent(rows, target.weight) if self._has_blocks else 0
         inference = infer(
             estimate.value, estimate.variance + seed_variance, n_independent, overlap=SHARE_OVERLAP
         )
-        if structure.time is not None:
-            quarters = estimate.clustered(np.arange(estimate.influence.shape[1]) * N_BLOCKS // TIME_BLOCKS)
+        if self._drifts.any():
+            quarters = _by_quarter(estimate)
             cautious = infer(estimate.value, quarters.variance + seed_variance, N_BLOCKS, overlap=1)
             inference = Inference._make(np.where(added(self._drifts), cautious, inference))
         guessing = np.average(brier(target.one_hot[rows], target.mean), weights=target.weight[rows])
@@ -173,11 +231,16 @@ class Shares:
         )
 
     @cached_property
+    def _has_blocks(self) -> bool:
+        return _n_blocks(self.problem.structure, np.flatnonzero(self.problem.target.weight)) >= N_BLOCKS
+
+    @cached_property
     def _drifts(self) -> Flags:
         """The features that drift, while the target does too. Only whole quarters tell that from chance."""
         table, target, stretches = self.problem.table, self.problem.target, self.problem.structure.clusters
-        assert stretches is not None
-        if not _is_slow(target.one_hot - target.one_hot.mean(axis=0), stretches, SLOW_TARGET):
+        has_time = self.problem.structure.time is not None and self._has_blocks
+        centred = target.one_hot - target.one_hot.mean(axis=0)
+        if not has_time or stretches is None or not _is_slow(centred, stretches, SLOW_TARGET):
             return np.zeros(len(self.problem.features), bool)
         slow = [
             _is_slow(code(table.column(one)).ranked, stretches, SLOW_COLUMN)
@@ -191,8 +254,16 @@ class Shares:
     def repeatability(self) -> float | None:
         """The expected Spearman agreement with a run on as many other rows, from random halves of these."""
         of_rows, of_seed = total_of_bands(self.bands)
+        rows = np.flatnonzero(weight := self.problem.target.weight)
+        if not self._has_blocks or self.problem.structure.n_independent(rows, weight) < N_BLOCKS:
+            return None
+        of_rows = _by_quarter(of_rows) if self._drifts.any() else of_rows
         agreement = expected_agreement(of_rows.value, np.hstack([of_rows.influence, of_seed]))
         return None if np.isnan(agreement) else agreement
+
+
+def _by_quarter(by_stretch: Estimate) -> Estimate:
+    return by_stretch.clustered(np.arange(by_stretch.influence.shape[1]) * N_BLOCKS // TIME_BLOCKS)
 
 
 def _is_slow(centred: Floats, stretches: Ints, least: float) -> bool:

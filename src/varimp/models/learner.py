@@ -1,7 +1,7 @@
 """Fit a fresh copy of any learner."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from sklearn.base import is_clusterer
@@ -10,10 +10,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from varimp.adapters import adapter_for
+from varimp.data.coding import is_categorical
 from varimp.data.table import Table
 from varimp.data.target import Target
 from varimp.data.tasks.base import Task
-from varimp.errors import InputError, failing
+from varimp.errors import InputError, failing, listing
 from varimp.models.wrappers import last_step
 
 
@@ -74,9 +75,28 @@ def _unfitted(part: Any) -> Any:
 def fit(learner: Any, table: Table, target: Target, occasion: str) -> Any:
     """Fit a fresh learner. `occasion` says which fit this is, should it fail."""
     weights = {_weight_keyword(learner): target.weight} if target.weighted else {}
-    with failing(f"Fitting {type(learner).__name__} {occasion} failed"):
-        learner.fit(adapter_for(learner).training_data(table), target.given, **weights)
+    try:
+        with failing(f"Fitting {type(learner).__name__} {occasion} failed"):
+            learner.fit(adapter_for(learner).training_data(table), target.given, **weights)
+    except InputError as error:
+        if text := _refused_text(table, str(error)):
+            raise InputError(
+                f"{error}. There is text in {listing(text)}. Encode it in a pipeline, or leave it out."
+            ) from error.__cause__
+        raise
     return learner
+
+
+def _refused_text(table: Table, message: str) -> list[Hashable]:
+    """The text columns whose first value, or name, a library's message quotes."""
+    columns = (
+        (name, table.column(position)) for position, name in enumerate(table.names if table.is_frame else ())
+    )
+    return [
+        name
+        for name, column in columns
+        if is_categorical(column) and (f"'{column.iloc[0]}'" in message or f"{name}: " in message)
+    ]
 
 
 def takes_weights(learner: Any) -> bool:

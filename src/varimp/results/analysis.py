@@ -49,6 +49,9 @@ class Analysis(Findings):
             for method, one in sorted(self.importances.items(), key=lambda entry: entry[0] != SHARE)
         }
         columns: dict[str, Mapping[Any, Any]] = {"verdict": self.verdicts, **by_method}
+        if SHARE in self.importances:
+            percents = 100 * self.ranking.values / self.ranking.signal
+            columns["share_percent"] = dict(zip(self.ranking.features, percents, strict=True))
         cells = {
             title: [by_name.get(name, float("nan")) for name in names] for title, by_name in columns.items()
         }

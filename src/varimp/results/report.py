@@ -132,7 +132,7 @@ def _quality(analysis: Findings) -> list[str]:
     plain = []
     if analysis.explained is not None:
         plain.append(f"It explains {max(analysis.explained, 0):.0%} of the variance")
-    if analysis.auc is not None:
+    if analysis.auc is not None and analysis.metric != "roc_auc":
         plain.append(f"AUC {analysis.auc:.2f}")
     guessed = figure(analysis.no_information_score)
     plain.append(f"{analysis.metric} {figure(analysis.score)}, against {guessed} for guessing")
@@ -160,14 +160,18 @@ def _share_columns(
         percents(one, signal) if signal > 0 else figures(one, shares) for one in (shares, low, high)
     )
     intervals = [f"{start} to {end:>{max(map(len, ends))}}" for start, end in zip(starts, ends, strict=True)]
-    return [Column("share", values, numeric=True), Column("95% interval", intervals, numeric=True)]
+    title = "share" if signal > 0 else f"share ({analysis.ranking.metric})"
+    return [Column(title, values, numeric=True), Column("95% interval", intervals, numeric=True)]
 
 
 def _lost(analysis: Findings, drops: Sequence[float]) -> Column:
-    """As percents of the model's own gain over guessing, where the shares are percents too."""
-    gain = abs(analysis.no_information_score - analysis.score)
-    is_percent = _signal(analysis) > 0 and gain > 0 and (analysis.explained is None or analysis.explained > 0)
-    return Column("refit loses", percents(drops, gain) if is_percent else figures(drops), numeric=True)
+    """As percents of the model's own gain over guessing, where that is of the signal's size."""
+    gain, signal = abs(analysis.no_information_score - analysis.score), _signal(analysis)
+    found = signal / (signal + (analysis.ranking.baseline or 0))
+    is_percent = signal > 0 and gain > 0 and (analysis.explained is None or analysis.explained > found / 2)
+    if is_percent:
+        return Column("refit loses", percents(drops, gain), numeric=True)
+    return Column(f"refit loses ({analysis.metric})", figures(drops), numeric=True)
 
 
 def _ranking(analysis: Findings, most: int | None) -> list[Block]:
@@ -184,7 +188,7 @@ def _ranking(analysis: Findings, most: int | None) -> list[Block]:
             Column("", [Bar(value / max(ranking.values.max(), 1e-300)) for value in ranking.values[shown]])
         )
         legend.append(
-            "share: its part of the gain over guessing. refit loses: the part that no other column makes up"
+            "share: its part of the gain over guessing. refit loses: the model's gain lost without it"
         )
     columns.append(_lost(analysis, analysis.reference.values[shown].tolist()))
     reliance = analysis.importances.get("permutation", ranking)

@@ -1,9 +1,9 @@
-"""How far two rankings agree."""
+"""How far two rankings agree, and how alike rows are that are near or belong together."""
 
 import numpy as np
 from scipy.stats import kendalltau, pearsonr, rankdata, spearmanr
 
-from varimp.arrays import Floats
+from varimp.arrays import Floats, Ints
 
 N_HALVINGS = 200
 
@@ -57,3 +57,17 @@ def expected_agreement(values: Floats, parts: Floats) -> float:
 def spearman_brown(of_halves: float) -> float:
     agreement = float(np.maximum(of_halves, 0))
     return 2 * agreement / (1 + agreement)
+
+
+def serial_correlation(values: Floats) -> float:
+    """Of each value's rank with the next one's."""
+    centred = rankdata(values) - (len(values) + 1) / 2
+    return float(centred[1:] @ centred[:-1] / (centred @ centred or 1))
+
+
+def share_between(values: Floats, groups: Ints) -> float:
+    """The part of the variance of (rows, outputs) that lies between groups: the intraclass correlation."""
+    counts = np.bincount(groups)
+    means = np.column_stack([np.bincount(groups, one) for one in values.T]) / counts.clip(min=1)[:, None]
+    within = np.square(values - means[groups]).sum() / max(len(groups) - np.count_nonzero(counts), 1)
+    return float(max(1 - within / (values.var(axis=0, ddof=1).sum() or 1), 0))

@@ -1,0 +1,71 @@
+"""Choose the scale on which a numeric target is analysed, from how well each can be predicted."""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import rankdata
+
+from varimp.arrays import Floats
+from varimp.data.table import Table
+from varimp.data.tasks.regression import Regression
+from varimp.errors import listing
+from varimp.evaluation.task_choice import CHANCE
+from varimp.evaluation.trials import Trial, explained
+from varimp.views.document import counted
+from varimp.work import Workers
+
+TAIL, TAILS_HOLD = 0.05, 0.5  # Another scale is tried only if this share of the rows holds so much variance.
+FENCE = 3  # times the range of the middle 90%
+GAP, MUCH_BETTER = 2, 1.3
+
+
+class Scale(NamedTuple):
+    values: Floats
+    description: str
+
+
+def on_best_scale(
+    y: Floats, name: Hashable, table: Table, weight: Floats, may_bend: bool, workers: Workers
+) -> tuple[Floats, list[str]]:
+    """Large values that the columns explain stay as they are. Without `may_bend`, so do all but wild ones."""
+    squares = np.sort((y - y.mean()) ** 2)
+    if squares[-max(int(TAIL * len(y)), 1) :].sum() < TAILS_HOLD * squares.sum():
+        return y, []
+    trial = Trial.of(table, y, weight, workers)
+
+    def skill(values: Floats) -> float:
+        return explained(target := trial.target(values, Regression()), trial.predict(target))
+
+    chosen, plain = None, skill(y)
+    best = plain
+    for scale in _other_scales(y, name, may_bend):
+        if (found := skill(scale.values)) > max(MUCH_BETTER * best, CHANCE / len(trial.rows)):
+            chosen, best = scale, found
+    if chosen is None:
+        return y, []
+    return chosen.values, [
+        f"{chosen.description}. A quick model then explains {best:.0%} of it, against {plain:.0%}. "
+        "Name a metric to leave it as it is."
+    ]
+
+
+def _other_scales(y: Floats, name: Hashable, may_bend: bool) -> Iterator[Scale]:
+    """The least change comes first."""
+    low, high = np.quantile(y, [TAIL, 1 - TAIL])
+    is_wild = (y < low - FENCE * (high - low)) | (y > high + FENCE * (high - low))
+    away = np.abs(y - np.median(y))
+    # A long tail has no gap before its largest values.
+    if high > low and is_wild.any() and away[is_wild].min() > GAP * away[~is_wild].max():
+        wild = np.unique(y[is_wild])
+        named = listing((float(f"{one:.6g}") for one in wild[np.argsort(-np.abs(wild))]), 3)
+        where = counted(int(is_wild.sum()), "row")
+        yield Scale(
+            np.where(is_wild, np.median(y), y),
+            f"{name} has wild values in {where} ({named}), which count as the median",
+        )
+    if not may_bend:
+        return
+    if y.min() > 0:
+        yield Scale(np.log(y), f"{name} is skewed, so its logarithm is analysed")
+    yield Scale(rankdata(y) / len(y), f"A few values dominate {name}, so its ranks are analysed, from 0 to 1")

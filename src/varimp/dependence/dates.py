@@ -1,0 +1,57 @@
+"""Find a column of dates along which the target drifts, in whatever order the rows come."""
+
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+import pandas as pd
+from numpy.polynomial import Legendre
+from scipy.stats import rankdata
+
+from varimp.arrays import Floats
+from varimp.data.coding import as_numbers, is_date
+from varimp.data.table import Table
+from varimp.data.target import Target
+from varimp.stats.agreement import serial_correlation, spearman
+
+FEWEST_DATES, MOST_BLANK, FEWEST_ROWS = 20, 0.05, 100
+TREND_DEGREE = 5
+TARGET_SERIAL, COLUMN_SERIAL, SAME_ORDER = 0.1, 0.5, 0.98
+
+
+def filled_dates(table: Table, name: Hashable) -> Floats:
+    """A blank takes the date of the row above."""
+    return np.asarray(pd.Series(as_numbers(table.column(table.position(name)), name)).ffill().bfill())
+
+
+def date_columns(table: Table) -> Iterator[tuple[Hashable, Floats]]:
+    """Those that could order the rows."""
+    for position, name in enumerate(table.names if table.is_frame else ()):
+        column = table.column(position)
+        if is_date(column) and column.nunique() >= FEWEST_DATES and column.isna().mean() <= MOST_BLANK:
+            yield name, filled_dates(table, name)
+
+
+def drifting_date(table: Table, target: Target) -> Hashable | None:
+    """A smooth effect of a date, as of a date of birth, isn't drift unless some column wanders with it."""
+    if len(table) < FEWEST_ROWS:
+        return None
+    least = max(TARGET_SERIAL, 4 / np.sqrt(len(table)))
+    for name, dates in date_columns(table):
+        # Ties are shuffled, so that the order of the file has no say.
+        order = np.lexsort([np.random.default_rng(0).random(len(dates)), dates])
+        outputs = [one for one in target.one_hot[order].T if serial_correlation(one) > least]
+        if any(_wandering(one) > least for one in outputs):
+            return name
+        for position, other in enumerate(table.names if outputs else ()):
+            if (column := table.column(position)).dtype.kind in "iuf":
+                values = np.nan_to_num(as_numbers(column, other))[order]
+                if _wandering(values) > COLUMN_SERIAL and abs(spearman(values, dates[order])) < SAME_ORDER:
+                    return name
+    return None
+
+
+def _wandering(values: Floats) -> float:
+    """The correlation of neighbours that is left when a smooth trend is taken out."""
+    places, ranks = np.arange(len(values)), rankdata(values)
+    left = ranks - Legendre.fit(places, ranks, TREND_DEGREE)(places)
+    return float(left[1:] @ left[:-1] / (left @ left + 1))

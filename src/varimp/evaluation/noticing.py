@@ -1,0 +1,51 @@
+"""Notice that rows hang together, where the caller hasn't said how."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import pandas as pd
+
+from varimp.arrays import Floats
+from varimp.data.rows import RowStructure, parts_groups
+from varimp.data.table import Table
+from varimp.data.target import Target
+from varimp.dependence.dates import date_columns, drifting_date, filled_dates
+from varimp.dependence.repeats import find_repeats
+
+LONGEST_GROUPS = 0.1  # of the whole time
+TOGETHER = "{}. They stay together and count as one. To turn that off, say --no-cv-groups or cv_groups=False."
+PARTED = "{}, and this cv parts them, so noise can look important. Give cv a number, to keep them together."
+FORWARD = "{}, so folds go forward in time. To shuffle them, say --no-time or time=False."
+
+
+def noticed(
+    structure: RowStructure, table: Table, target: Target, cv: Any, cv_groups: Any, time: Any
+) -> tuple[RowStructure, tuple[Hashable, ...]]:
+    """The structure with what the three options leave open, and the columns that name subjects."""
+    if not structure.independent:
+        return structure, ()
+    found = find_repeats(table, target) if cv_groups is None else None
+    if not (cv is None or isinstance(cv, Integral)):
+        is_parted = found and parts_groups(structure.splits(cv, table, target, 0), found.groups)
+        return replace(
+            structure, notes=(PARTED.format(found.description),) if found and is_parted else ()
+        ), ()
+    if found:
+        structure = replace(structure, groups=found.groups, notes=(TOGETHER.format(found.description),))
+    if time is None and any(date_columns(table)):
+        # One subject's rows, on like dates, would look like drift.
+        rows = structure.one_of_each(len(table))
+        if (name := drifting_date(table.take(rows), target.take(rows))) is not None:
+            structure = in_time(structure, filled_dates(table, name), f"The target drifts along {name}")
+    return structure, found.ids if found else ()
+
+
+def in_time(structure: RowStructure, time: Floats, finding: str) -> RowStructure:
+    """Unless the groups last so long that folds can't both keep them whole and go forward."""
+    if structure.groups is not None:
+        places = pd.Series(time).rank(pct=True).groupby(structure.groups)
+        if (places.transform("max") - places.transform("min")).mean() > LONGEST_GROUPS:
+            return structure
+    return replace(structure, time=time, notes=(*structure.notes, FORWARD.format(finding)))
