@@ -16,6 +16,7 @@ from varimp.analysis.skill import NO_SKILL, ONLY_SHARES, measure_skill
 from varimp.analysis.verdicts import find_relatives, give_verdicts, joint_excess
 from varimp.data.features import Groups, features_of
 from varimp.data.tasks.base import Task
+from varimp.dependence.dates import clocks
 from varimp.dependence.groups import is_auto
 from varimp.dependence.relations import Dependence
 from varimp.errors import listing, whole_number
@@ -98,7 +99,9 @@ def analyze(
     problem, names, workers = problem_for(dataset, model), dataset.table.names, options.workers
     asked = _asked_groups(dataset, None if is_auto(groups) else groups)
     dependence = Dependence.sampled(dataset.table, workers, dataset.in_order)
-    relatives = find_relatives(dependence, list(asked.values()))
+    relatives = find_relatives(
+        dependence, list(asked.values()), clocks(dataset.table, problem.structure.time)
+    )
     evidence = collect_evidence(problem, relatives.sets, max_trees)
     refits, metric_used = evidence.refits, evidence.refits.scoring.metrics[0]
     shares = share.run(share_problem(dataset), family_labels(dependence, asked.values()))

@@ -1,6 +1,6 @@
 """One word per column, from the tests that the methods gave."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,14 +33,20 @@ class Relatives:
     is_copy: list[bool]
 
 
-def find_relatives(dependence: Dependence, asked: Sequence[Sequence[int]] = ()) -> Relatives:
-    """Each column is dropped with its stand-ins. `asked` and the clusters are dropped whole."""
+def find_relatives(
+    dependence: Dependence, asked: Sequence[Sequence[int]] = (), clocks: Collection[int] = ()
+) -> Relatives:
+    """Each column is dropped with its stand-ins. `asked` and the clusters are dropped whole.
+
+    `clocks` tell the time. They predict any column that drifts, which is no sign that it matters.
+    """
     places: dict[tuple[int, ...], int] = {
         tuple(members): place for place, members in enumerate(dependence.clusters)
     }
+    others = [{*found.columns} - {*(() if found.is_copy else clocks)} for found in dependence.stand_ins]
     set_of = [
-        places.setdefault(tuple(sorted({column, *found.columns})), len(places)) if found.columns else None
-        for column, found in enumerate(dependence.stand_ins)
+        places.setdefault(tuple(sorted({column, *members})), len(places)) if members else None
+        for column, members in enumerate(others)
     ]
     found = (*dependence.clusters, *dependence.families, *dependence.twins)
     reported = [places.setdefault(tuple(members), len(places)) for members in (*asked, *found)]

@@ -8,7 +8,7 @@ from numpy.polynomial import Legendre
 from scipy.stats import rankdata
 
 from varimp.arrays import Floats
-from varimp.data.coding import as_numbers, is_date
+from varimp.data.coding import as_numbers, is_categorical, is_date
 from varimp.data.table import Table
 from varimp.data.target import Target
 from varimp.stats.agreement import serial_correlation, spearman
@@ -48,6 +48,17 @@ def drifting_date(table: Table, target: Target) -> Hashable | None:
                 if _wandering(values) > COLUMN_SERIAL and abs(spearman(values, dates[order])) < SAME_ORDER:
                     return name
     return None
+
+
+def clocks(table: Table, time: Floats | None) -> list[int]:
+    """The positions of the columns that only tell the time."""
+    found = []
+    for position, name in enumerate(table.names):
+        if time is not None and not is_categorical(column := table.column(position)):
+            known = ~np.isnan(values := as_numbers(column, name))
+            if known.any() and abs(spearman(rankdata(values[known]), time[known])) > SAME_ORDER:
+                found.append(position)
+    return found
 
 
 def _wandering(values: Floats) -> float:

@@ -118,7 +118,7 @@ def _subjects(columns: Sequence[_Column], target: Target) -> Repeats | None:
             if (between := share_between(target.one_hot, groups)) > 1 - 1e-9 and all(
                 _agreement(column, pairs) == 1 for column in columns
             ):
-                return None  # These are copies.
+                continue  # These are copies.
             named = f"by {ids[0].name}" if ids else f"by {listing((one.name for one in companions), 3)}"
             description = (
                 f"The rows belong to {len(firsts):,} subjects, known {named}, and {between:.0%} of the "
@@ -135,7 +135,8 @@ def _keys(candidates: Sequence[_Column]) -> Iterator[Sequence[_Column]]:
     paired = (_pairs(column.codes) for column in candidates)
     within = np.array([[_agreement(other, pairs) for other in candidates] for pairs in paired])
     np.fill_diagonal(within, 0)
-    yield from ([column] for column, row in zip(candidates, within, strict=True) if row.max() >= CONSTANT)
+    for place in np.flatnonzero(within.max(axis=1) >= CONSTANT)[::-1]:  # The widest groups come first.
+        yield [candidates[place]]
     # A rounded column alone joins several subjects. The likeliest pairs grow until they no longer do.
     within = np.triu(np.maximum(within, within.T))
     for place in np.argsort(-within, axis=None)[:MOST_KEYS]:

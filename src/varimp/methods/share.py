@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from varimp.arrays import Flags, Floats, Ints
 from varimp.data.features import Groups
@@ -15,7 +14,7 @@ from varimp.data.rows import TIME_BLOCKS, RowStructure
 from varimp.data.target import as_target
 from varimp.data.tasks.regression import Regression
 from varimp.dependence.association import code
-from varimp.dependence.dates import SAME_ORDER
+from varimp.dependence.dates import clocks
 from varimp.errors import InputError, refusing
 from varimp.evaluation.differences import rows_of
 from varimp.evaluation.problem import Options, Problem, make_problem
@@ -29,7 +28,7 @@ from varimp.forest.squares import Game
 from varimp.kernels.forest.grow import Data, new_data
 from varimp.kernels.forest.prefixes import N_BLOCKS
 from varimp.results.importance import Importance
-from varimp.stats.agreement import expected_agreement, share_between, spearman
+from varimp.stats.agreement import expected_agreement, share_between
 from varimp.stats.estimate import Estimate, sample_of
 from varimp.stats.inference import SHARE_OVERLAP, Inference, infer
 from varimp.stats.losses import brier
@@ -119,7 +118,9 @@ def run(problem: Problem, families: Sequence[Ints] = ()) -> Shares:
         observations = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % most
     else:
         observations = _stretches(structure, rows)
-        blocks, data = observations * N_BLOCKS // TIME_BLOCKS, _without_clocks(data, structure.time)
+        blocks = observations * N_BLOCKS // TIME_BLOCKS
+        # No tree can carry the time itself over to another quarter.
+        data = _without(data, clocks(problem.table, structure.time))
         if (between := share_between(target.one_hot, blocks)) > NOTED_DRIFT:
             notes.append(DRIFT.format(between))
     game = Game(
@@ -141,12 +142,9 @@ def _n_blocks(structure: RowStructure, rows: Ints) -> int:
     return len(rows if structure.groups is None else np.unique(structure.groups[rows]))
 
 
-def _without_clocks(data: Data, time: Floats) -> Data:
-    """A column that only tells the time is made constant. No tree can carry it over to another quarter."""
-    order, bins = rankdata(time), data.bins.copy()
-    for column in np.flatnonzero(~data.columns["categorical"]):
-        if abs(spearman(bins[column].astype(float), order)) > SAME_ORDER:
-            bins[column] = 0
+def _without(data: Data, columns: Sequence[int]) -> Data:
+    bins = data.bins.copy()
+    bins[columns] = 0
     return new_data(bins, data.columns["categorical"], data.weight, data.target)
 
 
