@@ -159,7 +159,7 @@ def test_ten_copies_in_a_group_weigh_as_one():
 @pytest.mark.parametrize("n_classes", [0, 2, 4])
 def test_the_values_add_up_to_the_gain_over_guessing(n_classes):
     X, y = awkward_table(0, 1500, n_classes)
-    found = varimp.share(X, y)
+    found = varimp.share(X, y, task="classification" if n_classes else None)
     one_hot = np.eye(n_classes)[y] if n_classes else y[:, None]
     guessing = one_hot.var(axis=0).sum() / (2 if n_classes == 2 else 1)
     assert found.values.sum() + found.baseline == pytest.approx(guessing)

@@ -47,7 +47,7 @@ def test_the_report_works_offline_in_a_browser(analysis, browser, tmp_path):
     names = table.locator("tbody tr:visible td:first-child")
     ranked = analysis.to_frame().index.tolist()
     assert names.all_inner_texts() == ranked
-    table.get_by_role("button", name="value").click()
+    table.get_by_role("button", name="share").click()
     assert names.all_inner_texts()[-1] == ranked[0]
     page.get_by_role("searchbox").first.fill("TWIN")
     assert names.all_inner_texts() == ["twin"]

@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from varimp.arrays import Ints
-from varimp.data.coding import as_numbers, factorize, is_categorical
+from varimp.data.coding import as_numbers, is_categorical
 from varimp.data.screening import is_named_as_id
 from varimp.data.table import Table
 from varimp.data.target import Target
-from varimp.errors import InputError, listing
+from varimp.errors import listing, option
 from varimp.stats.agreement import serial_correlation, share_between
+from varimp.work.memory import require_memory
 
 FEWEST_GROUPS = 20
 COPIED_SHARE, FEWEST_COPIED = 0.02, 5  # of one class's rows; distinct rows
@@ -39,26 +40,29 @@ class _Column:
     codes: Ints  # Missing is 0.
 
     @cached_property
-    def counts(self) -> Ints:
-        return np.bincount(self.codes)
-
-    @property
     def n_distinct(self) -> int:
-        return int(np.count_nonzero(self.counts))
+        return int(np.count_nonzero(np.bincount(self.codes)))
 
     @property
     def is_many_valued(self) -> bool:
-        return bool(np.square(self.counts / len(self.codes)).sum() <= MANY_VALUED)
+        return bool(np.square(np.bincount(self.codes) / len(self.codes)).sum() <= MANY_VALUED)
 
 
 def find_repeats(table: Table, target: Target) -> Repeats | None:
     if table.kind == "sparse":
         return None
+    require_memory(
+        len(table) * (4 * len(table.names) + 100),
+        f"Looking for copies among {len(table):,} rows",
+        f"Give fewer rows or, if they are independent, {option('cv_groups', False)}.",
+    )
     columns = []
     for position, name in enumerate(table.names):
-        with suppress(InputError):  # A model may take cells that aren't labels, such as lists.
+        with suppress(
+            TypeError, NotImplementedError
+        ):  # A model may take cells that aren't labels, such as lists.
             values = table.column(position)
-            columns.append(_Column(name, values, factorize(values, name)[0] + 1))
+            columns.append(_Column(name, values, pd.factorize(values)[0].astype(np.int32) + 1))
     return (_subjects(columns, target) or _copies(columns, target)) if columns else None
 
 

@@ -13,11 +13,12 @@ from varimp.data.table import Table
 from varimp.data.target import Target
 from varimp.dependence.dates import date_columns, drifting_date, filled_dates
 from varimp.dependence.repeats import find_repeats
+from varimp.errors import option
 
 LONGEST_GROUPS = 0.1  # of the whole time
-TOGETHER = "{}. They stay together and count as one. To turn that off, say --no-cv-groups or cv_groups=False."
+TOGETHER = "{}. They stay together and count as one. To turn that off, say {}."
 PARTED = "{}, and this cv parts them, so noise can look important. Give cv a number, to keep them together."
-FORWARD = "{}, so folds go forward in time. To shuffle them, say --no-time or time=False."
+FORWARD = "{}, so folds go forward in time. To shuffle them, say {}."
 
 
 def noticed(
@@ -33,7 +34,11 @@ def noticed(
             structure, notes=(PARTED.format(found.description),) if found and is_parted else ()
         ), ()
     if found:
-        structure = replace(structure, groups=found.groups, notes=(TOGETHER.format(found.description),))
+        structure = replace(
+            structure,
+            groups=found.groups,
+            notes=(TOGETHER.format(found.description, option("cv_groups", False)),),
+        )
     if time is None and any(date_columns(table)):
         # One subject's rows, on like dates, would look like drift.
         rows = structure.one_of_each(len(table))
@@ -48,4 +53,6 @@ def in_time(structure: RowStructure, time: Floats, finding: str) -> RowStructure
         places = pd.Series(time).rank(pct=True).groupby(structure.groups)
         if (places.transform("max") - places.transform("min")).mean() > LONGEST_GROUPS:
             return structure
-    return replace(structure, time=time, notes=(*structure.notes, FORWARD.format(finding)))
+    return replace(
+        structure, time=time, notes=(*structure.notes, FORWARD.format(finding, option("time", False)))
+    )
