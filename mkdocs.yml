@@ -25,6 +25,7 @@ nav:
   - Coming from another tool: migrating.md
   - Tasks:
       - analyze.md
+      - rows.md
       - select.md
       - files.md
       - large.md

@@ -35,7 +35,6 @@ KINDS = [
 
 
 def forest(classes, n_trees, seed):
-    """As `analyze` sets it."""
     kind = varimp.ForestClassifier if classes else varimp.ForestRegressor
     return kind(n_trees, max_features=0.7, min_samples_leaf=5, random_state=seed, n_jobs=1)
 

@@ -337,3 +337,10 @@ def test_selection_drops_noise_from_a_long_table(n_noise, rng):
 def test_each_mess_beside_another(place):
     alarms, _, missed = errors(600, [MESSES[place], MESSES[place - 3]], place)
     assert (alarms, missed) == (0, 0)
+
+
+def test_folds_that_fail_say_what_was_noticed(rng):
+    table = doubled(rng)
+    table["y"] = np.where(table["y"] == table["y"].max(), "lone", np.where(table["y"] > 0, "up", "down"))
+    with pytest.raises(InputError, match=r"class 'lone'.*copies.*cv_groups=False"):
+        varimp.analyze(table, "y")

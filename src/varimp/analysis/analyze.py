@@ -66,13 +66,15 @@ def analyze(
     target : column name
         Rows in which it is missing are left out and counted.
     model : "forest", "lightgbm", "xgboost", "catboost", "hgb" or an estimator, optional
-        By default the embedded forest, whose number of trees is chosen for you.
+        By default the embedded forest, whose size is chosen for you.
     task : "classification" or "regression", optional
-        By default labels, two values, and up to 10 whole numbers are classes.
+        By default labels and two values are classes, and so are up to 10 whole numbers that act like codes.
     keep, ignore : column names
         Columns to analyse although they look like identifiers, constants or free text; and to leave out.
     time : column name, array or False, optional
         What orders the rows. By default a plain time order is noticed and used; False turns that off.
+    cv_groups : column name, array or False, optional
+        What groups the rows. By default copies and one subject's rows are noticed; False turns that off.
     groups : mapping, optional
         Named families of columns, beside those that are found. Each gets its joint share and joint drop.
     **reading

@@ -122,6 +122,8 @@ def load_dataset(
     analysed = _without_objections(offered, profiles, kept, target)
     if time is None and options.cv is None and structure.time is None and not is_given(cv_groups):
         structure = with_row_order(structure, offered, analysed, outcome, workers)
+    if structure.notes:
+        structure.splits(cv, table, outcome, options.seed)  # Any refusal then says what was noticed.
     for_rows: dict[str, Any] = {
         "time": False if structure.time is None else structure.time,
         "cv_groups": False if structure.groups is None else structure.groups,

@@ -57,7 +57,10 @@ class RowStructure:
             splits = self._from_splitter(cv, table, target, seed)
         if self.time is not None:
             splits = [self._kept_apart(self.time, split, number) for number, split in enumerate(splits, 1)]
-        _check(splits, target)
+        try:
+            _check(splits, target)
+        except InputError as error:  # If the caller didn't ask for such folds, the notes say why they came.
+            raise InputError(" ".join([str(error), *self.notes])) from None
         return splits
 
     def one_of_each(self, n_rows: int) -> Ints:
