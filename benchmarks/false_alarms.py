@@ -1,19 +1,12 @@
-"""How often columns that don't matter are called important: in verdicts, given a cause, and in time."""
+"""How often columns that don't matter are called important: given a cause, and in time."""
 
 import numpy as np
-import pandas as pd
 from joblib import Parallel, delayed
 
 import varimp
 from benchmarks.timing import header, row
-from tests.simulation import CAUSES, QUIET, booster, draw
+from tests.simulation import QUIET, booster
 from tests.tables import autoregression
-
-
-def verdicts(rng):
-    X, y = draw(400, rng.integers(2), rng)
-    found = varimp.analyze(pd.DataFrame(X).assign(y=y), "y", max_trees=500, **QUIET).verdicts
-    return [found[column] != "no evidence" for column in np.flatnonzero(~CAUSES)]
 
 
 def echoes(rng):
@@ -45,7 +38,6 @@ def in_time(method):
 
 
 CASES = {
-    "Independent noise gets a verdict other than no evidence": (verdicts, 100),
     "conditional: a linear, a squared and a coarse echo of the cause": (echoes, 100),
     "drop_column with time: an unrelated slow series": (in_time(varimp.drop_column), 200),
     "permutation with time: an unrelated slow series": (in_time(varimp.permutation), 200),

@@ -35,20 +35,8 @@ def test_results_survive_json_and_pickle(analysis, odd, tmp_path):
             pd.testing.assert_frame_equal(copy.to_frame(), result.to_frame())
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "analysis",
-        "comparison",
-        "importance",
-        "selection",
-        "shap",
-        "surrogates",
-        "interactions",
-        "explanation",
-    ],
-)
-def test_format_1_files_open_whole(name, tmp_path):
+@pytest.mark.parametrize("name", sorted(path.name for path in SAVED.iterdir()))
+def test_saved_files_open_whole(name, tmp_path):
     def holds(new, old):
         if isinstance(old, dict):
             return all(holds(new[key], value) for key, value in old.items())
@@ -58,13 +46,11 @@ def test_format_1_files_open_whole(name, tmp_path):
             else new == old
         )
 
-    result = varimp.load(SAVED / f"{name}-1.json")
+    result = varimp.load(SAVED / name)
     for ending in ("json", "html", "md", "csv"):
         result.save(tmp_path / f"again.{ending}")
     assert result.plot().has_data()
-    old, new = (
-        json.loads(path.read_text())["result"] for path in (SAVED / f"{name}-1.json", tmp_path / "again.json")
-    )
+    old, new = (json.loads(path.read_text())["result"] for path in (SAVED / name, tmp_path / "again.json"))
     assert holds(new, old)
 
 
