@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold
 
 import varimp
@@ -344,3 +344,47 @@ def test_folds_that_fail_say_what_was_noticed(rng):
     table["y"] = np.where(table["y"] == table["y"].max(), "lone", np.where(table["y"] > 0, "up", "down"))
     with pytest.raises(InputError, match=r"class 'lone'.*copies.*cv_groups=False"):
         varimp.analyze(table, "y")
+
+
+def test_large_values_with_a_risk_factor_stay(rng):
+    table = normal_table(rng, 1000, "a").assign(risk=rng.random(1000) < 0.2)
+    claims = table["risk"] * (rng.random(1000) < 0.15) * rng.uniform(80, 120, 1000)
+    assert "risk" in found(varimp.analyze(table.assign(y=table["a"] + claims + rng.normal(size=1000)), "y"))
+
+
+def test_derived_and_looked_up_columns_make_no_subjects(rng):
+    hour, state, count, price = (rng.integers(1, most, 1500) for most in (97, 51, 30, 60))
+    for columns in (
+        {"hour": hour, "sine": np.sin(hour * np.pi / 48), "cosine": np.cos(hour * np.pi / 48)},
+        {"state": state.astype(str), "north": rng.random(51)[state], "east": rng.random(51)[state]},
+        {"count": count, "price": price, "total": count * price},
+    ):
+        assert repeats_of(normal_table(rng, 1500, "a").assign(**columns), rng.normal(size=1500)) is None
+
+
+def test_a_class_that_starts_late_is_no_refusal(rng):
+    table = normal_table(rng, 400, "a").assign(day=pd.date_range("2020", periods=400))
+    result = varimp.analyze(table.assign(y=np.where(table.index > 380, "late", table["a"] > 0)), "y")
+    assert "a" in found(result)
+    assert "can't go forward" in notes(result)
+
+
+def test_a_step_that_a_column_marks_is_no_drift(rng):
+    days = rng.integers(1095, size=1000)
+    table = normal_table(rng, 1000, "a").assign(day=pd.to_datetime(days, unit="D"), is_new=days > 940)
+    result = varimp.analyze(table.assign(y=table["a"] + 3 * table["is_new"] + rng.normal(size=1000)), "y")
+    assert "is_new" in found(result)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_folds_of_copies_are_stratified(seed, rng):
+    X = normal_table(rng, 400, "a", "b").iloc[np.arange(420) % 400]
+    result = varimp.drop_column(
+        LogisticRegression(), X, X.index % 40 == 0, metric="roc_auc", random_state=seed
+    )
+    assert result.n_independent == 400
+
+
+def test_arrow_dates(rng):
+    days = pd.Series(pd.date_range("2020", periods=300).date, dtype="date32[pyarrow]")
+    assert varimp.share(normal_table(rng, 300, "a").assign(day=days), days.dt.day_of_week > 4).order[0] == 1

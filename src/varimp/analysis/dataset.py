@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from varimp.analysis.choices import TaskName
 from varimp.analysis.ordering import with_row_order
@@ -13,10 +14,11 @@ from varimp.analysis.scales import on_best_scale
 from varimp.analysis.targets import labelled_rows, target_name
 from varimp.arrays import Ints
 from varimp.data.coding import as_numbers, factorize, is_date
-from varimp.data.rows import among, is_given, is_name, read_structure
+from varimp.data.rows import RowStructure, among, is_given, is_name, read_structure
 from varimp.data.screening import Profile, profile
 from varimp.data.table import Table, several
-from varimp.data.target import Target, as_target, as_weights
+from varimp.data.target import Target, as_target
+from varimp.data.tasks.base import Task
 from varimp.data.tasks.classification import Classification
 from varimp.data.tasks.regression import Regression
 from varimp.dependence.lags import CHECKED_ROWS
@@ -104,14 +106,6 @@ def load_dataset(
     offered = table.select([position for position, name in enumerate(table.names) if name != target])
     profiles = _profiles(offered, rows, roles, sampled=len(rows) < len(labelled))
     analysed = _without_objections(offered, profiles, kept, target)
-    weights, task_notes = as_weights(sample.weight, len(table)), list[str]()
-    if given_task is None and (options.metric is None or not asks_for_classes(options.metric)):
-        settled, task_notes = reconsidered(settled, y, target, analysed, weights, workers)
-    if isinstance(settled, Regression) and options.metric is None:
-        y, scale_notes = on_best_scale(
-            as_numbers(y, target), target, analysed, weights, own_model is None, workers
-        )
-        task_notes += scale_notes
     outcome = as_target(y, len(table), settled, sample.weight)
 
     gap = gap_in_sample(options.gap, len(rows) / len(labelled))
@@ -120,9 +114,10 @@ def load_dataset(
     structure, ids = noticed(structure, analysed, outcome, cv, cv_groups, time)
     profiles |= {name: replace(profiles[name], objection=GROUPS) for name in ids}
     analysed = _without_objections(offered, profiles, kept, target)
+    outcome, task_notes = _by_evidence(outcome, target, analysed, structure, options, given_task, own_model)
     if time is None and options.cv is None and structure.time is None and not is_given(cv_groups):
         structure = with_row_order(structure, offered, analysed, outcome, workers)
-    if structure.notes:
+    if structure.groups is not None and structure.notes:
         structure.splits(cv, table, outcome, options.seed)  # Any refusal then says what was noticed.
     for_rows: dict[str, Any] = {
         "time": False if structure.time is None else structure.time,
@@ -141,6 +136,31 @@ def load_dataset(
         n_rows_without_target=len(whole) - len(labelled),
         notes=(*sample.notes, *row_notes, *whole.notes, *structure.notes, *task_notes),
     )
+
+
+def _by_evidence(
+    target: Target,
+    name: Hashable,
+    table: Table,
+    structure: RowStructure,
+    options: Options,
+    given_task: Task | None,
+    own_model: Any,
+) -> tuple[Target, list[str]]:
+    """The target with the task and the scale that a quick forest finds best, where those are left open."""
+    task, y, weight, notes = target.task, target.given, target.weight, list[str]()
+    if structure.groups is not None:  # A copy would give its row's target away.
+        weight = weight * ~pd.DataFrame({"group": structure.groups, "y": y}).duplicated().to_numpy()
+    if given_task is None and (options.metric is None or not asks_for_classes(options.metric)):
+        task, notes = reconsidered(task, y, name, table, weight, options.workers)
+    if isinstance(task, Regression) and options.metric is None:
+        y, on_scale = on_best_scale(
+            as_numbers(y, name), name, table, weight, own_model is None, options.workers
+        )
+        notes += on_scale
+    if task is target.task and y is target.given:
+        return target, notes
+    return as_target(y, len(y), task, target.weight if target.weighted else None), notes
 
 
 def _profiles(

@@ -33,7 +33,7 @@ def with_row_order(
         )
     else:
         return structure
-    return in_time(structure, time, finding)
+    return in_time(structure, analysed, target, time, finding)
 
 
 def sorted_date(table: Table) -> Hashable | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
-from varimp.arrays import Floats
+from varimp.arrays import Flags, Floats
 from varimp.data.table import Table
 from varimp.data.tasks.regression import Regression
 from varimp.errors import listing
@@ -37,9 +37,12 @@ def on_best_scale(
     def skill(values: Floats) -> float:
         return explained(target := trial.target(values, Regression()), trial.predict(target))
 
+    is_wild = _wild(y)
+    if is_wild.any() and skill(is_wild.astype(float)) > 2 * CHANCE / len(trial.rows):
+        return y, [f"{_naming(y, is_wild, name)}. The columns help to explain them, so they stay."]
     chosen, plain = None, skill(y)
     best = plain
-    for scale in _other_scales(y, name, may_bend):
+    for scale in _other_scales(y, is_wild, name, may_bend):
         if (found := skill(scale.values)) > max(MUCH_BETTER * best, CHANCE / len(trial.rows)):
             chosen, best = scale, found
     if chosen is None:
@@ -50,19 +53,25 @@ def on_best_scale(
     ]
 
 
-def _other_scales(y: Floats, name: Hashable, may_bend: bool) -> Iterator[Scale]:
+def _wild(y: Floats) -> Flags:
+    """Values that lie far out, beyond a gap. A long tail has no gap before its largest values."""
+    (low, high), away = np.quantile(y, [TAIL, 1 - TAIL]), np.abs(y - np.median(y))
+    is_far = (y < low - FENCE * (high - low)) | (y > high + FENCE * (high - low))
+    has_gap = high > low and is_far.any() and away[is_far].min() > GAP * away[~is_far].max()
+    return np.asarray(is_far & has_gap)
+
+
+def _naming(y: Floats, is_wild: Flags, name: Hashable) -> str:
+    wild = np.unique(y[is_wild])
+    named = listing((float(f"{one:.6g}") for one in wild[np.argsort(-np.abs(wild))]), 3)
+    return f"{name} has wild values in {counted(int(is_wild.sum()), 'row')} ({named})"
+
+
+def _other_scales(y: Floats, is_wild: Flags, name: Hashable, may_bend: bool) -> Iterator[Scale]:
     """The least change comes first."""
-    low, high = np.quantile(y, [TAIL, 1 - TAIL])
-    is_wild = (y < low - FENCE * (high - low)) | (y > high + FENCE * (high - low))
-    away = np.abs(y - np.median(y))
-    # A long tail has no gap before its largest values.
-    if high > low and is_wild.any() and away[is_wild].min() > GAP * away[~is_wild].max():
-        wild = np.unique(y[is_wild])
-        named = listing((float(f"{one:.6g}") for one in wild[np.argsort(-np.abs(wild))]), 3)
-        where = counted(int(is_wild.sum()), "row")
+    if is_wild.any():
         yield Scale(
-            np.where(is_wild, np.median(y), y),
-            f"{name} has wild values in {where} ({named}), which count as the median",
+            np.where(is_wild, np.median(y), y), f"{_naming(y, is_wild, name)}, which count as the median"
         )
     if not may_bend:
         return

@@ -78,6 +78,12 @@ class RowStructure:
         if isinstance(cv, Integral):
             n_folds = whole_number("cv", cv, 2)
             stratify = target.n_strata > 1 and np.bincount(target.strata).max() >= n_folds
+            if (
+                stratify
+                and self.groups is not None
+                and (splits := _by_class(self.groups, target, n_folds, seed))
+            ):
+                return splits
             kind = GroupKFold if self.groups is not None else StratifiedKFold if stratify else KFold
             cv = kind(n_folds, shuffle=True, random_state=seed)
         everything = np.arange(len(table))
@@ -106,6 +112,16 @@ class RowStructure:
         if self.groups is not None:
             train = train[~np.isin(self.groups[train], self.groups[split.test])]
         return Split(train, split.test)
+
+
+def _by_class(groups: Ints, target: Target, n_folds: int, seed: int) -> list[Split]:
+    """Stratified folds of whole groups, if each group is of one class, as copies are."""
+    _, firsts, members = np.unique(groups, return_index=True, return_inverse=True)
+    strata = target.strata[firsts]
+    if (strata[members] != target.strata).any() or np.bincount(strata).min() < n_folds:
+        return []
+    folds = StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(strata, strata)
+    return [Split._make(np.flatnonzero(np.isin(members, side)) for side in fold) for fold in folds]
 
 
 def parts_groups(splits: Sequence[Split], groups: Ints) -> bool:

@@ -4,17 +4,17 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 import pandas as pd
-from numpy.polynomial import Legendre
+from numpy.polynomial.legendre import legvander
 from scipy.stats import rankdata
 
-from varimp.arrays import Floats
+from varimp.arrays import Flags, Floats
 from varimp.data.coding import as_numbers, is_categorical, is_date
 from varimp.data.table import Table
 from varimp.data.target import Target
 from varimp.stats.agreement import serial_correlation, spearman
 
 FEWEST_DATES, MOST_BLANK, FEWEST_ROWS = 20, 0.05, 100
-TREND_DEGREE = 5
+TREND_DEGREE, MOST_ERAS = 5, 12
 TARGET_SERIAL, COLUMN_SERIAL, SAME_ORDER = 0.1, 0.5, 0.98
 
 
@@ -40,13 +40,22 @@ def drifting_date(table: Table, target: Target) -> Hashable | None:
         # Ties are shuffled, so that the order of the file has no say.
         order = np.lexsort([np.random.default_rng(0).random(len(dates)), dates])
         outputs = [one for one in target.one_hot[order].T if serial_correlation(one) > least]
-        if any(_wandering(one) > least for one in outputs):
+        if not outputs:
+            continue
+        numbers = [
+            np.nan_to_num(as_numbers(column, other))[order]
+            for position, other in enumerate(table.names)
+            if (column := table.column(position)).dtype.kind in "biuf"
+        ]
+        eras = [values for values in numbers if 0 < np.count_nonzero(np.diff(values)) < MOST_ERAS]
+        trends = np.column_stack(
+            [legvander(np.linspace(-1, 1, len(order)), TREND_DEGREE), *map(_indicators, eras)]
+        )
+        if any(_wandering(one, trends) > least for one in outputs) or any(
+            _wandering(values, trends) > COLUMN_SERIAL and abs(spearman(values, dates[order])) < SAME_ORDER
+            for values in numbers
+        ):
             return name
-        for position, other in enumerate(table.names if outputs else ()):
-            if (column := table.column(position)).dtype.kind in "iuf":
-                values = np.nan_to_num(as_numbers(column, other))[order]
-                if _wandering(values) > COLUMN_SERIAL and abs(spearman(values, dates[order])) < SAME_ORDER:
-                    return name
     return None
 
 
@@ -61,8 +70,12 @@ def clocks(table: Table, time: Floats | None) -> list[int]:
     return found
 
 
-def _wandering(values: Floats) -> float:
-    """The correlation of neighbours that is left when a smooth trend is taken out."""
-    places, ranks = np.arange(len(values)), rankdata(values)
-    left = ranks - Legendre.fit(places, ranks, TREND_DEGREE)(places)
+def _indicators(values: Floats) -> Flags:
+    return np.asarray(values[:, None] == np.unique(values))
+
+
+def _wandering(values: Floats, trends: Floats) -> float:
+    """The correlation of neighbours, less the `trends`: smooth ones, and eras that a column marks."""
+    ranks = rankdata(values)
+    left = ranks - trends @ np.linalg.lstsq(trends, ranks)[0]
     return float(left[1:] @ left[:-1] / (left @ left + 1))

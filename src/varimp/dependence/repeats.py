@@ -18,7 +18,7 @@ from varimp.errors import listing, option
 from varimp.stats.agreement import serial_correlation, share_between
 from varimp.work.memory import require_memory
 
-FEWEST_GROUPS = 20
+FEWEST_GROUPS, FEWEST_UNNAMED = 20, 60
 COPIED_SHARE, FEWEST_COPIED = 0.02, 5  # of one class's rows; distinct rows
 ALONE_SHARE = 0.85  # of the repeated rows have no near twin, which chance would give them
 MANY_VALUED = 0.05  # the greatest chance that two rows agree in such a column
@@ -116,9 +116,13 @@ def _subjects(columns: Sequence[_Column], target: Target) -> Repeats | None:
         pairs = _pairs(groups)
         constant = [column for column in candidates if _agreement(column, pairs) >= CONSTANT]
         ids = [column for column in constant if _names_the_groups(column, len(firsts))]
-        companions = _unrelated([column for column in constant if column not in ids], firsts)
-        # A key's own columns are constant within it whatever they are, so it needs one more.
-        if len(companions) > len(key):
+        if len(firsts) < FEWEST_UNNAMED and not any(is_named_as_id(column.name) for column in ids):
+            continue  # A few states or products with their looked-up facts are an ordinary category.
+        numbered = [column for column in ids if not is_categorical(column.values)]
+        others = [column for column in constant if column not in ids]
+        companions = [column for column in _unrelated([*numbered, *others], firsts) if column in others]
+        # A key's own columns are constant within it, and so is their product or ratio.
+        if len(companions) >= (len(key) + 2 if len(key) > 1 else 2):
             if (between := share_between(target.one_hot, groups)) > 1 - 1e-9 and all(
                 _agreement(column, pairs) == 1 for column in columns
             ):

@@ -13,11 +13,12 @@ from varimp.data.table import Table
 from varimp.data.target import Target
 from varimp.dependence.dates import date_columns, drifting_date, filled_dates
 from varimp.dependence.repeats import find_repeats
-from varimp.errors import option
+from varimp.errors import InputError, option
 
 LONGEST_GROUPS = 0.1  # of the whole time
 TOGETHER = "{}. They stay together and count as one. To turn that off, say {}."
 PARTED = "{}, and this cv parts them, so noise can look important. Give cv a number, to keep them together."
+NOT_FORWARD = "{}, but the early rows lack a class or have no weight, so folds can't go forward in time."
 FORWARD = "{}, so folds go forward in time. To shuffle them, say {}."
 
 
@@ -43,16 +44,24 @@ def noticed(
         # One subject's rows, on like dates, would look like drift.
         rows = structure.one_of_each(len(table))
         if (name := drifting_date(table.take(rows), target.take(rows))) is not None:
-            structure = in_time(structure, filled_dates(table, name), f"The target drifts along {name}")
+            structure = in_time(
+                structure, table, target, filled_dates(table, name), f"The target drifts along {name}"
+            )
     return structure, found.ids if found else ()
 
 
-def in_time(structure: RowStructure, time: Floats, finding: str) -> RowStructure:
+def in_time(
+    structure: RowStructure, table: Table, target: Target, time: Floats, finding: str
+) -> RowStructure:
     """Unless the groups last so long that folds can't both keep them whole and go forward."""
     if structure.groups is not None:
         places = pd.Series(time).rank(pct=True).groupby(structure.groups)
         if (places.transform("max") - places.transform("min")).mean() > LONGEST_GROUPS:
             return structure
+    try:
+        replace(structure, time=time).splits(None, table, target, 0)
+    except InputError:
+        return replace(structure, notes=(*structure.notes, NOT_FORWARD.format(finding)))
     return replace(
         structure, time=time, notes=(*structure.notes, FORWARD.format(finding, option("time", False)))
     )

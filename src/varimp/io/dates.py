@@ -49,6 +49,7 @@ def as_dates(cells: list[str], name: Hashable, order: str | None) -> Any:
 def date_parts(column: Any, name: Hashable) -> list[Floats]:
     """The time itself, then its day of the year, month and week, and its hour, where they vary."""
     dates = pd.Series(column)
-    clock = (dates if dates.dtype.kind == "M" else pd.to_datetime(dates, utc=True)).dt
+    has_clock = dates.dtype.kind == "M" and not str(dates.dtype).startswith(("date32", "date64"))
+    clock = (dates if has_clock else pd.to_datetime(dates.astype(object), utc=True)).dt
     cycles = (clock.day_of_year, clock.day, clock.day_of_week, clock.hour + clock.minute / 60)
     return [as_numbers(column, name), *(as_numbers(cycle, name) for cycle in cycles if cycle.nunique() > 1)]
