@@ -70,7 +70,7 @@ def agreement():
 
 def levels():
     header("Rows", "Runs", "Numbers", "Classes", "With `time`")
-    for n_rows, n_runs in ((500, 200), (5000, 60), (50_000, 20)):
+    for n_rows, n_runs in ((500, 200), (5000, 60), (50_000, 12)):
         found = [simulate(n_rows, classes, n_runs, -1) for classes in (False, True)]
         found.append(simulate_drift(n_rows, n_runs, -1))
         row(f"{n_rows:,}", n_runs, *(" / ".join(f"{rate:.1%}" for rate in rates) for rates in found))
