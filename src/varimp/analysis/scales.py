@@ -18,6 +18,7 @@ from varimp.work import Workers
 TAIL, TAILS_HOLD = 0.05, 0.5  # Another scale is tried only if this share of the rows holds so much variance.
 FENCE = 3  # times the range of the middle 90%
 GAP, MUCH_BETTER = 2, 1.3
+FEWEST_EXPLAINED = 10  # Fewer wild rows than this are often predicted by luck.
 
 
 class Scale(NamedTuple):
@@ -38,7 +39,7 @@ def on_best_scale(
         return explained(target := trial.target(values, Regression()), trial.predict(target))
 
     is_wild = _wild(y)
-    if is_wild.any() and skill(is_wild.astype(float)) > 2 * CHANCE / len(trial.rows):
+    if is_wild.sum() >= FEWEST_EXPLAINED and skill(is_wild.astype(float)) > 2 * CHANCE / len(trial.rows):
         return y, [f"{_naming(y, is_wild, name)}. The columns help to explain them, so they stay."]
     chosen, plain = None, skill(y)
     best = plain
