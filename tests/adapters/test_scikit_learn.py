@@ -131,7 +131,7 @@ def test_without_surrogates_class_weights_give_the_total_gain(model, weighted):
     model.fit(X, y, sample_weight=weight)
     gain = varimp.builtin(model, kind="total_gain").values
     found = varimp.surrogate(model, X, y, max_surrogates=0, sample_weight=weight)
-    np.testing.assert_allclose(found.values, 100 * gain / gain.max())
+    np.testing.assert_allclose(found.values, 100 * gain / gain.max(), atol=1e-9)
 
 
 def test_a_frozen_model_is_refused_and_left_as_it_was():

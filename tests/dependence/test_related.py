@@ -5,7 +5,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression, Ridge
 
 import varimp
-from tests.support import needs_real_tables, plain_table
+from tests.support import needs, needs_real_tables, plain_table
 from tests.tables import autoregression, real_table
 from tests.zoo import light_r
 from varimp.data.table import as_table
@@ -153,6 +153,8 @@ def test_time_order_is_noticed_from_dates_or_from_errors():
 
 @pytest.mark.parametrize("model", ["lightgbm", "xgboost", "catboost", "hgb", RandomForestRegressor(20)])
 def test_analyze_with_other_learners(model):
+    if model == "catboost":
+        needs(model)
     X, y = plain_table(n_rows=200)
     X = X.assign(c=X["c"].mask(X["c"] > 1, np.inf), **{"size [m]": np.where(X["b"] > 0, "big", None)}).drop(
         columns="b"
