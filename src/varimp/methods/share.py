@@ -84,7 +84,7 @@ def share(
     if values.ndim != 1:
         raise InputError(f"share takes one target column, but y has shape {np.shape(y)}.")
     problem = make_problem(None, X, y, options, refit=True, task=settle_task(values, "y", named_task(task)))
-    if _n_blocks(problem.structure, np.flatnonzero(problem.target.weight)) < N_BLOCKS:
+    if not _fills_blocks(problem):
         raise InputError(f"{TOO_FEW} With both cv_groups and time, a group counts where it starts.")
     if task is None:
         target = problem.target
@@ -106,7 +106,7 @@ def run(problem: Problem, families: Sequence[Ints] = ()) -> Shares:
         )
     training = prepare(problem.table, target, problem.workers)
     rows, notes = np.flatnonzero(target.weight), []
-    if _n_blocks(structure, rows) < N_BLOCKS:
+    if not _fills_blocks(problem):
         structure, notes = (
             RowStructure(),
             [TOO_FEW + " Its rows are taken as independent, with no intervals."],
@@ -135,11 +135,12 @@ def run(problem: Problem, families: Sequence[Ints] = ()) -> Shares:
     return Shares(problem, bands, training.spread**2, game.min_leaf, notes)
 
 
-def _n_blocks(structure: RowStructure, rows: Ints) -> int:
-    """How many blocks these rows could fill."""
+def _fills_blocks(problem: Problem) -> bool:
+    """Whether every block can have independent rows that carry weight."""
+    structure, rows = problem.structure, np.flatnonzero(problem.target.weight)
     if structure.time is not None:
-        return len(np.unique(_stretches(structure, rows)[rows] * N_BLOCKS // TIME_BLOCKS))
-    return len(rows if structure.groups is None else np.unique(structure.groups[rows]))
+        return len(np.unique(_stretches(structure, rows)[rows] * N_BLOCKS // TIME_BLOCKS)) >= N_BLOCKS
+    return len(rows if structure.groups is None else np.unique(structure.groups[rows])) >= N_BLOCKS
 
 
 def _without(data: Data, columns: Sequence[int]) -> Data:
@@ -230,7 +231,7 @@ class Shares:
 
     @cached_property
     def _has_blocks(self) -> bool:
-        return _n_blocks(self.problem.structure, np.flatnonzero(self.problem.target.weight)) >= N_BLOCKS
+        return _fills_blocks(self.problem)
 
     @cached_property
     def _drifts(self) -> Flags:
