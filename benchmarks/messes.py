@@ -10,7 +10,7 @@ from benchmarks.timing import header, row
 from tests.messes import CAUSES, MESSES, errors
 
 PAIRS = list(combinations(MESSES, 2))
-RUNS = {200: 12, 2000: 4, 20_000: 2, 100_000: 1}
+RUNS = {200: 12, 2000: 4, 20_000: 2, 100_000: 2}
 
 
 def cell(n_rows, cases, n_runs):
@@ -28,4 +28,4 @@ if __name__ == "__main__":
     header("Noise given a verdict / causes missed", *(f"{size:,} rows" for size in sizes))
     for mess in MESSES:
         row(mess.capitalize(), *(cell(size, [[mess]], RUNS[size]) for size in sizes))
-    row("Each pair", *(cell(size, PAIRS, RUNS[size] // 4) if RUNS[size] >= 4 else "" for size in sizes))
+    row("Each pair", *(cell(size, PAIRS, max(RUNS[size] // 4, 1)) if size < 100_000 else "" for size in sizes))

@@ -388,3 +388,49 @@ def test_folds_of_copies_are_stratified(seed, rng):
 def test_arrow_dates(rng):
     days = pd.Series(pd.date_range("2020", periods=300).date, dtype="date32[pyarrow]")
     assert varimp.share(normal_table(rng, 300, "a").assign(day=days), days.dt.day_of_week > 4).order[0] == 1
+
+
+def test_the_forest_draws_copies_together_and_stays_out_of_bag(rng):
+    y = (X := doubled(rng)).pop("y")
+    result = varimp.drop_column(ForestRegressor(30), X, y)
+    fresh = [ForestRegressor(30).fit(rows, y, groups=X["a"]) for rows in (X, X.assign(a=0.0))]
+    full, without = (np.mean((one.oob_prediction_ - y) ** 2) for one in fresh)
+    assert (result.baseline, result["a"]) == pytest.approx((full, without - full))
+    for found_again in (varimp.permutation(fresh[0], X, y), varimp.builtin(fresh[0], X, y, "oob_impurity")):
+        assert (found_again.adjusted() < 0.05).tolist() == [True] + [False] * 5
+        assert found_again.sampled_by is None
+
+
+def test_a_forest_remembers_groups_that_nothing_gives_away(rng):
+    X, y = plain_table()
+    forest = ForestRegressor(30).fit(X, y, groups=np.arange(400) // 4)
+    assert varimp.permutation(forest, X, y).n_independent == 100
+    assert varimp.permutation(forest, X, y + 1).n_independent == 400
+
+
+def test_oob_impurity_skips_the_trees_that_drew_a_copy(rng):
+    y = (X := doubled(rng)).pop("y")
+    result = varimp.builtin(ForestRegressor(60).fit(X, y), X, y, "oob_impurity")
+    assert (result.adjusted() < 0.05).tolist() == [True] + [False] * 5
+
+
+@pytest.mark.parametrize("order", [["shop_id", "day"], ["day"], ["a"]])
+def test_a_panel_whose_target_drifts(order, rng):
+    shop, day = np.divmod(np.arange(40 * 100), 100)
+    facts = normal_table(rng, 40, "size", "age", "effect").iloc[shop].reset_index(drop=True)
+    walks = normal_table(rng, 100, "walk", "other walk", "level").cumsum().iloc[day].reset_index(drop=True)
+    table = facts.join(walks).assign(shop_id=shop, day=pd.to_datetime(day, unit="D"), a=rng.normal(size=4000))
+    table["y"] = table["a"] + table.pop("effect") + table.pop("level") / 3 + rng.normal(size=4000)
+    result = varimp.analyze(table.sort_values(order), "y")
+    assert found(result) - {"day"} == {"a"}
+    assert "forward" in notes(result)
+    assert result.verdicts["shop_id"] == "set aside"
+
+
+def test_selection_reads_a_thousand_levels(rng):
+    store = rng.integers(1000, size=6000)
+    table = normal_table(rng, 6000, "noise").assign(store=np.char.add("k", store.astype(str)))
+    table["y"] = rng.normal(size=1000)[store] + rng.normal(0, 0.3, 6000)
+    result = select_from_table(table, "y", "forest", 0.01, "drop_column")
+    assert (result.keep, result.drop) == (("store",), ("noise",))
+    assert result.score < 0.35 * result.no_information_score

@@ -23,7 +23,7 @@ from tests.support import (
 from tests.tables import held_out_loss, real_table, with_codes
 from varimp import ForestClassifier, ForestRegressor, InputError
 from varimp.data.table import as_table
-from varimp.forest.growth import bootstrap_draws, tree_seeds
+from varimp.forest.growth import bootstrap_draws, leaders_of, tree_seeds
 
 NO_BOOTSTRAP_CAN_PASS = {
     f"check_sample_weight_equivalence_on_{kind}_data": "a bootstrap draws repeated rows apart"
@@ -39,7 +39,7 @@ def test_estimator_checks(estimator, check):
 
 
 def draws_of(seed, n_trees, weight):
-    return bootstrap_draws(tree_seeds(seed, n_trees), weight)
+    return bootstrap_draws(tree_seeds(seed, n_trees), leaders_of(weight))
 
 
 @given(seeds, class_counts)

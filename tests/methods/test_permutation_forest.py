@@ -46,7 +46,7 @@ def test_held_out_rows_match_brute_force_in_value_and_error(seed, n_classes):
 def test_out_of_bag_rows_match_brute_force(n_classes):
     X, y = awkward_table(3, 24, n_classes)
     forest = forest_for(n_classes, 5).fit(X, y)
-    ensemble, voters = forest.ensemble_, out_of_bag(tree_seeds(0, 5), np.ones(24))
+    ensemble, voters = forest.ensemble_, out_of_bag(tree_seeds(0, 5), np.arange(24))
 
     def loss(frame, receivers):
         table, scored = as_table(frame), voters[receivers].any(axis=1)

@@ -149,7 +149,7 @@ DRAW = """
 import numpy as np
 from varimp.kernels.forest.worlds import count_draws
 draws = np.empty((1, 50), np.{})
-count_draws(np.ones(1, np.uint64), np.ones(50), draws)
+count_draws(np.ones(1, np.uint64), np.arange(50), draws)
 print(sum(count_draws.stats.cache_hits.values()), *draws[0], sep=",")
 """
 

@@ -18,6 +18,8 @@ CHECKED_TREES = 20
 
 
 class ScikitLearnBags:
+    groups_ = None
+
     def __init__(self, model: Any) -> None:
         self._model = model
 

@@ -10,7 +10,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from varimp.arrays import Flags, Floats
+from varimp.arrays import Flags, Floats, Ints
 from varimp.data.presenting import Converter, as_array, as_frame, as_given, as_held
 from varimp.data.rows import Split
 from varimp.data.table import Table
@@ -32,6 +32,10 @@ METHODS: Mapping[Response, tuple[str, ...]] = {
 
 class Bags(Protocol):
     """Which rows each member of a bagged model was trained on."""
+
+    @property
+    def groups_(self) -> Ints | None:
+        """The training rows' groups, if they were drawn whole."""
 
     def may_have_seen(self, n_rows: int) -> bool: ...
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from varimp.analysis.choices import TaskName
 from varimp.analysis.ordering import with_row_order
@@ -27,6 +27,7 @@ from varimp.errors import InputError
 from varimp.evaluation.noticing import noticed
 from varimp.evaluation.problem import Options
 from varimp.evaluation.task_choice import named_task, reconsidered, settle_task
+from varimp.evaluation.trials import Trial
 from varimp.io.settings import Reading
 from varimp.io.sources import TableSource
 from varimp.models.learner import task_of
@@ -148,15 +149,12 @@ def _by_evidence(
     own_model: Any,
 ) -> tuple[Target, list[str]]:
     """The target with the task and the scale that a quick forest finds best, where those are left open."""
-    task, y, weight, notes = target.task, target.given, target.weight, list[str]()
-    if structure.groups is not None:  # A copy would give its row's target away.
-        weight = weight * ~pd.DataFrame({"group": structure.groups, "y": y}).duplicated().to_numpy()
+    task, y, notes = target.task, target.given, list[str]()
+    trials = partial(Trial.of, table, target.weight, structure.groups, options.workers)
     if given_task is None and (options.metric is None or not asks_for_classes(options.metric)):
-        task, notes = reconsidered(task, y, name, table, weight, options.workers)
+        task, notes = reconsidered(task, y, name, trials)
     if isinstance(task, Regression) and options.metric is None:
-        y, on_scale = on_best_scale(
-            as_numbers(y, name), name, table, weight, own_model is None, options.workers
-        )
+        y, on_scale = on_best_scale(as_numbers(y, name), name, trials, may_bend=own_model is None)
         notes += on_scale
     if task is target.task and y is target.given:
         return target, notes

@@ -28,13 +28,13 @@ from varimp.models.narrowing import narrowed
 CANDIDATE_SHARE = 0.7
 
 
-def problem_for(dataset: Dataset, model: Any, split_dates: bool = True) -> Problem:
+def problem_for(dataset: Dataset, model: Any) -> Problem:
     """Its features are the dataset's columns. Its table may have more, and its target other labels."""
     table, target = dataset.table, dataset.target
     model = "forest" if model is None else model
     learner = _learner(dataset, model)
     adapter, groups = adapter_for(learner), None
-    if split_dates and isinstance(model, str | Forest):
+    if isinstance(model, str | Forest):
         table, groups = with_parts(table)
     if isinstance(model, str) and isinstance(learner, Forest):
         learner.set_params(max_features=math.ceil(CANDIDATE_SHARE * len(table.names)))

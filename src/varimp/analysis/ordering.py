@@ -1,6 +1,7 @@
 """Notice when a table's rows are in time order, where shuffled folds would reward knowing the time."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,6 +33,8 @@ def with_row_order(
             "Neighbouring rows are alike, as in a time series",
         )
     else:
+        return structure
+    if replace(structure, time=time).is_panel:  # Its folds are costly, so they wait for a sign of drift.
         return structure
     return in_time(structure, analysed, target, time, finding)
 

@@ -7,13 +7,11 @@ import numpy as np
 from scipy.stats import rankdata
 
 from varimp.arrays import Flags, Floats
-from varimp.data.table import Table
 from varimp.data.tasks.regression import Regression
-from varimp.errors import listing
+from varimp.errors import listing, option
 from varimp.evaluation.task_choice import CHANCE
-from varimp.evaluation.trials import Trial, explained
+from varimp.evaluation.trials import Trials, explained
 from varimp.views.document import counted
-from varimp.work import Workers
 
 TAIL, TAILS_HOLD = 0.05, 0.5  # Another scale is tried only if this share of the rows holds so much variance.
 FENCE = 3  # times the range of the middle 90%
@@ -26,14 +24,12 @@ class Scale(NamedTuple):
     description: str
 
 
-def on_best_scale(
-    y: Floats, name: Hashable, table: Table, weight: Floats, may_bend: bool, workers: Workers
-) -> tuple[Floats, list[str]]:
+def on_best_scale(y: Floats, name: Hashable, trials: Trials, may_bend: bool) -> tuple[Floats, list[str]]:
     """Large values that the columns explain stay as they are. Without `may_bend`, so do all but wild ones."""
     squares = np.sort((y - y.mean()) ** 2)
     if squares[-max(int(TAIL * len(y)), 1) :].sum() < TAILS_HOLD * squares.sum():
         return y, []
-    trial = Trial.of(table, y, weight, workers)
+    trial = trials(y)
 
     def skill(values: Floats) -> float:
         return explained(target := trial.target(values, Regression()), trial.predict(target))
@@ -50,7 +46,7 @@ def on_best_scale(
         return y, []
     return chosen.values, [
         f"{chosen.description}. A quick model then explains {best:.0%} of it, against {plain:.0%}. "
-        "Name a metric to leave it as it is."
+        f"To leave it as it is, say {option('metric', 'mse')}."
     ]
 
 

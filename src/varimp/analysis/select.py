@@ -72,7 +72,8 @@ def select(
     return run(make_problem(model, X, y, Options.among(locals()), refit=True), tolerance, method)
 
 
-def run(problem: Problem, tolerance: float, method: Method) -> Selection:
+def run(problem: Problem, tolerance: float, method: Method, n_shown: int | None = None) -> Selection:
+    """Columns past the first `n_shown` are parts of those, and stay out of the result."""
     if method not in get_args(Method):
         raise unknown("method", method, get_args(Method))
     if not isinstance(tolerance, int | float | np.number) or not 0 <= tolerance < np.inf:
@@ -90,6 +91,8 @@ def run(problem: Problem, tolerance: float, method: Method) -> Selection:
     fold = next(refits.without([gone]))
     reduced = replace(fold, full={response: each[0, 0] for response, each in fold.refits.items()})
     skill = measure_skill(checking, [reduced], metric)
+    shown = range(len(names))[:n_shown]
+    kept, gone = ([position for position in side if position in shown] for side in (kept, gone))
     return Selection(
         keep=tuple(names[position] for position in kept),
         drop=tuple(names[position] for position in gone),

@@ -19,10 +19,10 @@ def select_from_table(
     options = Options.among(given | {"progress": True})
     others = {name: value for name, value in given.items() if not hasattr(options, name)}
     dataset = load_dataset(source, target, model, options, **others)
-    problem = problem_for(dataset, model, split_dates=False)
+    problem = problem_for(dataset, model)
     if model == "forest":  # With a share of the columns, removing noise would also leave fewer candidates.
         problem.model.set_params(n_estimators=150, max_features=1.0)
-    found = select.run(problem, tolerance, method)
+    found = select.run(problem, tolerance, method, len(dataset.table.names))
     aside = {
         name: seen.objection for name, seen in dataset.profiles.items() if name not in dataset.table.names
     }

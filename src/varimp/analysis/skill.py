@@ -43,7 +43,8 @@ def measure_skill(problem: Problem, folds: Sequence[Predictions], metric: Metric
         lead.add(fold.sample, model - guessing if metric.higher_is_better else guessing - model)
         scores.append((model.value, guessing.value))
     ahead = lead.estimate().clustered(problem.structure.clusters)
-    unproven = p_above(ahead.value, np.sqrt(ahead.variance), ahead.influence.size) >= LEVEL
+    n_independent = problem.structure.n_independent(lead.rows, target.weight)
+    unproven = p_above(ahead.value, np.sqrt(ahead.variance), n_independent) >= LEVEL
     score, no_information_score = np.mean(scores, axis=0).tolist()
     skill = (score, no_information_score, bool(ahead.value > 0 and not unproven))
     scored = target.take(rows := np.concatenate([fold.sample.rows for fold in folds]))
@@ -57,9 +58,9 @@ def measure_skill(problem: Problem, folds: Sequence[Predictions], metric: Metric
     if metric.response != "label" and np.bincount(scored.strata, scored.weight, scored.n_strata).all():
         ranking = ROC_AUC.measure(predicted, sample_of(scored, np.arange(len(scored))))
         auc, clusters = float(ranking.value), problem.structure.clusters
-        ranking = ranking.clustered(None if clusters is None else clusters[rows])
+        ranking = ranking.clustered(None if clusters is None else clusters[..., rows])
         # With a rare class, a model can order the rows well and still gain little in the metric.
-        if p_above(ranking.value - 0.5, np.sqrt(ranking.variance), ranking.influence.size) < CLEAR:
+        if p_above(ranking.value - 0.5, np.sqrt(ranking.variance), n_independent) < CLEAR:
             skill = (score, no_information_score, True)
     right, right_by_guessing = (1 - mistake(each, scored.one_hot) for each in (predicted, guessed))
     classes = tuple(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from varimp.errors import InputError, failing, refusing, whole_number
 
 DEFAULT_FOLDS, FEW_EFFECTIVE = 5, 30
 TIME_BLOCKS = 24  # Intervals treat this many stretches of time as independent.
+LONGEST_GROUPS = 0.1  # of the whole time
 
 
 class Split(NamedTuple):
@@ -37,12 +39,21 @@ class RowStructure:
     def independent(self) -> bool:
         return self.time is None and self.groups is None
 
-    @property
+    @cached_property
+    def is_panel(self) -> bool:
+        """Whether groups last through much of the time, so that no cut in time leaves them whole."""
+        if self.time is None or self.groups is None:
+            return False
+        places = pd.Series(self.time).rank(pct=True).groupby(self.groups)
+        return bool((places.transform("max") - places.transform("min")).mean() > LONGEST_GROUPS)
+
+    @cached_property
     def clusters(self) -> Ints | None:
-        """For each row, the set of rows that its error may be correlated with."""
+        """For each row, the set of rows that its error may go with. A panel has two, as (2, rows)."""
         if self.time is None:
             return self.groups
-        return np.searchsorted(np.sort(self.time), self.time) * TIME_BLOCKS // len(self.time)
+        stretches = np.searchsorted(np.sort(self.time), self.time) * TIME_BLOCKS // len(self.time)
+        return np.array([stretches, self.groups]) if self.is_panel else stretches
 
     def take(self, rows: Ints) -> RowStructure:
         time, groups = (None if labels is None else labels[rows] for labels in (self.time, self.groups))
@@ -53,6 +64,8 @@ class RowStructure:
         cv = DEFAULT_FOLDS if cv is None else cv
         if isinstance(cv, Integral) and self.time is not None:
             splits = _forward(self.time, whole_number("cv", cv, 1))
+            if self.groups is not None and self.is_panel:
+                splits = _by_halves(splits, self.groups, seed)
         else:
             splits = self._from_splitter(cv, table, target, seed)
         if self.time is not None:
@@ -69,10 +82,9 @@ class RowStructure:
 
     def n_independent(self, rows: Ints, weight: Floats) -> int:
         """How many observations these rows make. If a few hold nearly all the weight, it is those few."""
-        clusters = self.clusters
-        totals = weight[rows] if clusters is None else np.bincount(clusters[rows], weight[rows])
-        effective, n_clusters = 1 / np.square(totals / totals.sum()).sum(), np.count_nonzero(totals)
-        return round(effective) if effective < min(FEW_EFFECTIVE, n_clusters / 4) else int(n_clusters)
+        if self.clusters is None:
+            return _n_effective(weight[rows])
+        return min(_n_effective(np.bincount(way[rows], weight[rows])) for way in np.atleast_2d(self.clusters))
 
     def _from_splitter(self, cv: Any, table: Table, target: Target, seed: int) -> list[Split]:
         if isinstance(cv, Integral):
@@ -114,6 +126,19 @@ class RowStructure:
         return Split(train, split.test)
 
 
+def _n_effective(totals: Floats) -> int:
+    effective, n_clusters = 1 / np.square(totals / totals.sum()).sum(), np.count_nonzero(totals)
+    return round(effective) if effective < min(FEW_EFFECTIVE, n_clusters / 4) else int(n_clusters)
+
+
+def _by_halves(splits: Sequence[Split], groups: Ints, seed: int) -> list[Split]:
+    """Each split once for each half of the groups, which is then tested on the other half's past."""
+    distinct, members = np.unique(groups, return_inverse=True)
+    halves = np.random.default_rng(seed).permutation(len(distinct))[members] % 2
+    parts = (Split(train, test[halves[test] == half]) for train, test in splits for half in (0, 1))
+    return [split for split in parts if len(split.test)]
+
+
 def _by_class(groups: Ints, target: Target, n_folds: int, seed: int) -> list[Split]:
     """Stratified folds of whole groups, if each group is of one class, as copies are."""
     _, firsts, members = np.unique(groups, return_index=True, return_inverse=True)
@@ -122,6 +147,12 @@ def _by_class(groups: Ints, target: Target, n_folds: int, seed: int) -> list[Spl
         return []
     folds = StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(strata, strata)
     return [Split._make(np.flatnonzero(np.isin(members, side)) for side in fold) for fold in folds]
+
+
+def lies_within(groups: Ints, others: Ints) -> bool:
+    """Whether each of the groups is part of just one of the others."""
+    _, firsts, members = np.unique(groups, return_index=True, return_inverse=True)
+    return bool((others[firsts[members]] == others).all())
 
 
 def parts_groups(splits: Sequence[Split], groups: Ints) -> bool:
@@ -138,7 +169,7 @@ def read_structure(
         raise InputError("gap counts rows in time order, so it needs time.")
     times = groups = None
     if time is not None:
-        column = _labels(table, time, "time")
+        column = per_row(table, time, "time")
         if is_name(time) and (is_date(column) or is_categorical(column)):
             withheld.add(time)
         if is_categorical(column):
@@ -148,7 +179,7 @@ def read_structure(
         if np.isnan(times := as_numbers(column, "time")).any():
             raise InputError(f"time is missing in {np.isnan(times).sum():,} rows. Every row needs one.")
     if cv_groups is not None:
-        groups = pd.factorize(_labels(table, cv_groups, "cv_groups"), use_na_sentinel=False)[0]
+        groups = as_groups(per_row(table, cv_groups, "cv_groups"), len(table), "cv_groups")
         if is_name(cv_groups):
             withheld.add(cv_groups)
     kept = [position for position, name in enumerate(table.names) if name not in withheld]
@@ -174,7 +205,15 @@ def is_name(option: Any) -> bool:
     return is_given(option) and np.ndim(option) == 0
 
 
-def _labels(table: Table, option: Any, name: str) -> Any:
+def as_groups(labels: Any, n_rows: int, name: str) -> Ints:
+    """Missing is a label like any other."""
+    if np.shape(labels) != (n_rows,):
+        raise InputError(f"{name} must have one value for each of the {n_rows:,} rows.")
+    return np.asarray(pd.factorize(pd.Series(labels), use_na_sentinel=False)[0])
+
+
+def per_row(table: Table, option: Any, name: str) -> Any:
+    """The values of an option that names a column or gives one for each row."""
     if is_name(option):
         return table.column(table.position(option))
     if np.shape(option) != (len(table),):

@@ -10,7 +10,6 @@ from scipy.stats import rankdata
 from varimp.arrays import Flags, Floats
 from varimp.data.coding import as_numbers, is_categorical, is_date
 from varimp.data.table import Table
-from varimp.data.target import Target
 from varimp.stats.agreement import serial_correlation, spearman
 
 FEWEST_DATES, MOST_BLANK, FEWEST_ROWS = 20, 0.05, 100
@@ -31,7 +30,7 @@ def date_columns(table: Table) -> Iterator[tuple[Hashable, Floats]]:
             yield name, filled_dates(table, name)
 
 
-def drifting_date(table: Table, target: Target) -> Hashable | None:
+def drifting_date(table: Table, one_hot: Floats) -> Hashable | None:
     """A smooth effect of a date, as of a date of birth, isn't drift unless some column wanders with it."""
     if len(table) < FEWEST_ROWS:
         return None
@@ -39,7 +38,7 @@ def drifting_date(table: Table, target: Target) -> Hashable | None:
     for name, dates in date_columns(table):
         # Ties are shuffled, so that the order of the file has no say.
         order = np.lexsort([np.random.default_rng(0).random(len(dates)), dates])
-        outputs = [one for one in target.one_hot[order].T if serial_correlation(one) > least]
+        outputs = [one for one in one_hot[order].T if serial_correlation(one) > least]
         if not outputs:
             continue
         numbers = [

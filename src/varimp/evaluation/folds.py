@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from varimp.arrays import Flags, Ints
-from varimp.data.rows import cross_fitted
+from varimp.data.rows import RowStructure, cross_fitted, lies_within
 from varimp.errors import InputError
 from varimp.evaluation.differences import Scoring
 from varimp.evaluation.fitting import fit_fold, run_fits
@@ -51,15 +51,24 @@ class Folds(NamedTuple):
 
 
 def make_folds(problem: Problem) -> Folds:
-    if problem.oob and (problem.cv is not None or not problem.structure.independent):
-        raise InputError("oob can't be combined with cv, time or cv_groups: out-of-bag rows ignore them.")
+    if problem.oob and (problem.cv is not None or problem.structure.time is not None):
+        raise InputError("oob can't be combined with cv or time: out-of-bag rows ignore them.")
     if problem.fitted:
         folds = folds_of_fitted(problem, problem.fitted)
-        if problem.structure.independent or not folds.scoring.cross_fitted:
+        if not folds.scoring.cross_fitted or _bags_respect(problem.structure, problem.fitted):
             return folds
+    if problem.oob:
+        raise InputError("oob can't be combined with cv_groups, unless the model's bags keep them whole.")
     problem = problem.with_splits()
     models = dict(run_fits(fit_fold, problem, range(len(problem.splits))))
     return folds_of_splits(problem, [models[number] for number in range(len(models))])
+
+
+def _bags_respect(structure: RowStructure, model: FittedModel) -> bool:
+    if structure.time is not None or structure.groups is None:
+        return structure.independent
+    drawn = model.bags.groups_ if model.bags else None
+    return drawn is not None and lies_within(structure.groups, drawn)
 
 
 def folds_of_splits(problem: Problem, learners: Sequence[Any]) -> Folds:

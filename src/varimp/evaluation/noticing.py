@@ -15,7 +15,6 @@ from varimp.dependence.dates import date_columns, drifting_date, filled_dates
 from varimp.dependence.repeats import find_repeats
 from varimp.errors import InputError, option
 
-LONGEST_GROUPS = 0.1  # of the whole time
 TOGETHER = "{}. They stay together and count as one. To turn that off, say {}."
 PARTED = "{}, and this cv parts them, so noise can look important. Give cv a number, to keep them together."
 NOT_FORWARD = "{}, but the early rows lack a class or have no weight, so folds can't go forward in time."
@@ -40,24 +39,31 @@ def noticed(
             groups=found.groups,
             notes=(TOGETHER.format(found.description, option("cv_groups", False)),),
         )
-    if time is None and any(date_columns(table)):
-        # One subject's rows, on like dates, would look like drift.
-        rows = structure.one_of_each(len(table))
-        if (name := drifting_date(table.take(rows), target.take(rows))) is not None:
-            structure = in_time(
-                structure, table, target, filled_dates(table, name), f"The target drifts along {name}"
-            )
+    if time is None and any(date_columns(table)) and (name := _drift(structure, table, target)) is not None:
+        finding = f"The target drifts along {name}"
+        structure = in_time(structure, table, target, filled_dates(table, name), finding)
     return structure, found.ids if found else ()
+
+
+def _drift(structure: RowStructure, table: Table, target: Target) -> Hashable | None:
+    """One subject's rows, on like dates, would look like drift. So it is sought between them, and within."""
+    rows = structure.one_of_each(len(table))
+    name = drifting_date(table.take(rows), target.one_hot[rows])
+    if name is None and structure.groups is not None:
+        within = (
+            target.one_hot
+            - pd.DataFrame(target.one_hot).groupby(structure.groups).transform("mean").to_numpy()
+        )
+        name = drifting_date(table, within)
+        if name is not None and not replace(structure, time=filled_dates(table, name)).is_panel:
+            return None
+    return name
 
 
 def in_time(
     structure: RowStructure, table: Table, target: Target, time: Floats, finding: str
 ) -> RowStructure:
-    """Unless the groups last so long that folds can't both keep them whole and go forward."""
-    if structure.groups is not None:
-        places = pd.Series(time).rank(pct=True).groupby(structure.groups)
-        if (places.transform("max") - places.transform("min")).mean() > LONGEST_GROUPS:
-            return structure
+    """Unless folds can't go forward."""
     try:
         replace(structure, time=time).splits(None, table, target, 0)
     except InputError:

@@ -153,6 +153,8 @@ def make_problem(
             fitted, notes = replace(fitted, task=task or fitted.task), []
         table, target = replace(table, names=fitted.names), _target_for(fitted, y, options.sample_weight)
     is_bagged = fitted and fitted.bags and y is not NO_TARGET and fitted.bags.may_have_seen(len(table))
+    if fitted and is_bagged and structure.independent and options.cv_groups is None:
+        structure = RowStructure(groups=fitted.drawn_groups(target))
     if not options.oob and (refit or (is_bagged and options.oob is None)):
         structure = noticed(structure, table, target, options.cv, options.cv_groups, options.time)[0]
     return Problem(

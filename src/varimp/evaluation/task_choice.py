@@ -7,16 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from varimp.arrays import Floats
 from varimp.data.coding import as_numbers, factorize, is_categorical
-from varimp.data.table import Table
 from varimp.data.tasks import TASKS
 from varimp.data.tasks.base import Task
 from varimp.data.tasks.classification import Classification
 from varimp.data.tasks.regression import Regression
-from varimp.errors import InputError, listing, unknown
-from varimp.evaluation.trials import Trial, explained
-from varimp.work import Workers
+from varimp.errors import InputError, listing, option, unknown
+from varimp.evaluation.trials import Trials, explained
 
 MAX_CLASSES = 100
 MAX_NUMBERED_CLASSES = 10
@@ -55,9 +52,7 @@ def settle_task(y: Any, name: Hashable, task: Task | None) -> Task:
     return task or (Classification() if classify else Regression())
 
 
-def reconsidered(
-    task: Task, y: Any, name: Hashable, table: Table, weight: Floats, workers: Workers
-) -> tuple[Task, list[str]]:
+def reconsidered(task: Task, y: Any, name: Hashable, trials: Trials) -> tuple[Task, list[str]]:
     """Numbered classes are a quantity if they overlap, and one predicted number tells as much about them."""
     if (
         not isinstance(task, Classification)
@@ -65,7 +60,7 @@ def reconsidered(
         or len(np.unique(y := as_numbers(y, name))) < 3
     ):
         return task, []
-    trial = Trial.of(table, y, weight, workers)
+    trial = trials(y)
     classes = trial.target(y, task)
     as_classes = explained(classes, trial.predict(classes))
     if as_classes < SEPARATE:
@@ -82,10 +77,11 @@ def reconsidered(
         ):
             return Regression(), [
                 f"{name} is read as a quantity, which predicts as well as classes do. If its numbers are "
-                "only codes, set the task to classification."
+                f"only codes, say {option('task', 'classification')}."
             ]
     return task, [
-        f"{name} is read as {len(np.unique(y))} classes. If it is a quantity, set the task to regression."
+        f"{name} is read as {len(np.unique(y))} classes. "
+        f"If it is a quantity, say {option('task', 'regression')}."
     ]
 
 

@@ -1,6 +1,7 @@
 """A quick forest's held-out predictions, for choices that should rest on evidence."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,28 +25,34 @@ class Trial:
     table: Table
     rows: Ints
     weight: Floats
+    groups: Ints | None
     workers: Workers
 
     @classmethod
-    def of(cls, table: Table, y: Floats, weight: Floats, workers: Workers) -> Trial:
+    def of(cls, table: Table, weight: Floats, groups: Ints | None, workers: Workers, y: Floats) -> Trial:
         size = max(min(MOST_ROWS, MOST_CELLS // len(table.names)), FEWEST_ROWS)
         rows, chance = np.arange(len(y)), np.ones(len(y))
         if len(y) > size:
             chance *= size / len(y)
             chance[np.argsort(-np.abs(y - np.median(y)))[: int(EXTREME_SHARE * min(len(y), 5 * size))]] = 1
         rows = rows[(np.random.default_rng(0).random(len(y)) < chance) & (weight > 0)]
-        return cls(table.take(rows), rows, (weight / chance)[rows], workers)
+        return cls(
+            table.take(rows), rows, (weight / chance)[rows], None if groups is None else groups[rows], workers
+        )
 
     def target(self, y: Floats, task: Task) -> Target:
         return as_target(y[self.rows], len(self.rows), task, self.weight)
 
     def predict(self, target: Target) -> Floats:
         """Out of bag."""
-        training = prepare(self.table, target, self.workers)
+        training = prepare(self.table, target, self.workers, groups=self.groups)
         rules = Rules(math.ceil(0.7 * len(self.table.names)), 2 * MIN_LEAF, MIN_LEAF, len(target))
         votes = grow_forest(training, rules, tree_seeds(0, N_TREES), self.workers)[0]
         prediction = training.mean_vote(votes.full, votes.n_trees)
         return np.where(np.isnan(prediction), target.mean, prediction)
+
+
+type Trials = Callable[[Floats], Trial]  # gives the trial for these targets
 
 
 def explained(target: Target, prediction: Floats) -> float:

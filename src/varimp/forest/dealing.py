@@ -16,7 +16,10 @@ RARE = 12  # times the mean loss
 
 @dataclass(frozen=True, eq=False)
 class Dealer:
-    """Rows of one group stay together. With `blocks`, every deal has those."""
+    """Rows of one group stay together. With `blocks`, every deal has those.
+
+    With both, each group is dealt to one block, and only its rows in that block take part.
+    """
 
     data: Data
     rows: Ints  # those that have weight
@@ -39,23 +42,33 @@ class Dealer:
         most = np.argsort(-surprise, kind="stable")[: self.n_rows // 4]
         return np.asarray(most[surprise[most] > RARE * surprise.mean()])
 
+    def first_rows(self) -> Data:
+        """As many as the largest deal has."""
+        return self._of(self.rows[: self.n_rows], self.data.weight[: self.n_rows])
+
+    def _of(self, rows: Ints, weight: Floats) -> Data:
+        data = self.data
+        if len(rows) == len(data.weight):
+            return data
+        by_row = data.by_row[rows]
+        return Data(np.ascontiguousarray(by_row.T), by_row, data.columns, weight, data.target[rows])
+
     def deal(self, rng: np.random.Generator) -> tuple[Data, Ints, Ints]:
         """Some rows' data, their numbers and their blocks."""
-        data, rows, weight = self.data, self.rows, self.data.weight[self.rows]
+        rows, weight = self.rows, self.data.weight[self.rows]
         if self.n_rows < len(rows):
             common = np.delete(np.arange(len(rows)), self._rare)
             drawn = rng.choice(common, self.n_rows - len(self._rare), replace=False)
             weight[self._rare] = np.ceil(weight[self._rare] * len(drawn) / len(common))
             places = np.sort(np.append(drawn, self._rare))
             rows, weight = rows[places], weight[places]
-        if len(rows) < len(data.weight):
-            by_row = data.by_row[rows]
-            data = Data(np.ascontiguousarray(by_row.T), by_row, data.columns, weight, data.target[rows])
-        if self.blocks is not None:
-            blocks = self.blocks[rows]
-        elif self.groups is not None:
+        if self.groups is None:
+            blocks = rng.permutation(len(rows)) % N_BLOCKS if self.blocks is None else self.blocks[rows]
+        else:
             distinct, members = np.unique(self.groups[rows], return_inverse=True)
             blocks = rng.permutation(len(distinct))[members] % N_BLOCKS
-        else:
-            blocks = rng.permutation(len(rows)) % N_BLOCKS
-        return data, rows, blocks.astype(np.uint8)
+            if self.blocks is not None:
+                inside = blocks == self.blocks[rows]
+                inside |= len(np.unique(blocks[inside])) < N_BLOCKS  # No block may be empty.
+                rows, weight, blocks = rows[inside], weight[inside], self.blocks[rows[inside]]
+        return self._of(rows, weight), rows, blocks.astype(np.uint8)

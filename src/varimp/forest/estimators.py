@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from varimp.arrays import Flags, Floats
+from varimp.arrays import Flags, Floats, Ints
+from varimp.data.rows import as_groups
 from varimp.data.table import Table
 from varimp.data.target import Target, as_target
 from varimp.data.tasks.base import Task
@@ -58,17 +59,21 @@ class Forest(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees. Weights count in the splits and leaves, and not in the bootstrap draws."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Grow the trees. Weights count in the splits and leaves, and not in the bootstrap draws.
+
+        Rows with the same value of `groups` are drawn together, and so are out of bag together.
+        """
         table, y = checked_table(self, X, reset=True), checked_column(y, self)
         target = as_target(y, len(table), self._task, sample_weight)
-        return self.grow(table, target, Workers(self.n_jobs))
+        groups = None if groups is None else as_groups(groups, len(table), "groups")
+        return self.grow(table, target, Workers(self.n_jobs), groups)
 
-    def grow(self, table: Table, target: Target, workers: Workers) -> Self:
+    def grow(self, table: Table, target: Target, workers: Workers, groups: Ints | None = None) -> Self:
         """Fit to rows that are already checked."""
         rules = self.rules(len(table), len(checked_table(self, table, reset=True).names))
         seeds = tree_seeds(seed_from(self.random_state), whole_number("n_estimators", self.n_estimators, 1))
-        training = prepare(table, target, workers)
+        training = prepare(table, target, workers, groups=groups)
         # Only the trees of a regression are sure to grow until their leaves are small.
         most_leaves = min(len(table) / max(2 * rules.min_split, 2), 2.0 ** min(rules.max_depth, 62))
         n_leaves = 0 if is_classifier(self) else most_leaves
@@ -80,7 +85,8 @@ class Forest(BaseEstimator):
         votes, grown = grow_forest(training, rules, seeds, workers)
 
         self.ensemble_ = to_ensemble(training, grown)
-        self._seeds, self._drawable, self._named = seeds, target.weight > 0, table.is_frame
+        self._seeds, self._leaders, self._named = seeds, training.leaders, table.is_frame
+        self.groups_ = groups
         self._fingerprint = _fingerprint(self.ensemble_, table, target)
         self._keep_out_of_bag(training.mean_vote(votes.full, votes.n_trees), target)
         return self
@@ -124,14 +130,14 @@ class Forest(BaseEstimator):
             or _fingerprint(self.ensemble_, table, target) != self._fingerprint
         ):
             return None
-        return out_of_bag(self._seeds, self._drawable.astype(np.float64))
+        return out_of_bag(self._seeds, self._leaders)
 
     def may_have_seen(self, n_rows: int) -> bool:
-        return n_rows == len(self._drawable)
+        return n_rows == len(self._leaders)
 
     def tree_weights(self, tree: int, target: Target) -> Floats:
         """The weight that a tree gave each training row."""
-        draws = bootstrap_draws(self._seeds[tree : tree + 1], self._drawable.astype(np.float64))
+        draws = bootstrap_draws(self._seeds[tree : tree + 1], self._leaders)
         return np.asarray(draws.ravel() * target.weight)
 
     def _predict(self, X: Any) -> Floats:

@@ -53,6 +53,7 @@ class Training:
     """Rows in the kernels' form, and what it takes to get back to the user's units."""
 
     data: Data
+    leaders: Ints  # see `leaders_of`
     bins: tuple[Bins, ...]
     task: Task
     centre: float
@@ -77,8 +78,21 @@ class Training:
             return np.asarray(self.centre + self.spread * (sums / VOTE_UNIT / n_trees[:, None]))
 
 
-def prepare(table: Table, target: Target, workers: Workers, held_out: Table | None = None) -> Training:
-    """Bin the columns and put weights and targets in fixed point."""
+def leaders_of(weight: Floats, groups: Ints | None = None) -> Ints:
+    """Each row is drawn along with this one: its group's first that has weight. -1 is never drawn."""
+    leaders, rows = np.full(len(weight), -1, np.int64), np.flatnonzero(weight)
+    if groups is None:
+        leaders[rows] = rows
+    else:
+        _, firsts, members = np.unique(groups[rows], return_index=True, return_inverse=True)
+        leaders[rows] = rows[firsts[members]]
+    return leaders
+
+
+def prepare(
+    table: Table, target: Target, workers: Workers, held_out: Table | None = None, groups: Ints | None = None
+) -> Training:
+    """Bin the columns and put weights and targets in fixed point. Bags take `groups` of rows whole."""
     if target.values.shape[1] > 1:
         raise InputError(f"The embedded forest takes one target column, but y has {target.values.shape[1]}.")
     n_rows, n_columns = len(table), len(table.names)
@@ -112,7 +126,7 @@ def prepare(table: Table, target: Target, workers: Workers, held_out: Table | No
     weight_unit = float(target.weight.max()) / 2.0 ** (52 - n_rows.bit_length())
     categorical = np.array([isinstance(column, LevelBins) for column in bins])
     data = new_data(binned, categorical, np.ceil(target.weight / weight_unit), (values - centre) / spread)
-    return Training(data, bins, target.task, centre, spread, weight_unit)
+    return Training(data, leaders_of(target.weight, groups), bins, target.task, centre, spread, weight_unit)
 
 
 def tree_seeds(seed: int, n_trees: int) -> Words:
@@ -122,18 +136,18 @@ def tree_seeds(seed: int, n_trees: int) -> Words:
     return np.random.SeedSequence(seed).generate_state(n_trees, np.uint64).astype(np.uint64)
 
 
-def bootstrap_draws(seeds: Words, weight: Floats) -> NDArray[np.uint32]:
+def bootstrap_draws(seeds: Words, leaders: Ints) -> NDArray[np.uint32]:
     """(trees, rows)"""
-    draws = np.empty((len(seeds), len(weight)), np.uint32)
-    count_draws(seeds, weight, draws)
+    draws = np.empty((len(seeds), len(leaders)), np.uint32)
+    count_draws(seeds, leaders, draws)
     return draws
 
 
-def out_of_bag(seeds: Words, weight: Floats) -> Flags:
+def out_of_bag(seeds: Words, leaders: Ints) -> Flags:
     """(rows, trees): whether the tree's bootstrap sample lacks the row."""
-    absent = np.empty((len(weight), len(seeds)), bool)
+    absent = np.empty((len(leaders), len(seeds)), bool)
     for part in blocks(len(seeds), 64):
-        absent[:, part] = bootstrap_draws(seeds[part], weight).T == 0
+        absent[:, part] = bootstrap_draws(seeds[part], leaders).T == 0
     return absent
 
 
@@ -183,7 +197,7 @@ def grow_forest(
 def _grow_part(
     rules: Rules, seeds: Words, dropped: Sequence[Sequence[int]], training: Training, part: range
 ) -> tuple[Votes, list[Grown]]:
-    own = replace(training, data=writable(training.data))
+    own = replace(training, data=writable(training.data), leaders=training.leaders.copy())
     return _on_threads(own, rules, seeds[part.start : part.stop].copy(), Workers(1), dropped, "")
 
 
@@ -231,7 +245,7 @@ def _on_threads(
             benches[thread] = new_bench()
         work, scratch, votes, trees = benches[thread]
         sizes = np.zeros(len(seeds[part]), np.int64)
-        grow_trees(seeds[part], data, rules, worlds, work, scratch, votes, trees, sizes)
+        grow_trees(seeds[part], data, training.leaders, rules, worlds, work, scratch, votes, trees, sizes)
         return None if dropped else Grown(Tree._make(field[: sizes.sum()].copy() for field in trees), sizes)
 
     most_threads = max(2, VOTE_BYTES // training.vote_bytes(len(dropped)))

@@ -82,10 +82,10 @@ def _play_square(stop: Flags, game: Game, square: Square) -> Sums:
         np.zeros(n_cells),
         np.zeros(1, np.int64),
     )
-    work = None
+    work = new_workspace(dealer.first_rows(), game.n_outputs, stop)
     for orders in players.square(square.band, square.n_rounds, rng):
         data, rows, blocks = dealer.deal(rng)
-        work = (work or new_workspace(data, game.n_outputs, stop))._replace(weight=data.weight)
+        work = work._replace(weight=data.weight)
         cell_of = game.cell_of[rows]
         credit_features(data, blocks, game.min_leaf, orders, work, buffers, Credit(cell_of, gains, effort))
         weight += np.bincount(cell_of, data.weight, n_cells)

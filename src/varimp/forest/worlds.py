@@ -36,6 +36,7 @@ class Growth:
             training.data.columns["categorical"],
             training.data.weight,
             training.data.target,
+            training.leaders,
             training.n_outputs,
             rules,
             dropped,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.pipeline import make_pipeline
 
 from varimp.arrays import Floats, frozen
@@ -20,13 +21,17 @@ from varimp.kernels.trees.nodes import credit_paths
 from varimp.models.fitted import FittedModel
 from varimp.models.trees import ModelTrees, required_trees
 from varimp.results.importance import Importance
-from varimp.stats.estimate import sample_of
+from varimp.stats.estimate import Estimate, sample_of
 from varimp.stats.inference import PERMUTATION_OVERLAP, infer
 from varimp.stats.metrics import METRICS
 from varimp.stats.scorers import read_metrics
 from varimp.trees.links import LINKS
 from varimp.work import blocks
 from varimp.work.memory import require_memory
+
+NO_WHOLE_GROUP = (
+    "No tree left out a whole group of rows. Give the embedded forest's fit the groups, or use permutation."
+)
 
 
 def oob_impurity(
@@ -40,6 +45,11 @@ def oob_impurity(
             "oob_impurity needs a bagged model and the rows that it was trained on, in the same order."
         )
     features, weight = problem.features, target.weight
+    structure = problem.structure if len(target) == len(problem.target) else RowStructure()
+    if structure.groups is not None:  # A tree that drew any row of a group has as good as seen them all.
+        oob_mask = pd.DataFrame(oob_mask).groupby(structure.groups).transform("all").to_numpy(bool)
+        if not oob_mask.any():
+            raise InputError(" ".join([NO_WHOLE_GROUP, *structure.notes]))
     centred = np.ascontiguousarray(target.one_hot - target.mean)
     held_out = np.array([weight[marked].sum() for marked in oob_mask.T])
     tree_weight = np.divide(
@@ -64,12 +74,15 @@ def oob_impurity(
     problem.workers.run(one_block, trees.row_blocks(len(target)), "Out-of-bag impurity")
     members, share = membership(trees.source, model, features), exposure * weight
     values, variance = members @ (weight @ credit), np.zeros(len(features))
-    for rows in blocks(len(target), BATCH_CELLS // 8 // len(features)):
-        variance += np.square(members @ credit[rows].T * weight[rows] - values[:, None] * share[rows]).sum(
-            axis=1
-        )
-    inference = infer(values, variance, int(np.count_nonzero(share)), overlap=PERMUTATION_OVERLAP)
-    return Importance.of("oob_impurity", tuple(features), values, **inference._asdict())
+    by_column = np.ascontiguousarray(credit.T)
+    for part in blocks(len(features), BATCH_CELLS // 8 // len(target)):
+        influence = members[part] @ by_column * weight - values[part, None] * share
+        variance[part] = Estimate(values[part], influence).clustered(structure.clusters).variance
+    n_independent = structure.n_independent(np.flatnonzero(share), np.ones(len(target)))
+    inference = infer(values, variance, n_independent, overlap=PERMUTATION_OVERLAP)
+    return Importance.of(
+        "oob_impurity", tuple(features), values, **inference._asdict(), notes=structure.notes
+    )
 
 
 def loss_change(

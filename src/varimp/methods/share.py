@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -19,6 +19,7 @@ from varimp.errors import InputError, refusing
 from varimp.evaluation.differences import rows_of
 from varimp.evaluation.problem import Options, Problem, make_problem
 from varimp.evaluation.task_choice import named_task, reconsidered, settle_task
+from varimp.evaluation.trials import Trial
 from varimp.forest.dealing import Dealer
 from varimp.forest.growth import prepare
 from varimp.forest.orders import Players
@@ -37,6 +38,7 @@ from varimp.work.cache import Folder
 
 OBSERVATIONS, FEWEST_OBSERVATIONS, MOST_CELLS = 256, 32, 2**21
 SLOW_COLUMN, SLOW_TARGET = 0.03, 0.02  # the share of the variance that lies between stretches of time
+PANEL_BUCKETS = 24  # of groups, within each stretch of time
 NOTED_DRIFT = 0.1
 TOO_FEW = f"Share needs at least {N_BLOCKS} independent rows, groups or stretches of time."
 DRIFT = (
@@ -85,10 +87,11 @@ def share(
         raise InputError(f"share takes one target column, but y has shape {np.shape(y)}.")
     problem = make_problem(None, X, y, options, refit=True, task=settle_task(values, "y", named_task(task)))
     if not _fills_blocks(problem):
-        raise InputError(f"{TOO_FEW} With both cv_groups and time, a group counts where it starts.")
+        raise InputError(TOO_FEW)
     if task is None:
         target = problem.target
-        better, notes = reconsidered(target.task, values, "y", problem.table, target.weight, problem.workers)
+        trials = partial(Trial.of, problem.table, target.weight, problem.structure.groups, problem.workers)
+        better, notes = reconsidered(target.task, values, "y", trials)
         if isinstance(better, Regression):
             target = as_target(values, len(values), better, sample_weight)
         problem = replace(problem, target=target, notes=notes)
@@ -114,17 +117,26 @@ def run(problem: Problem, families: Sequence[Ints] = ()) -> Shares:
     data, blocks = training.data, None
     if structure.time is None:
         most = min(max(MOST_CELLS // (target.n_strata * len(features)), FEWEST_OBSERVATIONS), OBSERVATIONS)
-        groups = np.arange(len(target)) if structure.groups is None else structure.groups
-        observations = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % most
+        observations = _buckets(
+            np.arange(len(target)) if structure.groups is None else structure.groups, most
+        )
     else:
         observations = _stretches(structure, rows)
         blocks = observations * N_BLOCKS // TIME_BLOCKS
+        if structure.groups is not None and structure.is_panel:
+            observations = observations * PANEL_BUCKETS + _buckets(structure.groups, PANEL_BUCKETS)
         # No tree can carry the time itself over to another quarter.
         data = _without(data, clocks(problem.table, structure.time))
         if (between := share_between(target.one_hot, blocks)) > NOTED_DRIFT:
             notes.append(DRIFT.format(between))
     game = Game(
-        dealer=Dealer(data, rows, structure.groups, blocks, brier(target.one_hot, target.mean)),
+        dealer=Dealer(
+            data,
+            rows,
+            structure.groups if blocks is None or structure.is_panel else None,
+            blocks,
+            brier(target.one_hot, target.mean),
+        ),
         players=Players.of(list(features.values()), families),
         n_outputs=training.n_outputs,
         cell_of=observations * target.n_strata + target.strata,
@@ -135,11 +147,18 @@ def run(problem: Problem, families: Sequence[Ints] = ()) -> Shares:
     return Shares(problem, bands, training.spread**2, game.min_leaf, notes)
 
 
+def _buckets(groups: Ints, n_buckets: int) -> Ints:
+    return np.asarray(np.random.default_rng(0).permutation(groups.max() + 1)[groups] % n_buckets)
+
+
 def _fills_blocks(problem: Problem) -> bool:
     """Whether every block can have independent rows that carry weight."""
     structure, rows = problem.structure, np.flatnonzero(problem.target.weight)
-    if structure.time is not None:
-        return len(np.unique(_stretches(structure, rows)[rows] * N_BLOCKS // TIME_BLOCKS)) >= N_BLOCKS
+    if (
+        structure.time is not None
+        and len(np.unique(_stretches(structure, rows)[rows] * N_BLOCKS // TIME_BLOCKS)) < N_BLOCKS
+    ):
+        return False
     return len(rows if structure.groups is None else np.unique(structure.groups[rows])) >= N_BLOCKS
 
 
@@ -163,10 +182,10 @@ def _with_parts(problem: Problem) -> Problem:
 
 
 def _stretches(structure: RowStructure, rows: Ints) -> Ints:
-    """Each row's stretch of time, cut so that `rows` fill them evenly. A group goes with its first row."""
+    """Each row's stretch of time, cut so that `rows` fill them evenly. Brief groups stay whole."""
     time = structure.time
     assert time is not None
-    if structure.groups is not None:
+    if structure.groups is not None and not structure.is_panel:
         time = pd.Series(time).groupby(structure.groups).transform("min").to_numpy()
     before = np.searchsorted(np.sort(time[rows]), time)
     return np.asarray(np.minimum(before * TIME_BLOCKS // len(rows), TIME_BLOCKS - 1))
@@ -210,11 +229,10 @@ class Shares:
         estimate = Estimate(self.unit * added(of_rows.value), self.unit * added(of_rows.influence))
         seed_variance = np.square(self.unit * added(of_seed)).sum(axis=1)
         n_independent = structure.n_independent(rows, target.weight) if self._has_blocks else 0
-        inference = infer(
-            estimate.value, estimate.variance + seed_variance, n_independent, overlap=SHARE_OVERLAP
-        )
+        variance = self._pooled(estimate, TIME_BLOCKS).variance
+        inference = infer(estimate.value, variance + seed_variance, n_independent, overlap=SHARE_OVERLAP)
         if self._drifts.any():
-            quarters = _by_quarter(estimate)
+            quarters = self._pooled(estimate, N_BLOCKS)
             cautious = infer(estimate.value, quarters.variance + seed_variance, N_BLOCKS, overlap=1)
             inference = Inference._make(np.where(added(self._drifts), cautious, inference))
         guessing = np.average(brier(target.one_hot[rows], target.mean), weights=target.weight[rows])
@@ -229,6 +247,15 @@ class Shares:
             n_independent=n_independent,
         )
 
+    def _pooled(self, by_cell: Estimate, n_stretches: int) -> Estimate:
+        """Over this many stretches of time, if there is time, and over a panel's groups too."""
+        structure, cells = self.problem.structure, np.arange(by_cell.influence.shape[1])
+        if structure.time is None or not self._has_blocks:
+            return by_cell
+        stretches, buckets = np.divmod(cells, PANEL_BUCKETS if structure.is_panel else 1)
+        stretches = stretches * n_stretches // TIME_BLOCKS
+        return by_cell.clustered(np.array([stretches, buckets]) if structure.is_panel else stretches)
+
     @cached_property
     def _has_blocks(self) -> bool:
         return _fills_blocks(self.problem)
@@ -236,10 +263,11 @@ class Shares:
     @cached_property
     def _drifts(self) -> Flags:
         """The features that drift, while the target does too. Only whole quarters tell that from chance."""
-        table, target, stretches = self.problem.table, self.problem.target, self.problem.structure.clusters
-        has_time = self.problem.structure.time is not None and self._has_blocks
-        centred = target.one_hot - target.one_hot.mean(axis=0)
-        if not has_time or stretches is None or not _is_slow(centred, stretches, SLOW_TARGET):
+        table, target, structure = self.problem.table, self.problem.target, self.problem.structure
+        if structure.time is None or not self._has_blocks:
+            return np.zeros(len(self.problem.features), bool)
+        stretches = _stretches(structure, np.arange(len(target)))
+        if not _is_slow(target.one_hot, stretches, SLOW_TARGET):
             return np.zeros(len(self.problem.features), bool)
         slow = [
             _is_slow(code(table.column(one)).ranked, stretches, SLOW_COLUMN)
@@ -256,17 +284,13 @@ class Shares:
         rows = np.flatnonzero(weight := self.problem.target.weight)
         if not self._has_blocks or self.problem.structure.n_independent(rows, weight) < N_BLOCKS:
             return None
-        of_rows = _by_quarter(of_rows) if self._drifts.any() else of_rows
+        of_rows = self._pooled(of_rows, N_BLOCKS if self._drifts.any() else TIME_BLOCKS)
         agreement = expected_agreement(of_rows.value, np.hstack([of_rows.influence, of_seed]))
         return None if np.isnan(agreement) else agreement
 
 
-def _by_quarter(by_stretch: Estimate) -> Estimate:
-    return by_stretch.clustered(np.arange(by_stretch.influence.shape[1]) * N_BLOCKS // TIME_BLOCKS)
-
-
-def _is_slow(centred: Floats, stretches: Ints, least: float) -> bool:
+def _is_slow(values: Floats, stretches: Ints, least: float) -> bool:
     """Whether this share of the variance lies between the stretches, beyond what chance would put there."""
-    counts = np.bincount(stretches).clip(min=1)
-    between = sum((np.bincount(stretches, part) ** 2 / counts).sum() for part in centred.T)
-    return bool(between > (least + 2 * TIME_BLOCKS / len(centred)) * np.square(centred).sum())
+    return bool(values.std(axis=0).any()) and share_between(values, stretches) > least + TIME_BLOCKS / len(
+        values
+    )

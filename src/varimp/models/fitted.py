@@ -14,6 +14,7 @@ from varimp.arrays import Floats, Ints, frozen
 from varimp.data.coding import as_codes, is_categorical, sorted_levels
 from varimp.data.presenting import Converter, as_copy
 from varimp.data.table import Table, as_table, default_names
+from varimp.data.target import Target
 from varimp.data.tasks.base import Response, Task
 from varimp.data.tasks.classification import Classification
 from varimp.errors import InputError, failing, listing, refusing
@@ -76,6 +77,17 @@ class FittedModel:
     @property
     def bags(self) -> Bags | None:
         return None if self.parts.altered else self.adapter.bags
+
+    def drawn_groups(self, target: Target) -> Ints | None:
+        """The groups that its bags kept whole, if it had any and these are its training rows."""
+        bags = self.bags
+        if (
+            bags is None
+            or bags.groups_ is None
+            or bags.oob_mask(self.transformed(self.inputs), target) is None
+        ):
+            return None
+        return bags.groups_
 
     @property
     def input_names(self) -> list[Hashable]:

@@ -29,9 +29,20 @@ class Estimate:
         """The same estimate with one influence per cluster, for rows that aren't independent."""
         if clusters is None:
             return self
+        if clusters.ndim == 2:
+            return self._clustered_both_ways(*clusters)
         order = np.argsort(clusters, kind="stable")
         starts = np.flatnonzero(np.diff(clusters[order], prepend=-1))
         return Estimate(self.value, np.add.reduceat(self.influence[..., order], starts, axis=-1))
+
+    def _clustered_both_ways(self, first: Ints, second: Ints) -> Estimate:
+        """The two ways' variances add up, less what both count: the rows that agree in both."""
+        one, other = self.clustered(first), self.clustered(second)
+        in_both = self.clustered(first * (second.max() + 1) + second).variance
+        beyond = np.maximum(1 - in_both / np.where(other.variance > 0, other.variance, 1), 0)
+        return Estimate(
+            self.value, np.concatenate([one.influence, other.influence * _per_row(np.sqrt(beyond))], axis=-1)
+        )
 
     def __add__(self, other: Estimate) -> Estimate:
         return Estimate(self.value + other.value, self.influence + other.influence)

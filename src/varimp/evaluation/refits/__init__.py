@@ -14,11 +14,9 @@ def make_refits(problem: Problem, planned: Iterable[Collection[int]] = ()) -> Re
     """The embedded forest is scored out of bag where the rows allow it, and anything else on folds."""
     is_forest = isinstance(problem.model, Forest)
     out_of_bag = (
-        is_forest and problem.oob is not False and problem.cv is None and problem.structure.independent
+        is_forest and problem.oob is not False and problem.cv is None and problem.structure.time is None
     )
     if problem.oob and (problem.oob is not True or not out_of_bag):
-        raise InputError(
-            "oob here needs the embedded forest, is pooled, and can't go with cv, time or cv_groups."
-        )
+        raise InputError("oob here needs the embedded forest, is pooled, and can't go with cv or time.")
     kind = ForestRefits if is_forest else LearnerRefits
     return kind(problem if out_of_bag else problem.with_splits(), planned)

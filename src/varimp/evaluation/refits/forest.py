@@ -35,7 +35,7 @@ class ForestRefits(Refits):
         self._trainings = [
             prepare(table.take(train), target.take(train), problem.workers, table.take(test))
             for train, test in problem.splits
-        ] or [prepare(table, target, problem.workers)]
+        ] or [prepare(table, target, problem.workers, groups=problem.structure.groups)]
         self._rules = [forest.rules(len(one.data.weight), len(table.names)) for one in self._trainings]
 
     def with_leaves(self, min_leaf: int) -> ForestRefits:
@@ -97,9 +97,10 @@ class ForestRefits(Refits):
         problem, forest = self.problem, self.problem.model
         settings = forest.get_params() | {"n_estimators": n_trees or self.n_trees, "random_state": self._seed}
         trained: list[Ints | slice] = [train for train, _ in problem.splits] or [slice(None)]
+        groups = None if problem.splits else problem.structure.groups
         models = [
             type(forest)(**settings).grow(
-                problem.table.take(rows), problem.target.take(rows), problem.workers
+                problem.table.take(rows), problem.target.take(rows), problem.workers, groups
             )
             for rows in trained
         ]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from varimp.arrays import Floats, Ints, Records
+from varimp.arrays import Ints, Records
 from varimp.kernels.bits import Words, draw_below, mix
 from varimp.kernels.forest.candidates import NO_COLUMN
 from varimp.kernels.forest.grow import LEAF, Data, Rules, Tree, Workspace, grow
@@ -48,6 +48,7 @@ class Scratch(NamedTuple):
 def grow_trees(
     seeds: Words,
     data: Data,
+    leaders: Ints,
     rules: Rules,
     worlds: Worlds,
     work: Workspace,
@@ -61,7 +62,7 @@ def grow_trees(
     used = 0
     for i in range(len(seeds)):
         tree = Tree(trees.nodes[used:], trees.values[used:], trees.left_bins[used:])
-        sizes[i] = n_nodes = _grow_whole(seeds[i], data, rules, work, scratch.draws, tree)
+        sizes[i] = n_nodes = _grow_whole(seeds[i], data, leaders, rules, work, scratch.draws, tree)
         if work.stop[0]:
             return
         _vote(tree, n_nodes, work.held, scratch.leaf_of, votes)
@@ -79,34 +80,43 @@ def grow_trees(
 
 
 @kernel
-def count_draws(seeds: Words, weight: Floats, draws: NDArray[np.uint32]) -> None:
+def count_draws(seeds: Words, leaders: Ints, draws: NDArray[np.uint32]) -> None:
     """Fill draws[tree, row] with how often the tree's bootstrap sample holds the row."""
     for i in range(len(seeds)):
-        _bootstrap(seeds[i], weight, draws[i])
+        _bootstrap(seeds[i], leaders, draws[i])
 
 
 @step
-def _bootstrap(seed: np.uint64, weight: Floats, draws: NDArray[np.uint32]) -> None:
-    """Draw with replacement among the rows that have weight, as many as there are."""
+def _bootstrap(seed: np.uint64, leaders: Ints, draws: NDArray[np.uint32]) -> None:
+    """Draw with replacement among the rows that lead a group, as many as there are. The others follow."""
     n_wanted = 0
     for row in range(len(draws)):
         draws[row] = 0
-        n_wanted += weight[row] > 0
+        n_wanted += leaders[row] == row
     attempt = 0
     while n_wanted:
         drawn = draw_below(seed, attempt + 1, len(draws))
-        counts = weight[drawn] > 0
+        counts = leaders[drawn] == np.int64(drawn)
         draws[drawn] += counts
         n_wanted -= counts
         attempt += 1
+    for row in range(len(draws)):
+        if leaders[row] >= 0:
+            draws[row] = draws[leaders[row]]
 
 
 @step
 def _grow_whole(
-    seed: np.uint64, data: Data, rules: Rules, work: Workspace, draws: NDArray[np.uint32], tree: Tree
+    seed: np.uint64,
+    data: Data,
+    leaders: Ints,
+    rules: Rules,
+    work: Workspace,
+    draws: NDArray[np.uint32],
+    tree: Tree,
 ) -> int:
     """The root holds out the rows past the training rows or, if none, those out of bag."""
-    _bootstrap(seed, data.weight, draws)
+    _bootstrap(seed, leaders, draws)
     n_samples, n_held = 0, 0
     for row in range(len(draws)):
         work.rows[n_samples] = work.held[n_held] = row
