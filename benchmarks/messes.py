@@ -28,4 +28,6 @@ if __name__ == "__main__":
     header("Noise given a verdict / causes missed", *(f"{size:,} rows" for size in sizes))
     for mess in MESSES:
         row(mess.capitalize(), *(cell(size, [[mess]], RUNS[size]) for size in sizes))
-    row("Each pair", *(cell(size, PAIRS, max(RUNS[size] // 4, 1)) if size < 100_000 else "" for size in sizes))
+    row(
+        "Each pair", *(cell(size, PAIRS, max(RUNS[size] // 4, 1)) if size < 100_000 else "" for size in sizes)
+    )

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from varimp.results.importance import Importance as Importance
     from varimp.results.loading import load as load
     from varimp.results.selection import Selection as Selection
+    from varimp.stats.objectives import Loss as Loss
 
 _HOMES = {
     "analyze": "analysis.analyze",
@@ -51,6 +52,7 @@ _HOMES = {
     "ForestClassifier": "forest.estimators",
     "ForestRegressor": "forest.estimators",
     "InputError": "errors",
+    "Loss": "stats.objectives",
 }
 __all__ = list(_HOMES)
 

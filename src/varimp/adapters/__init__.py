@@ -8,6 +8,7 @@ from varimp.adapters.forest import ForestAdapter
 from varimp.adapters.function import FunctionAdapter
 from varimp.adapters.lightgbm import LightGBMAdapter
 from varimp.adapters.scikit_learn import ScikitLearnAdapter
+from varimp.adapters.scikit_survival import ScikitSurvivalAdapter
 from varimp.adapters.xgboost import XGBoostAdapter
 
 # By the name of its default learner.
@@ -19,13 +20,14 @@ ADAPTERS: dict[str, type[ModelAdapter]] = {
     "forest": ForestAdapter,
     "hgb": ScikitLearnAdapter,
 }
+_ALL: tuple[type[ModelAdapter], ...] = (ScikitSurvivalAdapter, *ADAPTERS.values())
 
 
 def adapter_for(model: Any) -> ModelAdapter:
     if isinstance(model, ModelAdapter):
         return model
     modules = [ancestor.__module__ for ancestor in type(model).__mro__]
-    for adapter in ADAPTERS.values():
+    for adapter in _ALL:
         if any(module.startswith(adapter.modules) for module in modules):
             return adapter(model)
     is_estimator = hasattr(model, "__sklearn_tags__") or hasattr(model, "classes_")

@@ -36,7 +36,7 @@ class ScikitLearnBags:
         return len(self._samples[0]) == n_rows or sum(map(len, self._samples)) * np.log(n_rows / n_seen) < 20
 
     def oob_mask(self, table: Table, target: Target) -> Flags | None:
-        model = self._model
+        model, target = self._model, target.for_regressors
         first_tree = getattr(model.estimators_[0], "tree_", None)
         if isinstance(model, FORESTS) and first_tree and first_tree.n_node_samples[0] > len(table):
             return None  # Spares drawing all the samples again.

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import RegressorMixin, clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,6 +17,7 @@ from varimp.data.table import Table
 from varimp.data.target import Target
 from varimp.data.tasks.base import Response, Task
 from varimp.data.tasks.classification import Classification
+from varimp.data.tasks.labels import Labels
 from varimp.data.tasks.regression import Regression
 from varimp.errors import InputError
 from varimp.trees.importers.base import Categories, Imported, labels_of
@@ -71,6 +72,7 @@ class ModelAdapter:
 
     takes_any_labels = True
     takes_category_dtype = True
+    offset_keyword = ""  # of its fit, if that takes one
     safe_settings: ClassVar[frozenset[str]] = frozenset()  # see `varimp.adapters.warm_start`
 
     @staticmethod
@@ -94,9 +96,13 @@ class ModelAdapter:
         """The task that it would be fitted for."""
         is_tagged = hasattr(self.model, "__sklearn_tags__") and is_classifier(self.model)
         says_so = getattr(self.model, "_estimator_type", None) == "classifier"
-        return (
-            Classification() if is_tagged or says_so or hasattr(self.model, "predict_proba") else Regression()
-        )
+        is_one = is_tagged or says_so or hasattr(self.model, "predict_proba")
+        return Classification() if is_one else self.objective
+
+    @property
+    def objective(self) -> Task:
+        """For any model but a classifier, fitted or not: the task that its loss poses."""
+        return Regression()
 
     @property
     def is_tree_learner(self) -> bool:
@@ -106,6 +112,10 @@ class ModelAdapter:
     def clone(self) -> Any:
         """An unfitted copy. It may raise RuntimeError if a part of it copies its arguments."""
         return clone(self.model, safe=False)
+
+    def settings_from_fit(self) -> dict[str, Any]:
+        """For a fitted model: settings that stand for what its fit was given, and for the rounds it used."""
+        return {}
 
     def refit_settings(self, seed: int, one_thread: bool) -> dict[str, Any]:
         """What to change in a copy, so that its fits repeat and can run side by side."""
@@ -122,6 +132,29 @@ class ModelAdapter:
 
     def training_data(self, rows: Table) -> Any:
         return as_held(rows)
+
+    def knows(self, target: Target) -> bool:
+        """Whether it can be fitted for this target's task. Otherwise it gets plain numbers."""
+        if target.offset is not None:
+            return bool(self.offset_keyword) and self.learns.settled(target.given).link == target.task.link
+        is_regressor = self.comes_from() or isinstance(self.model, RegressorMixin)
+        return type(self.learns) is type(target.task) or not is_regressor
+
+    def fit_arguments(self, target: Target) -> dict[str, Any]:
+        """All but X, for a target that it `knows`. The rows of a query are together."""
+        arguments = {"y": target.given, "sample_weight": target.weight if target.weighted else None}
+        return arguments if target.offset is None else arguments | {self.offset_keyword: target.offset}
+
+    def stops_early(self, keywords: Mapping[str, Any]) -> bool:
+        """Whether its fit, with these further keywords, needs rows to stop on."""
+        return False
+
+    def stopping_arguments(self, data: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """What gives its fit the rows to stop on, from their own `fit_arguments`."""
+        raise NotImplementedError
+
+    def fit(self, data: Any, y: Any, keywords: Mapping[str, Any]) -> None:
+        self.model.fit(data, y, **keywords)
 
     def warm_start(self) -> WarmStart | None:
         """A quicker way to refit this fitted model without some columns, if it has one."""
@@ -160,9 +193,14 @@ class ModelAdapter:
     @property
     def task(self) -> Task:
         """Classes without stored labels are numbered."""
-        return (
-            Classification(self.classes or tuple(range(self.n_classes))) if self.n_classes else Regression()
-        )
+        if self.n_classes:
+            return Classification(self.classes or tuple(range(self.n_classes)))
+        return Labels() if hasattr(self.model, "predict_proba") else self.objective
+
+    @property
+    def replaced_intercept(self) -> float:
+        """The part of its raw score that an offset takes the place of."""
+        return 0.0
 
     def prepare(self, table: Table) -> Table:
         """Its columns, in any dtypes that make many predictions quicker. Their values stay the same."""
@@ -170,6 +208,8 @@ class ModelAdapter:
 
     def converters(self, table: Table) -> list[Converter]:
         """The ways in which it may want rows of this table. They are tried in turn."""
+        if table.n_steps:
+            return [as_held]
         if self.names is not None:
             return [as_frame(self.names, {}), as_given]
         if self.n_features and table.kind != "sparse":
@@ -188,10 +228,9 @@ class ModelAdapter:
 
     def predict(self, data: Any, response: Response, threads: int) -> Any:
         """`data` comes from one of `converters`."""
-        if response == "number" and not self.n_classes and hasattr(self.model, "predict_proba"):
-            chances = self._method("probability")(data)  # several yes-or-no outputs
-            return np.column_stack([one[:, -1] for one in chances]) if isinstance(chances, list) else chances
-        return self._method(response)(data)
+        output = self._method(response)(data)
+        is_per_label = response != "label" and isinstance(output, list) and np.ndim(output[0]) == 2
+        return np.column_stack([one[:, -1] for one in output]) if is_per_label else output
 
     def _method(self, response: Response) -> Any:
         return next(getattr(self.model, name) for name in METHODS[response] if hasattr(self.model, name))

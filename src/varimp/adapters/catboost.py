@@ -1,22 +1,27 @@
 """CatBoost's models and files."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from varimp.adapters.base import ModelAdapter
+from varimp.adapters.objectives import catboost_settings, catboost_task
 from varimp.adapters.saved import SavedModel
 from varimp.data.table import Table, default_names
+from varimp.data.target import Target
 from varimp.data.tasks.base import Response, Task
+from varimp.data.tasks.ranking import Ranking
+from varimp.data.tasks.survival import Survival, as_bounds, as_signed
 from varimp.errors import InputError
 from varimp.trees.importers.base import Categories, Imported, labels_of, parsing
 from varimp.trees.importers.catboost import completed, read
-from varimp.trees.importers.catboost_format import classifies, export, link_of, loss_of
+from varimp.trees.importers.catboost_format import classifies, export, link_of, loss_entry, loss_of
 from varimp.trees.importers.libraries import install_advice, is_installed, library, try_apart
 
 _PREDICTION_TYPES = {
@@ -26,6 +31,16 @@ _PREDICTION_TYPES = {
     "exp": "Exponent",
     "mean_and_variance": "RMSEWithUncertainty",
 }
+
+_STOPPING = (
+    "early_stopping_rounds",
+    "use_best_model",
+    "od_wait",
+    "od_pval",
+    "od_type",
+    "best_model_min_trees",
+)
+_PACE = ("iterations", "n_estimators", "num_boost_round", "num_trees", "learning_rate", "eta")
 
 # A sound model may refuse the last two calls, which are made only to see whether they crash.
 _TRIAL = """
@@ -45,21 +60,69 @@ class CatBoostAdapter(ModelAdapter):
 
     modules = ("catboost.",)
     takes_category_dtype = False
+    offset_keyword = "baseline"
 
     @staticmethod
     def default_learner(task: Task, min_leaf: int) -> Any:
         kind = getattr(library("catboost", "The model catboost"), f"CatBoost{task.estimator_type.title()}")
-        return kind(iterations=150, depth=5, one_hot_max_size=255, learning_rate=0.06)
+        return kind(
+            iterations=150, depth=5, one_hot_max_size=255, learning_rate=0.06, **catboost_settings(task)
+        )
 
     @property
     def learns(self) -> Task:
         return replace(super().learns, classes=tuple(self.model.get_params().get("class_names") or ()))
 
+    @property
+    def objective(self) -> Task:
+        if self.has_trees:
+            stored = _stored_task(self._metadata)
+        else:
+            given = self.model.get_params()
+            name, _, rest = str(given.get("objective") or given.get("loss_function", "")).partition(":")
+            stored = catboost_task(name, dict(one.partition("=")[::2] for one in rest.split(";")))
+        return Ranking() if self._is_ranker else stored
+
+    @property
+    def _is_ranker(self) -> bool:
+        return isinstance(self.model, library("catboost", "This model").CatBoostRanker)
+
     def clone(self) -> Any:
+        """Its set_params can't take a setting away."""
         if not self.is_fitted:
             return super().clone()
-        named_in_fit = {"cat_features": self.model.get_cat_feature_indices() or None}
-        return type(self.model)(**named_in_fit | self.model.get_params())
+        model = self.model
+        named_in_fit = {
+            "cat_features": model.get_cat_feature_indices(),
+            "text_features": model.get_text_feature_indices(),
+            "embedding_features": model.get_embedding_feature_indices(),
+        }
+        settings = {key: value for key, value in named_in_fit.items() if value} | model.get_params()
+        if model.get_best_iteration() is not None and model.tree_count_:
+            # By default the learning rate depends on the rounds, and on whether there is a validation set.
+            settings = {key: value for key, value in settings.items() if key not in (*_STOPPING, *_PACE)}
+            settings |= {"iterations": model.tree_count_, "learning_rate": model.learning_rate_}
+        return type(model)(**settings)
+
+    def fit_arguments(self, target: Target) -> dict[str, Any]:
+        arguments, task = super().fit_arguments(target), self.learns
+        if isinstance(task, Survival):
+            arguments["y"] = as_bounds(target.values, -1) if task.predicts_time else as_signed(target.values)
+        if target.query is not None and self._is_ranker:
+            _, query, sizes = np.unique(target.query, return_inverse=True, return_counts=True)
+            per_query = (np.bincount(query, target.weight) / sizes)[query] if target.weighted else None
+            arguments |= {"group_id": query, "group_weight": per_query, "sample_weight": None}
+        return arguments
+
+    def stops_early(self, keywords: Mapping[str, Any]) -> bool:
+        given = self.model.get_params() | dict(keywords)
+        return any(given.get(key) for key in _STOPPING) and "eval_set" not in keywords
+
+    def stopping_arguments(self, data: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        given, names = self.model.get_params(), {"y": "label", "sample_weight": "weight"}
+        columns = {key: given.get(key) for key in ("cat_features", "text_features", "embedding_features")}
+        per_row = {names.get(key, key): value for key, value in arguments.items()}
+        return {"eval_set": library("catboost", "This model").Pool(data, **columns | per_row)}
 
     def refit_settings(self, seed: int, one_thread: bool) -> dict[str, Any]:
         """By default it logs every round and writes a folder into the working directory."""
@@ -140,8 +203,6 @@ class CatBoostAdapter(ModelAdapter):
 
     def predict(self, data: Any, response: Response, threads: int) -> Any:
         if self._is_wrapper:
-            if response == "number" and not self.n_classes and hasattr(self.model, "predict_proba"):
-                response = "probability"  # several yes-or-no outputs
             return self._method(response)(data, thread_count=threads)
         if response == "label" and self.classes:
             prediction_type = "Class"
@@ -173,6 +234,10 @@ class CatBoostAdapter(ModelAdapter):
         return completed(imported, self._metadata, self.model)
 
 
+def _stored_task(metadata: Mapping[str, Any]) -> Task:
+    return catboost_task(loss_of(metadata), loss_entry(metadata).get("params", {}))
+
+
 def open_file(content: bytes, document: Any = None) -> ModelAdapter:
     """`document` is the parsed content of a JSON file. Only CatBoost itself can open a binary one."""
     if document is None:
@@ -183,7 +248,7 @@ def open_file(content: bytes, document: Any = None) -> ModelAdapter:
     if not is_installed("catboost"):
         with parsing("CatBoost"):
             metadata = {} if imported.unknown else document.get("model_info", {})
-            return SavedModel(completed(imported, metadata, None), "catboost")
+            return SavedModel(completed(imported, metadata, None), "catboost", _stored_task(metadata))
     adapter = CatBoostAdapter(_load(content, "json"))
     with parsing("CatBoost"):
         adapter.imported = adapter._described(imported)

@@ -4,6 +4,8 @@ from collections.abc import Hashable
 from typing import Any, cast
 
 from varimp.adapters.base import Bags, ModelAdapter
+from varimp.data.presenting import Converter
+from varimp.data.table import Table
 from varimp.data.tasks.base import Task
 from varimp.forest.estimators import ForestClassifier, ForestRegressor
 from varimp.trees.importers.base import Imported
@@ -16,6 +18,13 @@ class ForestAdapter(ModelAdapter):
     def default_learner(task: Task, min_leaf: int) -> Any:
         kind = ForestClassifier if task.estimator_type == "classifier" else ForestRegressor
         return kind(min_samples_leaf=min_leaf)
+
+    def training_data(self, rows: Table) -> Any:
+        """It takes each step of a sequence as a column."""
+        return rows.data if rows.n_steps else super().training_data(rows)
+
+    def converters(self, table: Table) -> list[Converter]:
+        return [self.training_data] if table.n_steps else super().converters(table)
 
     @property
     def bags(self) -> Bags:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from varimp.adapters.base import ModelAdapter
-from varimp.data.tasks.base import Response
+from varimp.data.tasks.base import Response, Task
+from varimp.data.tasks.regression import Regression
 
 
 class FunctionAdapter(ModelAdapter):
@@ -12,6 +13,10 @@ class FunctionAdapter(ModelAdapter):
     @property
     def is_bare(self) -> bool:
         return True
+
+    @property
+    def task(self) -> Task:
+        return Regression()
 
     def predict(self, data: Any, response: Response, threads: int) -> Any:
         return getattr(self.model, "predict", self.model)(data)

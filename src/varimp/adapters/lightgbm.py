@@ -1,19 +1,25 @@
 """LightGBM's models and files."""
 
+import re
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from varimp.adapters.base import ModelAdapter, WarmStart
 from varimp.adapters.escaping import with_escaped_names
+from varimp.adapters.objectives import lightgbm_settings, lightgbm_task
 from varimp.adapters.saved import SavedModel
 from varimp.adapters.warm_start import COMMON_SETTINGS, BoosterWarmStart
 from varimp.arrays import Flags, Floats
 from varimp.data.presenting import Converter, as_frame, as_given
 from varimp.data.table import Table
+from varimp.data.target import Target
 from varimp.data.tasks.base import Response, Task
+from varimp.data.tasks.ranking import Ranking
 from varimp.trees.importers.base import Categories, Imported
 from varimp.trees.importers.libraries import is_installed, library, try_apart
 from varimp.trees.importers.lightgbm import read_text
@@ -21,11 +27,34 @@ from varimp.trees.importers.lightgbm_header import UNUSED, Header, read_header, 
 
 _TRIAL = "model = lightgbm.Booster(model_file=given); model.predict([[0.0] * model.num_feature()])"
 
+# LightGBM takes each setting under many names.
+_ROUNDS = {
+    "num_iterations",
+    "num_iteration",
+    "n_iter",
+    "num_tree",
+    "num_trees",
+    "num_round",
+    "num_rounds",
+    "nrounds",
+    "num_boost_round",
+    "max_iter",
+}
+_PATIENCE = {"early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change"}
+_CATEGORIES = {
+    "categorical_feature",
+    "categorical_features",
+    "categorical_column",
+    "cat_feature",
+    "cat_column",
+}
+
 
 class LightGBMAdapter(ModelAdapter):
     """A `Booster`, or one of the wrappers for scikit-learn."""
 
     modules = ("lightgbm.",)
+    offset_keyword = "init_score"
     safe_settings = (
         COMMON_SETTINGS
         | {"num_leaves", "min_child_samples", "min_split_gain", "verbose", "min_data_in_leaf", "cat_l2"}
@@ -35,7 +64,57 @@ class LightGBMAdapter(ModelAdapter):
     @staticmethod
     def default_learner(task: Task, min_leaf: int) -> Any:
         kind = getattr(library("lightgbm", "The model lightgbm"), f"LGBM{task.estimator_type.title()}")
-        return kind(num_leaves=16, min_child_samples=4 * min_leaf, learning_rate=0.06, verbose=-1)
+        return kind(
+            num_leaves=16,
+            min_child_samples=4 * min_leaf,
+            learning_rate=0.06,
+            verbose=-1,
+            **lightgbm_settings(task),
+        )
+
+    @property
+    def objective(self) -> Task:
+        if self._is_ranker:
+            return Ranking(doubling=True)
+        if self.is_bare:
+            return lightgbm_task({**self.model.params, "objective": self._header.objective})
+        return lightgbm_task(self.model.get_params() if hasattr(self.model, "get_params") else {})
+
+    @property
+    def _is_ranker(self) -> bool:
+        return isinstance(self.model, library("lightgbm", "This model").LGBMRanker)
+
+    def settings_from_fit(self) -> dict[str, Any]:
+        if not self.has_trees:
+            return {}
+        given, booster, settings = self.model.get_params(), self._booster, dict[str, Any]()
+        if booster.best_iteration > 0:
+            settings |= dict.fromkeys(given.keys() & {"n_estimators", *_ROUNDS}, booster.best_iteration)
+            settings |= dict.fromkeys(given.keys() & _PATIENCE, 0)
+        declared = list(booster.params.get("categorical_column", ()))
+        if declared != sorted(self.categories) and given.keys().isdisjoint(_CATEGORIES):
+            settings["categorical_column"] = declared
+        return settings
+
+    def fit_arguments(self, target: Target) -> dict[str, Any]:
+        """It heeds the `categorical_column` in its settings only if no column has the category dtype."""
+        arguments = super().fit_arguments(target)
+        if target.query is not None and self._is_ranker:
+            arguments["group"] = np.unique(target.query, return_counts=True)[1]
+        declared = self.model.get_params().get("categorical_column")
+        return arguments | {"categorical_feature": declared} if isinstance(declared, list) else arguments
+
+    def stops_early(self, keywords: Mapping[str, Any]) -> bool:
+        given = self.model.get_params()
+        by_callback = any(hasattr(one, "stopping_rounds") for one in keywords.get("callbacks") or ())
+        is_asked = by_callback or any((given.get(key) or 0) > 0 for key in _PATIENCE)
+        return is_asked and keywords.keys().isdisjoint({"eval_set", "eval_X"})
+
+    def stopping_arguments(self, data: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        per_row = (key for key in ("sample_weight", "init_score", "group") if arguments.get(key) is not None)
+        return {"eval_X": (data,), "eval_y": (arguments["y"],)} | {
+            f"eval_{key}": [arguments[key]] for key in per_row
+        }
 
     def training_data(self, rows: Table) -> Any:
         return with_escaped_names(rows)
@@ -103,7 +182,17 @@ class LightGBMAdapter(ModelAdapter):
     def is_bare(self) -> bool:
         return self._booster is self.model
 
+    @property
+    def _gives_raw_scores(self) -> bool:
+        """With the user's own objective, a classifier has neither probabilities nor labels."""
+        return hasattr(self.model, "predict_proba") and callable(self.model.objective)
+
+    def offers(self, response: Response) -> bool:
+        return response in ("score", "margin") if self._gives_raw_scores else super().offers(response)
+
     def predict(self, data: Any, response: Response, threads: int) -> Any:
+        if self._gives_raw_scores:
+            return self.model.predict(data, raw_score=True)
         return self.model.predict(data) if self.is_bare else super().predict(data, response, threads)
 
     @property
@@ -162,7 +251,9 @@ def open_file(content: bytes, document: Any = None) -> ModelAdapter:
     # Ours comes first: LightGBM opens a file that has lost its levels, or whose children point anywhere.
     imported = read_text(text)
     if not is_installed("lightgbm"):
-        return SavedModel(imported, "lightgbm")
+        return SavedModel(
+            imported, "lightgbm", lightgbm_task(dict(re.findall(r"(?m)^\[(\w+): (.*)\]$", text)))
+        )
     try_apart("lightgbm", _TRIAL, content)
     adapter = LightGBMAdapter(library("lightgbm", "Opening this model").Booster(model_str=text))
     adapter.imported = adapter._described(imported)

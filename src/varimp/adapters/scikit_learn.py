@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import ensemble
+from sklearn.linear_model import GammaRegressor, PoissonRegressor, QuantileRegressor, TweedieRegressor
 from sklearn.preprocessing import FunctionTransformer, Normalizer
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -13,6 +14,9 @@ from varimp.adapters.base import Bags, ModelAdapter
 from varimp.arrays import Floats
 from varimp.data.target import Target
 from varimp.data.tasks.base import Response, Task
+from varimp.data.tasks.counts import Counts, for_power
+from varimp.data.tasks.quantiles import MEDIAN, Quantiles
+from varimp.data.tasks.regression import Regression
 from varimp.trees.importers import scikit_learn
 from varimp.trees.importers.base import Imported
 from varimp.trees.importers.scikit_learn import BAGGING, FORESTS
@@ -31,9 +35,36 @@ class ScikitLearnAdapter(ModelAdapter):
     @staticmethod
     def default_learner(task: Task, min_leaf: int) -> Any:
         kind = getattr(ensemble, f"HistGradientBoosting{task.estimator_type.title()}")
-        return kind(
+        learner = kind(
             max_leaf_nodes=16, min_samples_leaf=4 * min_leaf, learning_rate=0.06, early_stopping=False
         )
+        if isinstance(task, Counts):
+            return learner.set_params(loss="gamma" if task.power == 2 else "poisson")
+        return (
+            learner.set_params(loss="quantile", quantile=task.levels[0])
+            if isinstance(task, Quantiles)
+            else learner
+        )
+
+    @property
+    def objective(self) -> Task:
+        model = self.model
+        loss = getattr(model, "loss", None) or getattr(model, "criterion", None)
+        if isinstance(model, QuantileRegressor) or loss == "quantile":
+            return Quantiles(levels=(float(model.quantile if hasattr(model, "quantile") else model.alpha),))
+        if isinstance(model, TweedieRegressor):
+            return for_power(model.power)
+        if isinstance(model, PoissonRegressor | GammaRegressor) or loss in ("poisson", "gamma"):
+            return Counts(power=2.0 if isinstance(model, GammaRegressor) or loss == "gamma" else 1.0)
+        return MEDIAN if loss == "absolute_error" else Regression()
+
+    def settings_from_fit(self) -> dict[str, Any]:
+        model = self.model
+        if getattr(model, "do_early_stopping_", False) and model.n_iter_ < model.max_iter:
+            return {"max_iter": model.n_iter_, "early_stopping": False}
+        if getattr(model, "n_iter_no_change", None) and hasattr(model, "n_estimators_"):
+            return {"n_estimators": model.n_estimators_, "n_iter_no_change": None}
+        return {}
 
     @property
     def is_tree_learner(self) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -13,13 +13,18 @@ import pyarrow
 
 from varimp.adapters.base import ModelAdapter, WarmStart
 from varimp.adapters.escaping import with_escaped_names
+from varimp.adapters.objectives import xgboost_settings, xgboost_stored_task, xgboost_task
 from varimp.adapters.saved import SavedModel
 from varimp.adapters.warm_start import COMMON_SETTINGS, BoosterWarmStart
 from varimp.arrays import Flags, Floats
 from varimp.data.coding import as_codes, as_numbers
 from varimp.data.presenting import Converter, as_frame, as_given
 from varimp.data.table import Table
+from varimp.data.target import Target
 from varimp.data.tasks.base import Response, Task
+from varimp.data.tasks.regression import Regression
+from varimp.data.tasks.survival import Survival, as_bounds, as_signed
+from varimp.errors import InputError
 from varimp.trees.importers import ubjson, xgboost_format
 from varimp.trees.importers import xgboost as importer
 from varimp.trees.importers.base import Categories, Imported, labels_of, parsing
@@ -55,6 +60,7 @@ class XGBoostAdapter(ModelAdapter):
 
     modules = ("xgboost.",)
     takes_any_labels = False
+    offset_keyword = "base_margin"
     safe_settings = COMMON_SETTINGS | {
         "gamma",
         "max_leaves",
@@ -72,7 +78,90 @@ class XGBoostAdapter(ModelAdapter):
     def default_learner(task: Task, min_leaf: int) -> Any:
         kind = getattr(library("xgboost", "The model xgboost"), f"XGB{task.estimator_type.title()}")
         hessian = 1 / 4 if task.response == "probability" else 1  # of a row, at most
-        return kind(max_depth=4, min_child_weight=2 * min_leaf * hessian, learning_rate=0.06)
+        return kind(
+            max_depth=4, min_child_weight=2 * min_leaf * hessian, learning_rate=0.06, **xgboost_settings(task)
+        )
+
+    @property
+    def objective(self) -> Task:
+        if (
+            self.is_fitted and not self._is_ranker
+        ):  # A wrapper that is loaded from a file lacks some settings.
+            return xgboost_stored_task(self._learner["objective"])
+        name = "rank:" if self._is_ranker else self.model.objective
+        return xgboost_task(name, self.model.get_params())
+
+    @property
+    def _is_ranker(self) -> bool:
+        return isinstance(self.model, library("xgboost", "This model").XGBRanker)
+
+    @property
+    def replaced_intercept(self) -> float:
+        ensemble = self.imported and self.imported.ensemble
+        if not ensemble:
+            raise InputError(
+                "offset takes the place of XGBoost's base score, which varimp reads only from trees."
+            )
+        return float(ensemble.base[0])
+
+    def settings_from_fit(self) -> dict[str, Any]:
+        if self.is_bare or not self.is_fitted or (best := self._booster.attr("best_iteration")) is None:
+            return {}
+        others = [one for one in self.model.callbacks or () if not _is_stopping(one)]
+        return {"n_estimators": int(best) + 1, "early_stopping_rounds": None, "callbacks": others or None}
+
+    def fit_arguments(self, target: Target) -> dict[str, Any]:
+        arguments, task = super().fit_arguments(target), self.learns
+        if target.offset is not None:  # It has no part in the fit, and must then have none in predictions.
+            self.model.set_params(base_score=float(LINKS[target.task.link](np.zeros(1))[0]))
+        if isinstance(task, Survival):
+            arguments["y"] = (
+                as_bounds(target.values, np.inf) if task.predicts_time else as_signed(target.values)
+            )
+        if target.query is not None and self._is_ranker:
+            _, query, sizes = np.unique(target.query, return_inverse=True, return_counts=True)
+            per_query = np.bincount(query, target.weight) / sizes
+            arguments |= {"qid": query, "sample_weight": per_query if target.weighted else None}
+        return arguments
+
+    def stops_early(self, keywords: Mapping[str, Any]) -> bool:
+        is_asked = self.model.early_stopping_rounds or any(map(_is_stopping, self.model.callbacks or ()))
+        return bool(is_asked) and "eval_set" not in keywords
+
+    def stopping_arguments(self, data: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        names = {
+            "sample_weight": "sample_weight_eval_set",
+            "base_margin": "base_margin_eval_set",
+            "qid": "eval_qid",
+        }
+        per_row = {name: [arguments[key]] for key, name in names.items() if arguments.get(key) is not None}
+        return {"eval_set": [(data, arguments["y"])], "verbose": False} | per_row
+
+    def fit(self, data: Any, y: Any, keywords: Mapping[str, Any]) -> None:
+        """The wrapper can't pass on the bounds that AFT needs."""
+        model = self.model
+        if model.objective != "survival:aft":
+            return super().fit(data, y, keywords)
+        xgboost = library("xgboost", "This model")
+
+        def bounded(rows: Any, bounds: Floats, weight: Any) -> Any:
+            limits = {"label_lower_bound": bounds[:, 0], "label_upper_bound": bounds[:, 1]}
+            return xgboost.DMatrix(
+                rows, weight=weight, missing=model.missing, enable_categorical=True, **limits
+            )
+
+        weight = keywords.get("sample_weight_eval_set", [None])[0]
+        booster = xgboost.train(
+            model.get_xgb_params(),
+            bounded(data, y, keywords.get("sample_weight")),
+            model.get_num_boosting_rounds(),
+            evals=[(bounded(rows, bounds, weight), "stop") for rows, bounds in keywords.get("eval_set", ())],
+            early_stopping_rounds=model.early_stopping_rounds,
+            callbacks=model.callbacks,
+            verbose_eval=False,
+        )
+        model.load_model(booster.save_raw())
+        return None
 
     def category_settings(self, positions: list[int]) -> dict[str, Any]:
         return {"enable_categorical": True}
@@ -156,9 +245,17 @@ class XGBoostAdapter(ModelAdapter):
             return [partial(_as_coded, levels)]  # It has no sound levels to match a frame's against.
         return [partial(_as_own_frame, as_frame(self.names or range(self.n_features), levels), levels)]
 
+    def offers(self, response: Response) -> bool:
+        """Two of its objectives for classes give no probabilities."""
+        only = {"binary:logitraw": ("score", "margin"), "binary:hinge": ("label",)}
+        name = self._learner["objective"]["name"] if self.is_fitted else ""
+        return response in only[name] if name in only and self.n_classes else super().offers(response)
+
     def predict(self, data: Any, response: Response, threads: int) -> Any:
         if self.is_bare:
             return self._predict_bare(data)
+        if response == "margin":
+            return self.model.predict(data, output_margin=True)
         return super().predict(data, response, threads)
 
     def _predict_bare(self, data: Any) -> Any:
@@ -188,6 +285,10 @@ class XGBoostAdapter(ModelAdapter):
             imported = importer.read(document, self._levels, n_rounds, missing)
         unknown = self._file.unknown or imported.unknown
         return replace(imported, classes=self.classes, n_classes=self.n_classes, unknown=unknown)
+
+
+def _is_stopping(callback: Any) -> bool:
+    return isinstance(callback, library("xgboost", "This model").callback.EarlyStopping)
 
 
 class _WarmStart(BoosterWarmStart):
@@ -260,7 +361,11 @@ def open_file(content: bytes, document: Any = None) -> ModelAdapter:
         if document is None:
             document = xgboost_format.decode(content)
         if not is_installed("xgboost"):
-            return SavedModel(importer.read_file(document), "xgboost")
+            imported = importer.read_file(document)
+            objective = (
+                Regression() if imported.unknown else xgboost_stored_task(document["learner"]["objective"])
+            )
+            return SavedModel(imported, "xgboost", objective)
         unknown = xgboost_format.find_unknown(document)
         cut_levels: StoredLevels = {}
         if not unknown:

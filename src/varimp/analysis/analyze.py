@@ -1,6 +1,6 @@
 """The main job."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -15,7 +15,9 @@ from varimp.analysis.sampling import MaxRows
 from varimp.analysis.skill import NO_SKILL, ONLY_SHARES, measure_skill
 from varimp.analysis.verdicts import find_relatives, give_verdicts, joint_excess
 from varimp.data.features import Groups, features_of
+from varimp.data.target import Target
 from varimp.data.tasks.base import Task
+from varimp.data.tasks.counts import Counts
 from varimp.dependence.dates import clocks
 from varimp.dependence.groups import is_auto
 from varimp.dependence.relations import Dependence
@@ -35,15 +37,20 @@ TOO_FEW = "One or two rows or groups hold nearly all the weight, so nothing can 
 
 def analyze(
     table: Any,
-    target: Hashable,
+    target: Any,
     model: Any = None,
     *,
     task: Task | None = None,
+    event: Hashable | None = None,
+    exposure: Any = None,
     keep: Iterable[Hashable] = (),
     ignore: Iterable[Hashable] = (),
     groups: Groups | Literal["auto"] | None = None,
     metric: Any = None,
     sample_weight: Any = None,
+    offset: Any = None,
+    query: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
     cv: Any = None,
     cv_groups: Any = None,
     time: Any = None,
@@ -62,9 +69,13 @@ def analyze(
     Parameters
     ----------
     table : frame or path
-        A pandas, polars or Arrow table, or a file.
-    target : column name
+        A pandas, polars or Arrow table, or a file. With an array of (rows, steps, channels), `target` is y.
+    target : column name, or a list of them for several yes-or-no labels
         Rows in which it is missing are left out and counted.
+    event : column name or "column=value", optional
+        Where the target is a time: which rows had their event then. The others are censored.
+    exposure : column name or array, optional
+        What each row's count or amount is in proportion to. Its log is the `offset`.
     model : "forest", "lightgbm", "xgboost", "catboost", "hgb" or an estimator, optional
         By default the embedded forest, whose size is chosen for you.
     task : "classification" or "regression", optional
@@ -97,6 +108,7 @@ def analyze(
     options = Options.among(locals())
     max_trees = max_trees if max_trees is None else whole_number("max_trees", max_trees, 20)
     choices: dict[str, Any] = {"task": task, "keep": keep, "ignore": ignore, "max_rows": max_rows, **reading}
+    choices |= {"event": event, "exposure": exposure}
     dataset = load_dataset(table, target, model, options, **choices)
     problem, names, workers = problem_for(dataset, model), dataset.table.names, options.workers
     asked = _asked_groups(dataset, None if is_auto(groups) else groups)
@@ -114,17 +126,22 @@ def analyze(
     reference, ranking = importances[REFERENCE], importances[SHARE].order.tolist()
     joint, excess_p = joint_excess(refits, relatives.sets, evidence.widening)
     loss = metric_used.shortfall(reference.baseline or 0)
-    verdicts = give_verdicts(
-        importances[SHARE], reference, loss, importances["permutation"], relatives, joint, excess_p
+    # A model is noisy where rows are light, and shuffling a column that goes with the weights spreads that.
+    reliance = None if dataset.target.working.weighted else importances["permutation"]
+    verdicts = give_verdicts(importances[SHARE], reference, loss, reliance, relatives, joint, excess_p)
+    labelled = (
+        replace(refits.problem, target=dataset.target) if dataset.target.task.classes else refits.problem
     )
-    skill = measure_skill(replace(refits.problem, target=dataset.target), refits.full(), metric_used)
+    skill = measure_skill(labelled, refits.full(), metric_used)
 
     warnings = []
     if np.isnan(reference.errors).all():
         warnings.append(TOO_FEW)
     if not skill.beats_guessing:
         warnings.append(ONLY_SHARES if (importances[SHARE].adjusted() < LEVEL).any() else NO_SKILL)
-    if leak := find_leak(dataset.table, dataset.target, importances["permutation"].order.tolist(), workers):
+    if leak := find_leak(
+        dataset.table, dataset.target.working, importances["permutation"].order.tolist(), workers
+    ):
         culprits = listing(names[position] for position in leak)
         verb = "together all but give" if len(leak) > 1 else "all but gives"
         warnings.append(
@@ -138,6 +155,7 @@ def analyze(
     titles = {tuple(members): str(name) for name, members in asked.items()}
     return Analysis(
         target=dataset.target_name,
+        task=_task_in_words(dataset.target),
         model=evidence.description,
         n_rows=len(problem.table),
         n_rows_without_target=dataset.n_rows_without_target,
@@ -159,8 +177,15 @@ def analyze(
         mapped=tuple(names[position] for position in mapped),
         dependence=dependence.pairwise[np.ix_(mapped, mapped)].round(3),
         command=_as_call(
-            target,
+            target
+            if isinstance(target, list) and len(target) > 1 and not dataset.sequences
+            else dataset.target_name,
             model=model,
+            event=event,
+            exposure=exposure,
+            offset=offset,
+            query=query,
+            fit_params=fit_params and list(fit_params),
             task=task,
             keep=keep,
             ignore=ignore,
@@ -176,8 +201,14 @@ def analyze(
             time=time,
             **reading,
         ),
-        notes=(*warnings, *dataset.notes, *shares.notes),
+        notes=(*warnings, *refits.scoring.warnings, *dataset.notes, *shares.notes),
     )
+
+
+def _task_in_words(target: Target) -> str:
+    if isinstance(target.task, Counts) and target.offset is not None:
+        return "per unit of exposure"
+    return target.task.description
 
 
 def _asked_groups(dataset: Dataset, groups: Any) -> dict[Hashable, list[int]]:
@@ -193,7 +224,7 @@ def _asked_groups(dataset: Dataset, groups: Any) -> dict[Hashable, list[int]]:
     return {name: members for name, members in kept.items() if members}
 
 
-def _as_call(target: Hashable, **options: Any) -> str:
+def _as_call(target: Any, **options: Any) -> str:
     """The call in Python. Arrays and models stand as their option's name, so that no data gets in."""
     plain = (str, int, float, dict, type(None))
     shown = {

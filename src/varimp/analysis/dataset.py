@@ -7,30 +7,37 @@ from typing import Any
 
 import numpy as np
 
+from varimp.adapters import adapter_for
 from varimp.analysis.choices import TaskName
 from varimp.analysis.ordering import with_row_order
 from varimp.analysis.sampling import MaxRows, gap_in_sample, sample_rows
 from varimp.analysis.scales import on_best_scale
-from varimp.analysis.targets import labelled_rows, target_name
+from varimp.analysis.sequences import channels_of, with_channels
+from varimp.analysis.targets import Outcome, as_list, read_outcome, target_names
 from varimp.arrays import Ints
 from varimp.data.coding import as_numbers, factorize, is_date
-from varimp.data.rows import RowStructure, among, is_given, is_name, read_structure
+from varimp.data.fit_params import FitParams
+from varimp.data.rows import RowStructure, among, as_groups, is_given, is_name, read_structure
 from varimp.data.screening import Profile, profile
 from varimp.data.table import Table, several
 from varimp.data.target import Target, as_target
 from varimp.data.tasks.base import Task
 from varimp.data.tasks.classification import Classification
+from varimp.data.tasks.labels import Labels
 from varimp.data.tasks.regression import Regression
+from varimp.data.tasks.survival import Survival
 from varimp.dependence.lags import CHECKED_ROWS
 from varimp.dependence.relations import MAX_COLUMNS
-from varimp.errors import InputError
+from varimp.errors import InputError, option
 from varimp.evaluation.noticing import noticed
+from varimp.evaluation.posing import posed, with_offset
 from varimp.evaluation.problem import Options
-from varimp.evaluation.task_choice import named_task, reconsidered, settle_task
+from varimp.evaluation.task_choice import named_task, reconsidered, settle_task, task_for_metric
 from varimp.evaluation.trials import Trial
 from varimp.io.settings import Reading
 from varimp.io.sources import TableSource
 from varimp.models.learner import task_of
+from varimp.models.wrappers import inner_learner
 from varimp.stats.scorers import asks_for_classes
 
 GROUPS = "groups the rows"
@@ -42,6 +49,7 @@ class Dataset:
     target_name: Hashable
     offered: Table  # every column but the target
     table: Table  # those that weren't set aside
+    sequences: Table | None  # If the rows are sequences: all their channels, of which `table` has a digest
     in_order: Table  # the same columns in neighbouring rows, which a sample has lost
     target: Target
     options: Options  # for these rows, and with arrays in place of columns' names
@@ -52,91 +60,146 @@ class Dataset:
 
 def load_dataset(
     source: Any,
-    target: Hashable,
+    target: Any,
     model: Any,
     options: Options,
     *,
     max_rows: MaxRows = "auto",
     task: TaskName | None = None,
+    event: Hashable | None = None,
+    exposure: Any = None,
     keep: Iterable[Hashable] = (),
     ignore: Iterable[Hashable] = (),
     **reading: Any,
 ) -> Dataset:
-    own_model = None if isinstance(model, str) else model
-    own_task = None if own_model is None else task_of(own_model)
-    given_task = named_task(task) or own_task
-    sample_weight, cv_groups, time, workers = (
+    own_model, workers = None if isinstance(model, str) else model, options.workers
+    source, target, sequences = with_channels(source, target)
+    ignore, keep = several(ignore), several(keep)
+    per_row_options = (
         options.sample_weight,
         options.cv_groups,
         options.time,
-        options.workers,
+        options.query,
+        options.offset,
+        exposure,
     )
-    ignore, keep = several(ignore), several(keep)
-    needed = [target, *keep, *filter(is_name, (sample_weight, cv_groups, time))]
+    needed = [*as_list(target), event, *keep, *filter(is_name, per_row_options)]
     whole = TableSource(
         source, Reading.of(workers, [name for name in ignore if name not in needed], **reading)
     )
-    header, target = whole.header, target_name(whole.header, target)
+    header, names = whole.header, target_names(whole.header, target)
     kept = {header.names[position] for position in header.positions(keep)}
     roles = {header.names[position]: "ignored" for position in header.positions(ignore)}
+    if sequences:
+        roles |= {name: "isn't a sequence" for name in header.names if name not in channels_of(sequences)}
     if len(header.names) - len(roles) > MAX_COLUMNS:
         raise InputError(
             f"The table has {len(header.names):,} columns, and up to {MAX_COLUMNS:,} can be analysed. "
             "Ignore some, or fit a model yourself and use permutation."
         )
+    sample_weight = options.sample_weight
     if is_name(sample_weight):
         roles[sample_weight] = "weighs the rows"
         sample_weight = as_numbers(whole.column(sample_weight), sample_weight)
 
-    def of_rows(option: Any, rows: Ints) -> Any:
-        return np.asarray(option)[rows] if np.shape(option) == (len(whole),) else option
+    def of_rows(given: Any, rows: Ints) -> Any:
+        return np.asarray(given)[rows] if np.shape(given) == (len(whole),) else given
 
-    y = whole.target(target)
-    labelled, row_notes = labelled_rows(y, target, MIN_ROWS)
-    settled = settle_task(y := y.take(labelled), target, given_task)
-    strata = factorize(y, target)[0] if isinstance(settled, Classification) else np.zeros(len(y), np.intp)
-    weight = of_rows(sample_weight, labelled)
-    sample = sample_rows(strata, weight, max_rows, len(header.names) - 1, own_model, options.seed)
-    rows, y = labelled[sample.rows], y.take(sample.rows)
-    table, cv_groups, time = whole.take(rows), of_rows(cv_groups, rows), of_rows(time, rows)
-    for option, role in ((cv_groups, GROUPS), (time, "orders the rows")):
+    found = read_outcome(
+        whole, names, list(map(whole.target, names)), event, options.offset, exposure, MIN_ROWS
+    )
+    given_task = _given_task(found, named_task(task), model, options)
+    settled = (
+        given_task
+        if isinstance(given_task, Labels | Survival)
+        else settle_task(found.y, found.name, given_task)
+    )
+    strata = (
+        factorize(found.y, found.name)[0]
+        if isinstance(settled, Classification)
+        else np.zeros(len(found.y), np.intp)
+    )
+    query = of_rows(
+        np.asarray(whole.column(options.query)) if is_name(options.query) else options.query, found.rows
+    )
+    query = None if query is None else as_groups(query, len(found.rows), "query")
+    weight = of_rows(sample_weight, found.rows)
+    sample = sample_rows(strata, weight, query, max_rows, len(header.names) - 1, own_model, options.seed)
+    rows, is_sampled = found.rows[sample.rows], len(sample.rows) < len(found.rows)
+    offset = None if found.offset is None else found.offset[sample.rows]
+    query = None if query is None else query[sample.rows]
+    table, cv_groups, time = whole.take(rows), of_rows(options.cv_groups, rows), of_rows(options.time, rows)
+    for given, role in ((cv_groups, GROUPS), (time, "orders the rows")):
         # A date stays, for its cycles.
-        if is_name(option) and (own_model is not None or not is_date(table.column(table.position(option)))):
-            roles[table.names[table.position(option)]] = role
+        if is_name(given) and (own_model is not None or not is_date(table.column(table.position(given)))):
+            roles[table.names[table.position(given)]] = role
+    roles |= found.used | ({options.query: "names the query"} if is_name(options.query) else {})
 
-    offered = table.select([position for position, name in enumerate(table.names) if name != target])
-    profiles = _profiles(offered, rows, roles, sampled=len(rows) < len(labelled))
-    analysed = _without_objections(offered, profiles, kept, target)
-    outcome = as_target(y, len(table), settled, sample.weight)
+    offered = table.without({name for name, role in found.used.items() if not role})
+    profiles = _profiles(offered, rows, roles, is_sampled)
+    analysed = _without_objections(offered, profiles, kept, found.name)
+    outcome = as_target(found.y_of(sample.rows), len(table), settled, sample.weight)
+    outcome = replace(with_offset(outcome, offset, None), query=query)
+    if isinstance(settled, Survival):
+        settled.check_learnable(outcome.values)
 
-    gap = gap_in_sample(options.gap, len(rows) / len(labelled))
-    structure = replace(read_structure(table, time, 0, cv_groups)[0], gap=gap)
+    gap = gap_in_sample(options.gap, len(rows) / len(found.rows))
+    structure = replace(read_structure(table, time, 0, cv_groups)[0], gap=gap).with_queries(query)
     cv = among(options.cv, rows, len(whole))
     structure, ids = noticed(structure, analysed, outcome, cv, cv_groups, time)
     profiles |= {name: replace(profiles[name], objection=GROUPS) for name in ids}
-    analysed = _without_objections(offered, profiles, kept, target)
-    outcome, task_notes = _by_evidence(outcome, target, analysed, structure, options, given_task, own_model)
-    if time is None and options.cv is None and structure.time is None and not is_given(cv_groups):
-        structure = with_row_order(structure, offered, analysed, outcome, workers)
+    analysed = _without_objections(offered, profiles, kept, found.name)
+    outcome, task_notes = _by_evidence(
+        outcome, found.name, analysed, structure, options, given_task, own_model
+    )
+    if (
+        time is None
+        and options.cv is None
+        and structure.time is None
+        and not is_given(cv_groups)
+        and query is None
+    ):
+        structure = with_row_order(structure, offered, analysed, outcome.working, workers)
     if structure.groups is not None and structure.notes:
         structure.splits(cv, table, outcome, options.seed)  # Any refusal then says what was noticed.
     for_rows: dict[str, Any] = {
         "time": False if structure.time is None else structure.time,
         "cv_groups": False if structure.groups is None else structure.groups,
         "gap": gap,
+        "offset": offset,
+        "query": query,
+        "fit_params": FitParams.of(options.fit_params, len(whole)).take(rows).keywords,
     }
-    head = whole.take(labelled[:CHECKED_ROWS]) if len(rows) < len(labelled) else analysed
+    head = whole.take(found.rows[:CHECKED_ROWS]) if is_sampled else analysed
     return Dataset(
-        target_name=target,
+        target_name=found.name,
         offered=offered,
         table=analysed,
+        sequences=sequences and sequences.take(rows),
         in_order=head.select(head.positions(analysed.names)),
         target=outcome,
         options=replace(options, sample_weight=sample.weight, cv=cv, **for_rows),
         profiles=profiles,
-        n_rows_without_target=len(whole) - len(labelled),
-        notes=(*sample.notes, *row_notes, *whole.notes, *structure.notes, *task_notes),
+        n_rows_without_target=len(whole) - len(found.rows),
+        notes=(*sample.notes, *found.notes, *whole.notes, *structure.notes, *task_notes),
     )
+
+
+def _given_task(found: Outcome, named: Task | None, model: Any, options: Options) -> Task | None:
+    """What the options or the user's own model settle. None leaves it to the target's values."""
+    is_own = model is not None and not isinstance(model, str)
+    own, y = task_of(model) if is_own else task_for_metric(options.metric), np.asarray(found.y[:1])
+    if y.ndim > 1:
+        return Labels()
+    if isinstance(own, Survival) and not y.dtype.names and as_numbers(found.y, found.name).min() >= 0:
+        raise InputError(
+            f"A survival model needs {option('event')}, the column that says which times are censored."
+        )
+    task = own if named is None or (own and own.estimator_type == named.estimator_type) else named
+    if not y.dtype.names and found.offset is None and options.query is None:
+        return task
+    takes_offset = is_own and bool(adapter_for(inner_learner(model)[0]).offset_keyword)
+    return posed(task or Regression(), y, found.offset is not None, options.query is not None, takes_offset)
 
 
 def _by_evidence(
@@ -153,7 +216,7 @@ def _by_evidence(
     trials = partial(Trial.of, table, target.weight, structure.groups, options.workers)
     if given_task is None and (options.metric is None or not asks_for_classes(options.metric)):
         task, notes = reconsidered(task, y, name, trials)
-    if isinstance(task, Regression) and options.metric is None:
+    if type(task) is Regression and target.offset is None and options.metric is None:
         y, on_scale = on_best_scale(as_numbers(y, name), name, trials, may_bend=own_model is None)
         notes += on_scale
     if task is target.task and y is target.given:

@@ -29,7 +29,7 @@ def with_best_leaves(problem: Problem) -> Problem:
     trial = make_refits(replace(problem, model=clone(forest).set_params(n_estimators=n_trees)))
     assert isinstance(trial, ForestRefits)
     chosen, lowest = forest.min_samples_leaf, np.inf
-    surprise = np.sort(brier(problem.target.one_hot, problem.target.mean))
+    surprise = np.sort(brier(problem.target.working.one_hot, problem.target.working.guess))
     has_rare_rows = (
         surprise[-(n_rows // 100 + 1) :].sum() > surprise.sum() / 2
     )  # Only small leaves find those.
@@ -49,7 +49,7 @@ def _endless_loss(refits: ForestRefits) -> float:
     total, weight, response = 0.0, 0.0, refits.problem.target.task.response
     for first, second in zip(refits.without([], 0), refits.without([], 1), strict=True):
         _, ours, theirs = np.intersect1d(first.sample.rows, second.sample.rows, True, return_indices=True)
-        target = first.sample.target.take(ours)
+        target = refits.problem.target.working.take(first.sample.rows[ours])
         products = (target.one_hot - first.full[response][ours]) * (
             target.one_hot - second.full[response][theirs]
         )

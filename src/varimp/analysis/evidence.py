@@ -58,7 +58,7 @@ def _quick_methods(problem: Problem, folds: Folds) -> dict[str, Importance]:
     """The slower ones read only part of a forest, or of the rows."""
     found = {"permutation": routes.run(problem, folds)}
     first, n_folds = folds.each[0], len(folds.each)
-    if (imported := first.model.imported) is None:
+    if (imported := first.model.imported) is None or problem.table.n_steps:
         return found
     for kind in dict.fromkeys(("split_count", imported.default_kind)):
         if kind in kinds_of(imported) and all(

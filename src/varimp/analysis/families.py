@@ -41,7 +41,7 @@ def group_reports(
     keys = [object() for _ in sets]
     joint = shares.importance(dict(zip(keys, sets, strict=True)))
     groups = {
-        key: [problem.table.names[one] for one in columns_of(problem, members)]
+        key: [problem.table.shown(one) for one in columns_of(problem, members)]
         for key, members in zip(keys, sets, strict=True)
     }
     drops = drop_column.run(replace(problem, groups=groups, wanted=keys), refits, widening=widening)

@@ -27,7 +27,7 @@ def with_row_order(
     rows = structure.one_of_each(len(target))
     if (name := sorted_date(offered)) is not None:
         time, finding = filled_dates(offered, name), f"Rows are in the order of {name}"
-    elif errors_run_in_order(analysed.take(rows), target.take(rows), workers):
+    elif target.values.shape[1] == 1 and errors_run_in_order(analysed.take(rows), target.take(rows), workers):
         time, finding = (
             np.arange(len(target), dtype=float),
             "Neighbouring rows are alike, as in a time series",

@@ -8,7 +8,7 @@ import numpy as np
 from varimp.arrays import Floats, Ints
 from varimp.data.target import as_weights
 from varimp.errors import option, whole_number
-from varimp.models.learner import takes_weights
+from varimp.models.training import takes_weights
 
 type MaxRows = int | Literal["auto"] | None
 
@@ -32,12 +32,25 @@ class Chosen(NamedTuple):
 
 
 def sample_rows(
-    strata: Ints, weight: Any, max_rows: MaxRows, n_columns: int, own_model: Any, seed: int
+    strata: Ints,
+    weight: Any,
+    query: Ints | None,
+    max_rows: MaxRows,
+    n_columns: int,
+    own_model: Any,
+    seed: int,
 ) -> Chosen:
     """All the rows or, if they are too many, a sample. `strata` has each row's class."""
     limit = _row_limit(max_rows, len(strata), n_columns, strata.max() + 1)
     if len(strata) <= limit:
         return Chosen(np.arange(len(strata)), weight)
+    if query is not None:  # Whole queries are drawn.
+        order = np.random.default_rng(seed).permutation(query.max() + 1)
+        rows: Ints = np.flatnonzero(
+            np.isin(query, order[: np.searchsorted(np.bincount(query)[order].cumsum(), limit) + 1])
+        )
+        note = SAMPLED.format(len(rows), len(strata), ", in whole queries", option("max_rows", None))
+        return Chosen(rows, None if weight is None else as_weights(weight, len(strata))[rows], (note,))
     rows, standing = choose_rows(strata, as_weights(weight, len(strata)), limit, seed)
     how = "" if standing is None else WEIGHTED
     if how and weight is None and own_model is not None and not takes_weights(own_model):

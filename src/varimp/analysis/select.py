@@ -1,10 +1,11 @@
 """Which columns can go, checked jointly."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, get_args
 
 import numpy as np
+import pandas as pd
 
 from varimp.analysis.choices import Method
 from varimp.analysis.skill import NO_SKILL, measure_skill
@@ -39,6 +40,9 @@ def select(
     metric: Any = None,
     groups: Groups | Literal["auto"] | None = None,
     sample_weight: Any = None,
+    offset: Any = None,
+    query: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
     cv: Any = None,
     cv_groups: Any = None,
     time: Any = None,
@@ -72,8 +76,8 @@ def select(
     return run(make_problem(model, X, y, Options.among(locals()), refit=True), tolerance, method)
 
 
-def run(problem: Problem, tolerance: float, method: Method, n_shown: int | None = None) -> Selection:
-    """Columns past the first `n_shown` are parts of those, and stay out of the result."""
+def run(problem: Problem, tolerance: float, method: Method, parts: Groups | None = None) -> Selection:
+    """`parts` has the columns that the user knows by one name."""
     if method not in get_args(Method):
         raise unknown("method", method, get_args(Method))
     if not isinstance(tolerance, int | float | np.number) or not 0 <= tolerance < np.inf:
@@ -91,12 +95,14 @@ def run(problem: Problem, tolerance: float, method: Method, n_shown: int | None 
     fold = next(refits.without([gone]))
     reduced = replace(fold, full={response: each[0, 0] for response, each in fold.refits.items()})
     skill = measure_skill(checking, [reduced], metric)
-    shown = range(len(names))[:n_shown]
-    kept, gone = ([position for position in side if position in shown] for side in (kept, gone))
+    owners = {part: name for name, members in (parts or {}).items() for part in members}
+    shown_as = [owners.get(name, problem.table.shown(position)) for position, name in enumerate(names)]
+    firsts = ~pd.Index(shown_as, tupleize_cols=False).duplicated()
+    kept, gone = ([position for position in side if firsts[position]] for side in (kept, gone))
     return Selection(
-        keep=tuple(names[position] for position in kept),
-        drop=tuple(names[position] for position in gone),
-        why=_reasons(choosing.table, kept, gone, problem.workers),
+        keep=tuple(shown_as[position] for position in kept),
+        drop=tuple(shown_as[position] for position in gone),
+        why=_reasons(choosing.table, kept, gone, shown_as, problem.workers),
         steps=tuple(steps),
         method=method,
         metric=metric.name,
@@ -109,7 +115,11 @@ def run(problem: Problem, tolerance: float, method: Method, n_shown: int | None 
         no_information_score=skill.no_information_score,
         n_rows_choosing=len(check.train),
         n_rows_checking=len(check.test),
-        notes=(*(() if skill.beats_guessing else (NO_SKILL,)), *problem.structure.notes),
+        notes=(
+            *(() if skill.beats_guessing else (NO_SKILL,)),
+            *refits.scoring.warnings,
+            *problem.structure.notes,
+        ),
     )
 
 
@@ -153,8 +163,10 @@ def _eliminate(problem: Problem, tolerance: float, method: Method) -> tuple[list
 def _refits_with(problem: Problem, features: Features, kept: Sequence[Hashable]) -> Refits:
     names = problem.table.names
     gone = set(range(len(names))) - {column for name in kept for column in features[name]}
-    model, table = narrowed(problem.model, problem.table, gone, problem.seed, one_thread=False)
-    groups = {name: [names[column] for column in features[name]] for name in kept}
+    model, table = narrowed(
+        problem.model, problem.table, problem.target, gone, problem.seed, one_thread=False
+    )
+    groups = {name: [problem.table.shown(column) for column in features[name]] for name in kept}
     return make_refits(replace(problem, model=model, table=table, groups=groups, wanted=kept))
 
 
@@ -168,13 +180,15 @@ def _loss(refits: Refits) -> Estimate:
     return mean.estimate()
 
 
-def _reasons(table: Table, kept: Sequence[int], gone: Sequence[int], workers: Workers) -> tuple[str, ...]:
+def _reasons(
+    table: Table, kept: Sequence[int], gone: Sequence[int], shown_as: Sequence[Hashable], workers: Workers
+) -> tuple[str, ...]:
     alone = Dependence.sampled(table, workers).pairwise
     reasons = []
     for position in gone:
         stand_ins = sorted(
             (other for other in kept if alone[position, other] >= RELATED), key=lambda k: -alone[position, k]
         )
-        named = listing((table.names[other] for other in stand_ins), 3)
+        named = listing((shown_as[other] for other in stand_ins), 3)
         reasons.append(f"replaceable by {named}" if named else "adds too little to the columns that stay")
     return tuple(reasons)

@@ -1,6 +1,5 @@
 """Selection on a whole table, read and screened as analyze does it."""
 
-from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from varimp.results.selection import Selection
 
 
 def select_from_table(
-    source: Any, target: Hashable, model: str, tolerance: float, method: Method, **given: Any
+    source: Any, target: Any, model: str, tolerance: float, method: Method, **given: Any
 ) -> Selection:
     """It takes the options of `analyze`. Columns that were set aside are among those to drop."""
     options = Options.among(given | {"progress": True})
@@ -22,7 +21,7 @@ def select_from_table(
     problem = problem_for(dataset, model)
     if model == "forest":  # With a share of the columns, removing noise would also leave fewer candidates.
         problem.model.set_params(n_estimators=150, max_features=1.0)
-    found = select.run(problem, tolerance, method, len(dataset.table.names))
+    found = select.run(problem, tolerance, method, None if problem.table.n_steps else problem.groups)
     aside = {
         name: seen.objection for name, seen in dataset.profiles.items() if name not in dataset.table.names
     }

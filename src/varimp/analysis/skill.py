@@ -8,6 +8,7 @@ import numpy as np
 from varimp.arrays import Floats
 from varimp.evaluation.problem import Problem
 from varimp.evaluation.refits.base import Predictions
+from varimp.evaluation.soundness import IF_REFITTED
 from varimp.results.findings import ClassReport
 from varimp.stats.estimate import FoldMean, sample_of
 from varimp.stats.inference import LEVEL, p_above
@@ -15,7 +16,7 @@ from varimp.stats.losses import brier, mistake
 from varimp.stats.metrics import ROC_AUC, Metric
 
 CLEAR = 0.001
-NO_SKILL = "The model is no better than guessing, so don't act on this result."
+NO_SKILL = f"The model is no better than guessing, so don't act on this result. {IF_REFITTED}"
 ONLY_SHARES = "The model is no better than guessing, so go by the shares and not by what a refit loses."
 
 
@@ -37,7 +38,7 @@ def measure_skill(problem: Problem, folds: Sequence[Predictions], metric: Metric
     trained = [target.take(train) for train, _ in problem.splits] or [target]
     for fold, training in zip(folds, trained, strict=True):
         predictions.append(fold.full[metric.response])
-        guesses.append(np.broadcast_to(training.mean, predictions[-1].shape))
+        guesses.append(np.broadcast_to(training.guess, predictions[-1].shape))
         model = metric.measure(predictions[-1], fold.sample)
         guessing = metric.measure(guesses[-1], fold.sample)
         lead.add(fold.sample, model - guessing if metric.higher_is_better else guessing - model)
@@ -48,9 +49,12 @@ def measure_skill(problem: Problem, folds: Sequence[Predictions], metric: Metric
     score, no_information_score = np.mean(scores, axis=0).tolist()
     skill = (score, no_information_score, bool(ahead.value > 0 and not unproven))
     scored = target.take(rows := np.concatenate([fold.sample.rows for fold in folds]))
-    predicted, guessed = np.concatenate(predictions), np.concatenate(guesses)
+    predicted, guessed = (
+        scored.finished(np.concatenate(predictions)),
+        scored.finished(np.concatenate(guesses)),
+    )
     explained = auc = None
-    if metric.response == target.task.response:
+    if metric.response == target.task.response and target.working is target:
         error, spread = (scored.weight @ brier(each, scored.one_hot) for each in (predicted, guessed))
         explained = float(1 - error / spread) if spread else None
     if not target.task.classes or not ((predicted >= 0) & (predicted <= 1)).all():

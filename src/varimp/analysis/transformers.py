@@ -20,7 +20,8 @@ from varimp.evaluation.problem import Options, make_problem
 from varimp.methods.conditional import conditional
 from varimp.methods.drop_column import drop_column
 from varimp.methods.permutation.method import permutation
-from varimp.models.learner import fit, seeded_clone
+from varimp.models.learner import seeded_clone
+from varimp.models.training import fit
 from varimp.work import Seed
 
 _METHODS: dict[str, Any] = {
@@ -28,7 +29,8 @@ _METHODS: dict[str, Any] = {
     "drop_column": drop_column,
     "conditional": conditional,
 }
-_FIT_PARAMS = {"sample_weight": "sample_weight", "groups": "cv_groups"}  # and the option that each becomes
+# And the option that each becomes.
+_FIT_PARAMS = {"sample_weight": "sample_weight", "groups": "cv_groups", "offset": "offset", "query": "query"}
 
 
 class _Wrapper(MetaEstimatorMixin, BaseEstimator):
@@ -78,7 +80,7 @@ class Selector(SelectorMixin, _Wrapper):
         self.cv, self.n_jobs, self.random_state = cv, n_jobs, random_state
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
-        """It takes `sample_weight`, and `groups` of rows that stay in one fold."""
+        """It takes `sample_weight`, `offset`, `query`, and `groups` of rows that stay in one fold."""
         table = checked_table(self, X, reset=True, fewest_rows=2)
         options = self._options(fit_params)
         self.selection_ = select(
@@ -130,7 +132,7 @@ class WithImportance(_Wrapper):
         return tags
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
-        """It takes `sample_weight`, and `groups` of rows that stay in one fold."""
+        """It takes `sample_weight`, `offset`, `query`, and `groups` of rows that stay in one fold."""
         if self.method not in _METHODS:
             raise unknown("method", self.method, _METHODS)
         table = checked_table(self, X, reset=True, fewest_rows=2)
@@ -138,7 +140,7 @@ class WithImportance(_Wrapper):
         options = self._options(fit_params)
         problem = make_problem(self.model, table, y, Options.among(options), refit=True)
         learner = seeded_clone(self.model, problem.seed, one_thread=False)
-        self.model_ = fit(learner, table, problem.target, "on all rows")
+        self.model_ = fit(learner, table, problem.target, problem.structure, "on all rows")
         self.importance_ = _METHODS[self.method](self.model_, table, y, **options)
         self.feature_importances_ = self.importance_.values.clip(min=0)
         return self

@@ -77,7 +77,7 @@ def give_verdicts(
     shares: Importance,
     refits: Importance,
     loss: float,
-    reliance: Importance,
+    reliance: Importance | None,
     relatives: Relatives,
     joint: Floats,
     excess_p: Floats,
@@ -90,6 +90,7 @@ def give_verdicts(
     harm = -refits.values - HARM_MARGIN * loss
     has_share = shares.adjusted() < LEVEL
     level = np.where(has_share, LEVEL, STRICT_LEVEL)
+    is_relied_on = reliance is not None and reliance.adjusted() < level
     tests: dict[Verdict, Sequence[bool]] = {
         "replaceable": list(
             (adjust(excess_p, "holm") < level)
@@ -100,7 +101,7 @@ def give_verdicts(
         "harmful": list(
             ~has_share & (adjust(p_above(harm, refits.errors, refits.n_independent or 0), "holm") < level)
         ),
-        "used": list(has_share | ((reliance.adjusted() < level) & np.isfinite(refits.errors))),
+        "used": list(has_share | (is_relied_on & np.isfinite(refits.errors))),
         "no evidence": [True] * len(refits),
     }
     return [

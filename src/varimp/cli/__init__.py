@@ -110,7 +110,9 @@ def explain(
     file: Annotated[
         Path | None, typer.Argument(help="Rows that it wasn't trained on.", readable=False)
     ] = None,
-    target: Annotated[str | None, typer.Option("--target", "-t", help="The file's target column.")] = None,
+    target: Annotated[
+        list[str] | None, typer.Option("--target", "-t", help="The file's target column.")
+    ] = None,
     output: Outputs = None,
     **options: Any,
 ) -> None:
@@ -118,7 +120,7 @@ def explain(
     with _running(output, [model, *([file] if file else [])]), connected(options.pop("scheduler")):
         from varimp.analysis.explain import explain
 
-        _deliver(explain(model, file, target, **given(options)), output)
+        _deliver(explain(model, file, target or None, **given(options)), output)
 
 
 @app.command()

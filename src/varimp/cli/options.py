@@ -14,11 +14,14 @@ from varimp.errors import InputError
 File = Annotated[
     Path,
     Argument(
-        help="CSV or other text, Excel, Parquet, Feather, JSON lines, ARFF, Stata, SPSS or SAS.",
+        help="CSV or other text, Excel, Parquet, Feather, JSON lines, ARFF, Stata, SPSS, SAS, or sequences "
+        "in .npz.",
         readable=False,
     ),
 ]
-TargetName = Annotated[str, Option("--target", "-t", help="The column to explain.")]
+TargetName = Annotated[
+    list[str], Option("--target", "-t", help="The column to explain. Repeat it for several yes-or-no labels.")
+]
 ModelName = Annotated[
     Model, Option(help="The learner. Any but the forest is fitted once per column and fold.")
 ]
@@ -37,9 +40,15 @@ def _panel(title: str, **options: tuple[Any, ...]) -> dict[str, Any]:
 
 SCORING = _panel(
     "Options",
-    metric=(str, "By default brier for classes and mse for numbers."),
+    metric=(str, "By default brier for classes, mse for numbers, or what the model is for."),
     n_jobs=(int, "Threads. By default, all cores.", "--jobs", "-j"),
     random_state=(int, "The same seed gives the same result.", "--seed"),
+) | _panel(
+    "Special targets",
+    event=(str, "The target is a time, and this column says who had the event: COLUMN or COLUMN=VALUE."),
+    exposure=(str, "The target is a count or amount, in proportion to this column."),
+    offset=(str, "A column that is added to the raw score."),
+    query=(str, "The target is a relevance. Rows with the same value of this column are ranked together."),
 )
 PROBLEM = _panel(
     "Columns",

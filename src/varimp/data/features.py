@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-from varimp.data.table import several
+from varimp.data.table import Table, several
 from varimp.errors import InputError, unknown
 
 type Groups = Mapping[Any, Any]
@@ -38,6 +38,17 @@ def features_of(
         if not found:
             raise InputError("features is empty, so there is nothing to measure.")
     return dict(sorted(found.items(), key=lambda feature: feature[1][0]))
+
+
+def features_in(table: Table, groups: Groups | None, features: Iterable[Hashable] | None) -> Features:
+    """As `features_of`, with a sequence's channels in place of its columns."""
+    if not (width := table.n_steps):
+        return features_of(table.names, groups, features)
+    channels = [table.shown(position) for position in range(0, len(table.names), width)]
+    return {
+        name: [channel * width + step for channel in members for step in range(width)]
+        for name, members in features_of(channels, groups, features).items()
+    }
 
 
 def _members(group: Hashable, members: Any, positions: Mapping[Hashable, int]) -> list[int]:

@@ -25,6 +25,8 @@ def as_given(rows: Table) -> Any:
 
 def as_held(rows: Table) -> Any:
     """As varimp holds them, with a pandas frame for any frame."""
+    if rows.n_steps:
+        return np.ascontiguousarray(rows.data.reshape(len(rows), -1, rows.n_steps).transpose(0, 2, 1))
     return rows.data.tocsr() if rows.kind == "sparse" else rows.data
 
 

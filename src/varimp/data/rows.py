@@ -1,7 +1,7 @@
 """How rows hang together, and the folds that respect it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -58,6 +58,15 @@ class RowStructure:
     def take(self, rows: Ints) -> RowStructure:
         time, groups = (None if labels is None else labels[rows] for labels in (self.time, self.groups))
         return RowStructure(time, groups, self.gap, self.notes)  # type: ignore[arg-type]
+
+    def with_queries(self, query: Ints | None) -> RowStructure:
+        """A query's rows stay together, at the time of its first."""
+        if query is None:
+            return self
+        if self.groups is not None and not lies_within(query, self.groups):
+            raise InputError("cv_groups parts the rows of a query. Each query must lie within one group.")
+        time = None if self.time is None else pd.Series(self.time).groupby(query).transform("min").to_numpy()
+        return replace(self, time=time, groups=query if self.groups is None else self.groups)
 
     def splits(self, cv: Any, table: Table, target: Target, seed: int) -> list[Split]:
         """A number of folds goes forward in time, or else is shuffled and keeps groups or class shares."""
@@ -182,8 +191,7 @@ def read_structure(
         groups = as_groups(per_row(table, cv_groups, "cv_groups"), len(table), "cv_groups")
         if is_name(cv_groups):
             withheld.add(cv_groups)
-    kept = [position for position, name in enumerate(table.names) if name not in withheld]
-    return RowStructure(times, groups, gap), table.select(kept)
+    return RowStructure(times, groups, gap), table.without(withheld)
 
 
 def among(cv: Any, rows: Ints, n_rows: int) -> Any:

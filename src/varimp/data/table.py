@@ -1,7 +1,7 @@
 """One type for every kind of table that users bring."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
@@ -25,9 +25,10 @@ class Table:
     data: Any
     names: tuple[Hashable, ...]
     kind: str  # what the user passed: "numpy", "sparse" or a frame's library
+    n_steps: int = 0  # For an array of (rows, steps, channels): each channel is this many columns in a row.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self.data, self.names, self.kind)
+        return Table, (self.data, self.names, self.kind, self.n_steps)
 
     def __len__(self) -> int:
         return int(self.data.shape[0])
@@ -53,6 +54,13 @@ class Table:
     def positions(self, names: Iterable[Hashable] | Hashable) -> list[int]:
         """Where the named columns are."""
         return [self.position(name) for name in several(names)]
+
+    def shown(self, position: int) -> Hashable:
+        """The name that the user knows a column by: its own, or its channel's."""
+        return str(self.names[position]).partition("[")[0] if self.n_steps else self.names[position]
+
+    def without(self, names: Collection[Hashable]) -> Table:
+        return self.select([position for position, name in enumerate(self.names) if name not in names])
 
     def column(self, position: int, absent: float = 0.0) -> Any:
         """A pandas series or a NumPy vector. A sparse matrix's absent entries read as `absent`."""
@@ -118,7 +126,7 @@ class Table:
         if positions == list(range(len(self.names))):
             return self
         data = self.data.iloc[:, positions] if self.is_frame else self.data[:, positions]
-        return Table(data, tuple(self.names[position] for position in positions), self.kind)
+        return Table(data, tuple(self.names[position] for position in positions), self.kind, self.n_steps)
 
 
 def spliced(own: Any, other: Any, is_swapped: Callable[[Any], Flags]) -> Any:
@@ -174,6 +182,10 @@ def as_table(source: Any) -> Table:
 def _from_matrix(source: Any) -> Table:
     with refusing("X isn't a table: "):
         matrix: Any = source if sparse.issparse(source) else np.asarray(source)
+    if matrix.ndim == 3 and matrix.size and isinstance(matrix, np.ndarray):
+        n_rows, n_steps, n_channels = matrix.shape
+        names = tuple(f"{name}[{step}]" for name in default_names(n_channels) for step in range(n_steps))
+        return Table(matrix.transpose(0, 2, 1).reshape(n_rows, -1), names, "numpy", n_steps)
     if matrix.ndim != 2:
         raise InputError(f"X must be a table, not a {type(source).__name__} of shape {matrix.shape}.")
     if matrix.shape[1] > MAX_COLUMNS:

@@ -123,7 +123,7 @@ def _subjects(columns: Sequence[_Column], target: Target) -> Repeats | None:
         companions = [column for column in _unrelated([*numbered, *others], firsts) if column in others]
         # A key's own columns are constant within it, and so is their product or ratio.
         if len(companions) >= (len(key) + 2 if len(key) > 1 else 2):
-            if (between := share_between(target.one_hot, groups)) > 1 - 1e-9 and all(
+            if (between := share_between(target.working.one_hot, groups)) > 1 - 1e-9 and all(
                 _agreement(column, pairs) == 1 for column in columns
             ):
                 continue  # These are copies.

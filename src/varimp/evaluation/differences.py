@@ -10,6 +10,7 @@ import numpy as np
 from varimp.arrays import Floats, Ints
 from varimp.errors import InputError, listing
 from varimp.evaluation.problem import Problem
+from varimp.evaluation.soundness import no_better, offset_notes
 from varimp.results.importance import Form, Importance
 from varimp.stats.estimate import Estimate, FoldMean, Sample
 from varimp.stats.inference import infer
@@ -17,6 +18,7 @@ from varimp.stats.metrics import MeanMetric, Metric
 from varimp.stats.scorers import Scorer
 
 BATCH_CELLS = 2**23  # Features are measured in batches whose per-row arrays have about this many entries.
+CLEAR_LEAD = 1.645  # standard errors
 
 
 class Scoring(NamedTuple):
@@ -26,6 +28,8 @@ class Scoring(NamedTuple):
     notes: Sequence[str]
     cross_fitted: bool = False  # whether the scored rows also trained the models that score the others
     sampled_by: Literal["fold", "tree"] | None = None  # if there is a model for each
+    guessing: float = np.nan  # the first metric's score without any column
+    warnings: Sequence[str] = ()  # on refits that are unlike the given model, or keep the column
 
 
 class Scores(NamedTuple):
@@ -55,6 +59,7 @@ class LossDifferences:
     baseline: float
     n_rows: int
     n_independent: int
+    baseline_error: float = np.nan
 
     def combined(self, weights: Floats) -> LossDifferences:
         """Sums (sums, features) of the features' changes. Their errors allow for the covariance."""
@@ -96,8 +101,9 @@ def loss_differences(
 ) -> dict[Key, LossDifferences]:
     """The mean over folds, for each metric and for each class that it can score alone."""
     means: dict[Key, FoldMean] = defaultdict(FoldMean)
-    baselines: dict[Key, list[float]] = defaultdict(list)
+    baselines: dict[Key, list[tuple[float, float]]] = defaultdict(list)
     repeats: dict[Key, Floats] = {}
+    pooled = problem.target.query
     for number, fold in enumerate(folds, 1):
         where = f" on {scoring.sampled_by} {number}" if scoring.sampled_by else ""
         weights = np.bincount(fold.sample.target.strata, fold.sample.target.weight)
@@ -105,7 +111,7 @@ def loss_differences(
             metric, label = scoring.metrics[key[0]], key[1]
             scores, difference = measure(problem.form, metric, label, fold.scores, names, where)
             means[key].add(fold.sample.take(rows_of(fold.sample, label)), difference)
-            baselines[key].append(scores.baseline.value)
+            baselines[key].append((scores.baseline.value, float(scores.baseline.clustered(pooled).variance)))
             if scores.repeats is not None:
                 repeats[key] = change(problem.form, metric, scores.baseline.value, scores.repeats)
 
@@ -114,13 +120,15 @@ def loss_differences(
         problem.target.weight if scoring.sampled_by or scoring.cross_fitted else np.ones(len(problem.target))
     )
     for key, mean in means.items():
-        rows = mean.rows
+        rows, (scores_each, variances) = mean.rows, np.transpose(baselines[key])
+        variance = variances.mean() if np.isfinite(variances).all() else scores_each.var()
         found[key] = LossDifferences(
             mean.estimate().clustered(clusters),
             repeats[key] if key in repeats and len(mean.values) == 1 else np.stack(mean.values, axis=-1),
-            float(np.mean(baselines[key])),
+            float(scores_each.mean()),
             len(rows),
             problem.structure.n_independent(rows, weight),
+            float(np.sqrt(variance / len(variances))),
         )
     return found
 
@@ -205,8 +213,25 @@ def to_importance(
     for place, metric in enumerate(scoring.metrics):
         labels = enumerate(problem.target.task.classes)
         by_class = tuple((label, result((place, code))) for code, label in labels if (place, code) in parts)
-        notes = [*scoring.notes, *problem.structure.notes]
+        notes = [*scoring.warnings, *scoring.notes, *problem.structure.notes]
         if isinstance(metric, Scorer):
             notes.append(f"{metric.name} isn't built from single rows, so it has no intervals.")
         results.append(result((place, None), classes=by_class, notes=notes))
-    return replace(results[0], other_metrics=tuple(results[1:]))
+    return _beside_guessing(
+        replace(results[0], other_metrics=tuple(results[1:])), problem, scoring, parts[0, None][0][1]
+    )
+
+
+def _beside_guessing(
+    result: Importance, problem: Problem, scoring: Scoring, found: LossDifferences
+) -> Importance:
+    """A useless model loses to a constant by any mean loss. By any other metric, it wins half the time."""
+    metric = scoring.metrics[0]
+    if not np.isfinite(scoring.guessing):
+        return result
+    lead = metric.shortfall(scoring.guessing) - metric.shortfall(found.baseline)
+    is_loss = isinstance(metric, MeanMetric) and metric.response != "label"
+    if lead > (0 if is_loss else CLEAR_LEAD * np.nan_to_num(found.baseline_error)):
+        return replace(result, beats_guessing=True, notes=(*offset_notes(problem, result), *result.notes))
+    warning = no_better(problem, metric, found.baseline, scoring.guessing)
+    return replace(result, beats_guessing=False, notes=(warning, *result.notes))

@@ -8,8 +8,10 @@ from typing import Any
 import sklearn
 
 from varimp.adapters import adapter_for
+from varimp.data.table import Table
 from varimp.evaluation.problem import Problem
-from varimp.models.learner import fit, seeded_clone
+from varimp.models.learner import seeded_clone
+from varimp.models.training import fit
 from varimp.models.wrappers import last_step
 from varimp.work.backends import chosen_backend, side_by_side
 
@@ -18,8 +20,17 @@ WORTH_PROCESSES = 6.0  # seconds of work; starting them takes a few
 
 def fit_fold(problem: Problem, fold: int) -> Any:
     """A fresh fit to a fold's training rows."""
-    train, learner = problem.splits[fold].train, seeded_clone(problem.model, problem.seed)
-    return fit(learner, problem.table.take(train), problem.target.take(train), f"on fold {fold + 1}")
+    return fit_rows(
+        seeded_clone(problem.model, problem.seed), problem, problem.table, fold, f"on fold {fold + 1}"
+    )
+
+
+def fit_rows(learner: Any, problem: Problem, table: Table, fold: int, occasion: str) -> Any:
+    """`table` is the problem's, with any columns changed or gone."""
+    train = problem.splits[fold].train
+    return fit(
+        learner, table.take(train), problem.target.take(train), problem.structure.take(train), occasion
+    )
 
 
 def run_fits[Job, Outcome](

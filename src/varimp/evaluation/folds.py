@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from varimp.arrays import Flags, Ints
+from varimp.arrays import Flags, Floats, Ints
 from varimp.data.rows import RowStructure, cross_fitted, lies_within
 from varimp.errors import InputError
 from varimp.evaluation.differences import Scoring
 from varimp.evaluation.fitting import fit_fold, run_fits
 from varimp.evaluation.problem import Problem
+from varimp.evaluation.soundness import guessing_score, seen_rows, unlike_notes
 from varimp.models.fitted import FittedModel
 from varimp.models.trees import ModelTrees, checked_trees
 from varimp.stats.metrics import Metric
@@ -73,16 +74,22 @@ def _bags_respect(structure: RowStructure, model: FittedModel) -> bool:
 
 def folds_of_splits(problem: Problem, learners: Sequence[Any]) -> Folds:
     """From a learner that is fitted to each of the problem's splits."""
-    models = [FittedModel.of(learner, problem.table) for learner in learners]
-    if any(model.task != problem.target.task for model in models):
-        raise InputError("The fitted model's classes aren't those of y, in sorted order.")
+    models = [FittedModel.of(learner, problem.table).facing(problem.target) for learner in learners]
     metrics, notes = read_metrics(problem.metric, problem.target, problem.table, models[0].offered)
     folds = [
         Fold(model, _weighed(split.test, problem), _trees(model, metrics, notes, problem), number=number)
         for number, (model, split) in enumerate(zip(models, problem.splits, strict=True))
     ]
     how = f"The model was fitted to each of {len(folds)} folds and scored on the rows held out."
-    return Folds(folds, Scoring(metrics, [how, *notes], cross_fitted(problem.splits), "fold"))
+    scoring = Scoring(
+        metrics, [how, *notes], cross_fitted(problem.splits), "fold", guessing_score(problem, metrics[0])
+    )
+
+    def first_refit() -> list[Floats]:
+        first, each = models[0], (problem.splits[0].test, seen_rows(problem))
+        return [first.predict(first.inputs.take(rows), metrics[0].response) for rows in each]
+
+    return Folds(folds, scoring._replace(warnings=unlike_notes(problem, metrics[0], first_refit)))
 
 
 def folds_of_fitted(problem: Problem, model: FittedModel) -> Folds:
@@ -102,7 +109,7 @@ def folds_of_fitted(problem: Problem, model: FittedModel) -> Folds:
             raise InputError(NOT_OUT_OF_BAG)
         how = "Scored on the given rows. If the model was trained on them, noise will look important."
         fold = Fold(model, np.flatnonzero(problem.target.weight), trees)
-        return Folds([fold], Scoring(metrics, [how, *notes]))
+        return Folds([fold], Scoring(metrics, [how, *notes], guessing=guessing_score(problem, metrics[0])))
     if not len(rows := _weighed(np.flatnonzero(oob_mask.any(axis=1)), problem)):
         raise InputError(NONE_LEFT_OUT)
     fold, how = (
@@ -113,7 +120,9 @@ def folds_of_fitted(problem: Problem, model: FittedModel) -> Folds:
         return Folds(
             list(fold.per_member()), Scoring(metrics, [f"{how}, tree by tree.", *notes], True, "tree")
         )
-    return Folds([fold], Scoring(metrics, [f"{how}.", *notes], True))
+    return Folds(
+        [fold], Scoring(metrics, [f"{how}.", *notes], True, None, guessing_score(problem, metrics[0], rows))
+    )
 
 
 def _weighed(rows: Ints, problem: Problem) -> Ints:

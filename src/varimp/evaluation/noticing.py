@@ -39,7 +39,11 @@ def noticed(
             groups=found.groups,
             notes=(TOGETHER.format(found.description, option("cv_groups", False)),),
         )
-    if time is None and any(date_columns(table)) and (name := _drift(structure, table, target)) is not None:
+    if (
+        time is None
+        and any(date_columns(table))
+        and (name := _drift(structure, table, target.working)) is not None
+    ):
         finding = f"The target drifts along {name}"
         structure = in_time(structure, table, target, filled_dates(table, name), finding)
     return structure, found.ids if found else ()

@@ -1,6 +1,7 @@
 """`Problem`: the whole of one job, built once from the options that the public functions share."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -8,19 +9,30 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from varimp.adapters.function import FunctionAdapter
-from varimp.arrays import Ints
-from varimp.data.features import Features, features_of
-from varimp.data.rows import RowStructure, Split, among, is_given, read_structure
+from varimp.adapters import adapter_for
+from varimp.arrays import Floats, Ints
+from varimp.data.features import Features, features_in
+from varimp.data.fit_params import FitParams
+from varimp.data.rows import RowStructure, Split, among, is_given, is_name, read_structure
 from varimp.data.table import Table, as_table, several
-from varimp.data.target import Target, as_target, as_weights
+from varimp.data.target import Target, as_column, as_target, as_weights
 from varimp.data.tasks.base import Task
+from varimp.data.tasks.ranking import Ranking
 from varimp.dependence.groups import auto_groups, is_auto
-from varimp.errors import InputError, unknown
+from varimp.errors import InputError, option, unknown
 from varimp.evaluation.noticing import noticed
+from varimp.evaluation.posing import (
+    NEEDS_QUERY,
+    check_fittable,
+    offset_for,
+    posed,
+    read_offset,
+    read_query,
+    with_offset,
+)
 from varimp.models.fitted import FittedModel
 from varimp.models.learner import task_of
-from varimp.models.wrappers import is_fitted
+from varimp.models.wrappers import inner_learner, is_fitted
 from varimp.results.importance import Form
 from varimp.stats.scorers import asks_for_classes
 from varimp.work import Seed, Workers, seed_from
@@ -38,6 +50,9 @@ class Options:
     features: Any = None
     form: Form = "difference"
     sample_weight: Any = None
+    offset: Any = None
+    query: Any = None
+    fit_params: Mapping[str, Any] | None = None
     oob: Oob = None
     cv: Any = None
     cv_groups: Any = None
@@ -92,25 +107,28 @@ class Problem:
     cv: Any
     seed: int
     workers: Workers
+    original: FittedModel | None = None  # that model, where it was fitted and is now refitted
     splits: Sequence[Split] = ()  # see `with_splits`
     notes: Sequence[str] = ()
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker only fits. It needs neither the scorers nor the splitter, which may not be picklable."""
-        return vars(self) | {"metric": None, "cv": None, "fitted": None}
+        return vars(self) | {"metric": None, "cv": None, "fitted": None, "original": None}
 
     @cached_property
     def named_groups(self) -> Any:
         """`groups`, with "auto" settled among the columns that the model reads."""
         if not is_auto(self.groups):
             return self.groups
+        if self.table.n_steps:
+            raise InputError("groups='auto' needs a table of two axes. Name the channels to group.")
         return auto_groups(
             self.table.select(self.fitted.positions) if self.fitted else self.table, self.workers
         )
 
     @cached_property
     def features(self) -> Features:
-        return features_of(self.table.names, self.named_groups, self.wanted)
+        return features_in(self.table, self.named_groups, self.wanted)
 
     def with_splits(self) -> Problem:
         """Folds are made once, and every column and method shares them."""
@@ -125,6 +143,7 @@ class Problem:
             target=self.target.take(rows),
             structure=self.structure.take(rows),
             cv=among(self.cv, rows, len(self.table)),
+            original=None,
             splits=(),
         )
 
@@ -137,21 +156,22 @@ def make_problem(
     A `task` overrules what the model and y would suggest.
     """
     _check_same_order(X, y)
-    structure, table = read_structure(as_table(X), options.time, options.gap, options.cv_groups)
+    whole = as_table(X)
+    offset, query = read_offset(whole, options.offset), read_query(whole, options.query)
+    structure, table = read_structure(whole, options.time, options.gap, options.cv_groups)
+    table = table.without({name for name in (options.offset, options.query) if is_name(name)})
     if refit is None:
-        refit = options.cv is not None or not (structure.independent or is_fitted(model))
+        is_grouped = query is not None or not structure.independent
+        refit = options.cv is not None or (is_grouped and not is_fitted(model))
+    structure, notes = structure.with_queries(query), list[str]()
     if refit:
-        fitted, notes = None, list[str]()
-        target = as_target(y, len(table), task or task_of(model), options.sample_weight)
-        if task is None:
-            target.task.check_learnable(target.values)
+        fitted, target = None, _target_to_fit(model, y, len(table), task, offset, query, options)
     else:
         fitted = FittedModel.of(model, table)
         if task is None and y is not NO_TARGET:
             fitted, notes = fitted.labelled_by(y, asks_for_classes(options.metric))
-        else:
-            fitted, notes = replace(fitted, task=task or fitted.task), []
-        table, target = replace(table, names=fitted.names), _target_for(fitted, y, options.sample_weight)
+        fitted = replace(fitted, task=task or fitted.task)
+        table, target = replace(table, names=fitted.names), _target_for(fitted, y, offset, query, options)
     is_bagged = fitted and fitted.bags and y is not NO_TARGET and fitted.bags.may_have_seen(len(table))
     if fitted and is_bagged and structure.independent and options.cv_groups is None:
         structure = RowStructure(groups=fitted.drawn_groups(target))
@@ -160,6 +180,7 @@ def make_problem(
     return Problem(
         model=model,
         fitted=fitted,
+        original=as_fitted(model, table) if refit else None,
         table=table,
         target=target,
         structure=structure,
@@ -194,19 +215,50 @@ def _check_same_order(X: Any, y: Any) -> None:
 NO_TARGET = object()  # for the methods that only weigh the rows
 
 
-def _target_for(model: FittedModel, y: Any, sample_weight: Any) -> Target:
-    n_rows = len(model.inputs)
+def _target_to_fit(
+    model: Any,
+    y: Any,
+    n_rows: int,
+    task: Task | None,
+    offset: Floats | None,
+    query: Ints | None,
+    options: Options,
+) -> Target:
+    learner, y = None if model is None else adapter_for(inner_learner(model)[0]), as_column(y)
+    takes_offset = bool(learner and learner.offset_keyword)
+    settled = task or posed(task_of(model), y, offset is not None, query is not None, takes_offset)
+    target = with_offset(as_target(y, n_rows, settled, options.sample_weight), offset, learner)
+    target = replace(target, query=query, fit_params=FitParams.of(options.fit_params, n_rows))
+    if task is None:
+        target.task.check_learnable(target.values)
+    if learner:
+        check_fittable(target, learner)
+    return target
+
+
+def _target_for(
+    model: FittedModel, y: Any, offset: Floats | None, query: Ints | None, options: Options
+) -> Target:
+    n_rows, sample_weight = len(model.inputs), options.sample_weight
     if y is NO_TARGET:
         nothing, weight = np.zeros((n_rows, 0)), as_weights(sample_weight, n_rows)
         return Target(nothing, nothing, weight, model.task, sample_weight is not None)
     if len(model.task.classes) == 1 or n_rows < 2:
         raise InputError("Importance needs at least two rows and, for a classifier, two classes.")
-    target = as_target(y, n_rows, model.task, sample_weight)
-    has_several_labels = model.task.response == "number" and hasattr(model.parts.final, "predict_proba")
-    if (
-        has_several_labels
-        and not isinstance(model.whole, FunctionAdapter)
-        and not np.isin(target.values, (0, 1)).all()
-    ):
-        raise InputError("A classifier with several outputs can be scored only if each holds 0 and 1.")
-    return target
+    if isinstance(model.task, Ranking) and query is None and options.metric is None:
+        raise InputError(NEEDS_QUERY.format(option("query")))
+    y, takes_offset = as_column(y), bool(model.adapter.offset_keyword)
+    task = posed(model.task, y, offset is not None, query is not None, takes_offset)
+    target = with_offset(as_target(y, n_rows, task, sample_weight), offset, model.adapter)
+    return offset_for(
+        model, replace(target, query=query, fit_params=FitParams.of(options.fit_params, n_rows))
+    )
+
+
+def as_fitted(model: Any, table: Table) -> FittedModel | None:
+    """The model facing this table, if it has been fitted to such a one."""
+    if model is None or isinstance(model, str) or not is_fitted(model):
+        return None
+    with suppress(InputError):
+        return FittedModel.of(model, table)
+    return None

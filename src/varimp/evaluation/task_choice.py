@@ -11,9 +11,12 @@ from varimp.data.coding import as_numbers, factorize, is_categorical
 from varimp.data.tasks import TASKS
 from varimp.data.tasks.base import Task
 from varimp.data.tasks.classification import Classification
+from varimp.data.tasks.counts import for_power
+from varimp.data.tasks.quantiles import Quantiles
 from varimp.data.tasks.regression import Regression
 from varimp.errors import InputError, listing, option, unknown
 from varimp.evaluation.trials import Trials, explained
+from varimp.stats.objectives import USUAL_POWER, split_name
 
 MAX_CLASSES = 100
 MAX_NUMBERED_CLASSES = 10
@@ -29,7 +32,7 @@ def settle_task(y: Any, name: Hashable, task: Task | None) -> Task:
             f"The target {name!r} has only one class or value, {levels[0]!r}, so there is nothing to predict."
         )
     if is_categorical(y):
-        classify = not isinstance(task, Regression)
+        classify = task is None or isinstance(task, Classification)
     else:
         numbers = as_numbers(y, name)
         if n_infinite := int(np.isinf(numbers).sum()):
@@ -89,3 +92,15 @@ def named_task(name: str | None) -> Task | None:
     if name is not None and name not in TASKS:
         raise unknown("task", name, TASKS)
     return None if name is None else TASKS[name]
+
+
+def task_for_metric(metric: Any) -> Task | None:
+    """What one of varimp's own learners must be fitted for, to be scored fairly by the first metric."""
+    first = metric[0] if isinstance(metric, list | tuple) and metric else metric
+    if not isinstance(first, str):
+        return None
+    kind, number = split_name(first)
+    if kind == "pinball":
+        return Quantiles(levels=(number or 0.5,))
+    powers = {"poisson": 1.0, "gamma": 2.0, "tweedie": USUAL_POWER if number is None else number}
+    return for_power(powers[kind]) if kind in powers else None

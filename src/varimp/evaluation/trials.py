@@ -49,7 +49,7 @@ class Trial:
         rules = Rules(math.ceil(0.7 * len(self.table.names)), 2 * MIN_LEAF, MIN_LEAF, len(target))
         votes = grow_forest(training, rules, tree_seeds(0, N_TREES), self.workers)[0]
         prediction = training.mean_vote(votes.full, votes.n_trees)
-        return np.where(np.isnan(prediction), target.mean, prediction)
+        return np.where(np.isnan(prediction), target.guess, prediction)
 
 
 type Trials = Callable[[Floats], Trial]  # gives the trial for these targets
@@ -57,7 +57,7 @@ type Trials = Callable[[Floats], Trial]  # gives the trial for these targets
 
 def explained(target: Target, prediction: Floats) -> float:
     """The share of the variance, once the prediction is shrunk to undo any overfitting."""
-    ours, truth = (each - target.mean for each in (prediction, target.one_hot))
+    ours, truth = (each - target.guess for each in (prediction, target.one_hot))
     together, spread, total = (
         target.weight @ (a * b).sum(axis=1) for a, b in ((ours, truth), (ours, ours), (truth, truth))
     )

@@ -12,9 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 from varimp.arrays import Flags, Floats, Ints
 from varimp.data.rows import as_groups
 from varimp.data.table import Table
-from varimp.data.target import Target, as_target
+from varimp.data.target import Target, as_column, as_target
 from varimp.data.tasks.base import Task
 from varimp.data.tasks.classification import Classification, per_class
+from varimp.data.tasks.labels import are_labels
 from varimp.data.tasks.regression import Regression
 from varimp.data.validation import checked_column, checked_table
 from varimp.errors import InputError, whole_number
@@ -64,7 +65,11 @@ class Forest(BaseEstimator):
 
         Rows with the same value of `groups` are drawn together, and so are out of bag together.
         """
-        table, y = checked_table(self, X, reset=True), checked_column(y, self)
+        table, has_labels = (
+            checked_table(self, X, reset=True),
+            is_classifier(self) and are_labels(as_column(y)),
+        )
+        y = y if has_labels else checked_column(y, self)
         target = as_target(y, len(table), self._task, sample_weight)
         groups = None if groups is None else as_groups(groups, len(table), "groups")
         return self.grow(table, target, Workers(self.n_jobs), groups)
@@ -197,17 +202,26 @@ class ForestClassifier(ClassifierMixin, Forest):
         )
 
     def _keep_out_of_bag(self, prediction: Floats, target: Target) -> None:
-        self.classes_ = np.array(target.task.classes, dtype=target.given.dtype)
-        self.oob_decision_function_ = per_class(prediction, len(self.classes_))
+        labels = target.task.classes
+        self.classes_ = (
+            np.array(labels, target.given.dtype) if labels else np.tile([0, 1], (prediction.shape[1], 1))
+        )
+        self.oob_decision_function_ = self._per_class(prediction)
+
+    def _per_class(self, prediction: Floats) -> Floats:
+        """Several labels each have one column."""
+        return per_class(prediction, len(self.classes_)) if self.classes_.ndim == 1 else prediction
 
     def predict_proba(self, X: Any) -> Floats:
         """The mean over trees of the class shares in each row's leaf."""
-        return per_class(self._predict(X), len(self.classes_))
+        return self._per_class(self._predict(X))
 
     def predict(self, X: Any) -> Any:
         """The most probable class."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        chances = self.predict_proba(X)
+        return (
+            self.classes_[chances.argmax(axis=1)] if self.classes_.ndim == 1 else (chances > 0.5).astype(int)
+        )
 
 
 class ForestRegressor(RegressorMixin, Forest):
@@ -256,7 +270,7 @@ def _fingerprint(ensemble: Ensemble, table: Table, target: Target) -> bytes:
     """A digest of the rows, in order. Single precision lets a lighter copy of them match too."""
     digest = hashlib.sha256()
     columns = (feature.read(table, position) for position, feature in enumerate(ensemble.features))
-    for values in (target.values[:, 0], *columns):
+    for values in (target.working.values[:, 0], *columns):
         with np.errstate(over="ignore"):
             digest.update(np.where(np.isnan(values), np.nan, values + 0.0).astype(np.float32).tobytes())
     return digest.digest()

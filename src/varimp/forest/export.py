@@ -31,6 +31,7 @@ def to_ensemble(training: Training, grown: Sequence[Grown]) -> Ensemble:
     missing_left = (left_bins[:, -1] >> 63).astype(bool)
     n_left = np.bitwise_count(left_bins).sum(axis=1, dtype=np.int64) - missing_left
 
+    values = training.in_own_units(values)
     gain_unit = training.weight_unit * training.spread**2 * training.task.impurity_scale
     return Ensemble(
         features=tuple(features),
@@ -44,9 +45,9 @@ def to_ensemble(training: Training, grown: Sequence[Grown]) -> Ensemble:
         level_set=np.where(by_level, np.cumsum(by_level) - 1, NUMERIC),
         set_starts=np.arange(np.count_nonzero(by_level) + 1) * (N_BINS // 8),
         set_bytes=left_bins[by_level].astype("<u8").view(np.uint8).ravel(),
-        value=training.centre + training.spread * values,
+        value=values,
         cover=nodes["weight"] * training.weight_unit,
         gain=whole.gains * gain_unit,
-        base=np.zeros(training.n_outputs),
+        base=np.zeros(values.shape[1]),
         average=True,
     )

@@ -14,8 +14,10 @@ from varimp.arrays import Flags, Floats, Ints
 from varimp.data.table import Table
 from varimp.data.target import Target
 from varimp.data.tasks.base import Task
+from varimp.data.tasks.labels import Labels
 from varimp.errors import InputError
 from varimp.forest.binning import Bins, LevelBins, learn_bins
+from varimp.forest.combinations import as_combinations
 from varimp.kernels.bits import Words
 from varimp.kernels.forest.grow import LEAF, Data, Rules, Tree, Workspace, new_data, new_tree, new_workspace
 from varimp.kernels.forest.worlds import VOTE_UNIT, Scratch, Votes, Worlds, count_draws, grow_trees
@@ -59,6 +61,7 @@ class Training:
     centre: float
     spread: float
     weight_unit: float
+    decoding: Floats | None = None  # (outputs, labels), where the classes are combinations of labels
 
     @property
     def n_outputs(self) -> int:
@@ -75,7 +78,10 @@ class Training:
     def mean_vote(self, sums: Ints, n_trees: Ints) -> Floats:
         """Predictions from sums of votes (..., rows, outputs). NaN where no tree held a row out."""
         with np.errstate(invalid="ignore"):
-            return np.asarray(self.centre + self.spread * (sums / VOTE_UNIT / n_trees[:, None]))
+            return self.in_own_units(sums / VOTE_UNIT / n_trees[:, None])
+
+    def in_own_units(self, values: Floats) -> Floats:
+        return self.centre + self.spread * values if self.decoding is None else values @ self.decoding
 
 
 def leaders_of(weight: Floats, groups: Ints | None = None) -> Ints:
@@ -93,6 +99,7 @@ def prepare(
     table: Table, target: Target, workers: Workers, held_out: Table | None = None, groups: Ints | None = None
 ) -> Training:
     """Bin the columns and put weights and targets in fixed point. Bags take `groups` of rows whole."""
+    target, decoding = as_combinations(target) if isinstance(target.task, Labels) else (target.working, None)
     if target.values.shape[1] > 1:
         raise InputError(f"The embedded forest takes one target column, but y has {target.values.shape[1]}.")
     n_rows, n_columns = len(table), len(table.names)
@@ -126,7 +133,9 @@ def prepare(
     weight_unit = float(target.weight.max()) / 2.0 ** (52 - n_rows.bit_length())
     categorical = np.array([isinstance(column, LevelBins) for column in bins])
     data = new_data(binned, categorical, np.ceil(target.weight / weight_unit), (values - centre) / spread)
-    return Training(data, leaders_of(target.weight, groups), bins, target.task, centre, spread, weight_unit)
+    return Training(
+        data, leaders_of(target.weight, groups), bins, target.task, centre, spread, weight_unit, decoding
+    )
 
 
 def tree_seeds(seed: int, n_trees: int) -> Words:

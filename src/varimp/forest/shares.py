@@ -30,8 +30,8 @@ WORLD_CELLS = 2**22  # rows x worlds x outputs, in one thread's buffer
 class BandSums:
     """One band's sums by cell, and by square."""
 
-    def __init__(self, band: Band, game: Game) -> None:
-        self.band, self.share = band, band.width / len(game.players)
+    def __init__(self, band: Band, game: Game, unit: float) -> None:
+        self.band, self.share = band, unit * band.width / len(game.players)
         self.gains, self.weight = np.zeros((*game.shape, game.players.n_features)), np.zeros(game.shape)
         self.squares: list[Sums] = []
 
@@ -65,11 +65,12 @@ def total_of_bands(bands: Sequence[BandSums], strata: slice = slice(None)) -> tu
     return sum(of_rows[1:], of_rows[0]), np.hstack([one.influence for one in of_seed])
 
 
-def play(game: Game, seed: int, workers: Workers) -> list[BandSums]:
+def play(game: Game, unit: float, seed: int, workers: Workers) -> list[BandSums]:
+    """`unit` is the loss that counts as 1 in the kernel."""
     n_cells = game.dealer.n_rows * len(game.players.columns)
     n_rounds = ROUNDS_PER_SQUARE if n_cells < CELLS_PER_ROUND else 1
     widest = max(WORLD_CELLS // (game.dealer.n_rows * game.n_outputs), 16)
-    bands = [BandSums(band, game) for band in bands_of(len(game.players), widest)]
+    bands = [BandSums(band, game, unit) for band in bands_of(len(game.players), widest)]
     usual = max(EFFORT_PER_CELL * len(game.dealer.rows) * len(game.players.columns), LEAST_EFFORT)
     wanted = np.full(len(bands), FIRST_SQUARES)
     while wanted.any():

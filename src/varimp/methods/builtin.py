@@ -1,6 +1,6 @@
 """Importances that are read from a model's trees."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -37,6 +37,9 @@ def builtin(
     time: Any = None,
     gap: int = 0,
     sample_weight: Any = None,
+    offset: Any = None,
+    query: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
     n_jobs: int | None = None,
     random_state: Seed = None,
     progress: bool = True,

@@ -1,6 +1,6 @@
 """Conditional permutation: what a model gets from a column beyond what the other columns say about it."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
@@ -8,7 +8,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from varimp.arrays import Floats, Ints
+from varimp.data.coding import factorize
 from varimp.data.features import Groups
+from varimp.data.rows import lies_within
 from varimp.dependence.relations import Dependence
 from varimp.errors import whole_number
 from varimp.evaluation.folds import Folds, make_folds
@@ -37,6 +39,9 @@ def conditional(
     n_repeats: int | None = None,
     form: Form = "difference",
     sample_weight: Any = None,
+    offset: Any = None,
+    query: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
     oob: Oob = None,
     cv: Any = None,
     cv_groups: Any = None,
@@ -73,7 +78,9 @@ def run(problem: Problem, folds: Folds, n_repeats: int) -> Importance:
         "Give fewer rows or columns, or lower n_repeats.",
     )
     dependence = Dependence(folds.each[0].model.inputs, problem.workers)
-    donors = SimilarRows(dependence, n_repeats, problem.seed, not problem.structure.independent)
+    donors = SimilarRows(
+        dependence, n_repeats, problem.seed, not problem.structure.independent, problem.target.query
+    )
     result = Routes(problem, folds, "conditional").shuffled(donors)
     return replace(result, directions=(None,) * len(result))
 
@@ -87,8 +94,10 @@ class _Line(NamedTuple):
 class SimilarRows:
     """Rows are lined up by their predicted value of the feature, and pass values round small circles."""
 
-    def __init__(self, dependence: Dependence, n_repeats: int, seed: int, clustered: bool) -> None:
-        self._clustered = clustered
+    def __init__(
+        self, dependence: Dependence, n_repeats: int, seed: int, clustered: bool, query: Ints | None
+    ) -> None:
+        self._clustered, self._query = clustered, query
         self._dependence, self.n_repeats, self._seed = dependence, n_repeats, seed
         n_rows = len(dependence.table)
         size = min(n_repeats + 1, LARGEST_CIRCLE, n_rows)
@@ -126,7 +135,20 @@ class SimilarRows:
             order, predicted, reach = self._lines[tuple(columns)]
             theirs = order[neighbours.astype(np.intp)]
             mine[:, order] = np.where(np.abs(predicted[theirs] - predicted[order]) < reach, theirs, order)
+            mine[:] = mine[:, self._leaders(columns)]
         return donors
+
+    def _leaders(self, columns: Sequence[int]) -> Ints | slice:
+        """Where the columns are constant within each query, all its rows take its first row's donor."""
+        if self._query is None:
+            return slice(None)
+        table = self._dependence.table
+        if not all(
+            lies_within(self._query, factorize(table.column(one), table.names[one])[0]) for one in columns
+        ):
+            return slice(None)
+        _, firsts, members = np.unique(self._query, return_index=True, return_inverse=True)
+        return firsts[members]
 
     def pool(self, changes: Estimate, column_sets: Sequence[Sequence[int]]) -> Estimate:
         """Rows depend on each other only within a circle, so its first row stands for it.

@@ -1,6 +1,6 @@
 """Drop-column importance: what a refit loses without each column."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from itertools import product
 from typing import Any, Literal
@@ -37,6 +37,9 @@ def drop_column(
     features: Iterable[Hashable] | None = None,
     form: Form = "difference",
     sample_weight: Any = None,
+    offset: Any = None,
+    query: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
     oob: bool | None = None,
     cv: Any = None,
     cv_groups: Any = None,
@@ -76,9 +79,9 @@ def _is_covered(problem: Problem, result: Importance) -> bool:
     target = problem.target
     if result.metric not in ("mse", "brier") or problem.form == "ratio" or problem.wanted is not None:
         return False
-    if target.values.shape[1] > 1:
+    if target.one_hot.shape[1] > max(target.n_strata, 1) or target.offset is not None:
         return False
-    guessing = np.average(brier(target.one_hot, target.mean), weights=target.weight)
+    guessing = np.average(brier(target.one_hot, target.guess), weights=target.weight)
     gain = guessing - (result.baseline or 0)
     return bool(gain > SMALL_PART * guessing and result.values.clip(min=0).sum() < SMALL_PART * gain)
 
@@ -87,6 +90,7 @@ def run(problem: Problem, refits: Refits, method: str = "drop_column", **known: 
     """For the embedded forest, also the values from each half of its trees."""
     check_form(problem.form, refits.scoring.metrics)
     refits.plan(problem.features.values())
+    refits.full()  # The notes say how the refits went.
     features = list(problem.features.items())
     parts = blocks(len(features), BATCH_CELLS // problem.target.one_hot.size)
     batches = ((np.arange(part.start, part.stop), refits.differences(dict(features[part]))) for part in parts)

@@ -23,7 +23,7 @@ from varimp.models.trees import ModelTrees, required_trees
 from varimp.results.importance import Importance
 from varimp.stats.estimate import Estimate, sample_of
 from varimp.stats.inference import PERMUTATION_OVERLAP, infer
-from varimp.stats.metrics import METRICS
+from varimp.stats.objectives import own_metric
 from varimp.stats.scorers import read_metrics
 from varimp.trees.links import LINKS
 from varimp.work import blocks
@@ -44,13 +44,14 @@ def oob_impurity(
         raise InputError(
             "oob_impurity needs a bagged model and the rows that it was trained on, in the same order."
         )
+    target = target.working
     features, weight = problem.features, target.weight
     structure = problem.structure if len(target) == len(problem.target) else RowStructure()
     if structure.groups is not None:  # A tree that drew any row of a group has as good as seen them all.
         oob_mask = pd.DataFrame(oob_mask).groupby(structure.groups).transform("all").to_numpy(bool)
         if not oob_mask.any():
             raise InputError(" ".join([NO_WHOLE_GROUP, *structure.notes]))
-    centred = np.ascontiguousarray(target.one_hot - target.mean)
+    centred = np.ascontiguousarray(target.one_hot - target.guess)
     held_out = np.array([weight[marked].sum() for marked in oob_mask.T])
     tree_weight = np.divide(
         1 / max(int(np.count_nonzero(held_out)), 1), held_out, out=np.zeros(len(held_out)), where=held_out > 0
@@ -94,6 +95,7 @@ def loss_change(
         imported
         and imported.own_loss_change
         and problem.metric is None
+        and target.offset is None
         and not (parts.steps or parts.altered)
     ):
         weight = target.weight if target.weighted else None
@@ -102,7 +104,7 @@ def loss_change(
         return Importance.of(
             "loss_change", tuple(features), totals, notes=("CatBoost's own figure, in its own loss.",)
         )
-    metrics = [METRICS[target.task.training_metric]]
+    metrics = [own_metric(target.task.training_metric, target)]
     if problem.metric is not None:
         metrics = read_metrics(problem.metric, target, model.inputs)[0]
     if imported and imported.own_labels and any(one.response == "label" for one in metrics):

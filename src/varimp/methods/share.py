@@ -11,12 +11,14 @@ import pandas as pd
 from varimp.arrays import Flags, Floats, Ints
 from varimp.data.features import Groups
 from varimp.data.rows import TIME_BLOCKS, RowStructure
-from varimp.data.target import as_target
+from varimp.data.target import Target, as_column, as_target
+from varimp.data.tasks.labels import Labels, are_labels
 from varimp.data.tasks.regression import Regression
 from varimp.dependence.association import code
 from varimp.dependence.dates import clocks
-from varimp.errors import InputError, refusing
+from varimp.errors import InputError
 from varimp.evaluation.differences import rows_of
+from varimp.evaluation.posing import posed
 from varimp.evaluation.problem import Options, Problem, make_problem
 from varimp.evaluation.task_choice import named_task, reconsidered, settle_task
 from varimp.evaluation.trials import Trial
@@ -54,6 +56,8 @@ def share(
     task: Literal["classification", "regression"] | None = None,
     groups: Groups | Literal["auto"] | None = None,
     sample_weight: Any = None,
+    offset: Any = None,
+    query: Any = None,
     cv_groups: Any = None,
     time: Any = None,
     cache: Folder = None,
@@ -65,6 +69,7 @@ def share(
 
     The values are in squared error, or Brier score for classes, and add up to the whole gain over guessing.
     Columns that say the same thing divide it between them, where `drop_column` gives them all 0.
+    Counts with an `offset`, survival times and rankings within a `query` are first turned into numbers.
 
     Parameters
     ----------
@@ -81,14 +86,21 @@ def share(
     array([1., 1., 2.])
     """
     options = Options.among(locals())
-    with refusing("y isn't a column of values: "):
-        values = np.asarray(y).squeeze()
-    if values.ndim != 1:
-        raise InputError(f"share takes one target column, but y has shape {np.shape(y)}.")
-    problem = make_problem(None, X, y, options, refit=True, task=settle_task(values, "y", named_task(task)))
+    values = as_column(y)
+    if values.ndim == 1 and not values.dtype.names and offset is None and query is None:
+        settled = settle_task(values, "y", named_task(task))
+    else:
+        settled = posed(
+            Labels() if are_labels(values) else Regression(),
+            values,
+            offset is not None,
+            query is not None,
+            False,
+        )
+    problem = make_problem(None, X, y, options, refit=True, task=settled)
     if not _fills_blocks(problem):
         raise InputError(TOO_FEW)
-    if task is None:
+    if task is None and problem.target.task.classes:
         target = problem.target
         trials = partial(Trial.of, problem.table, target.weight, problem.structure.groups, problem.workers)
         better, notes = reconsidered(target.task, values, "y", trials)
@@ -100,51 +112,68 @@ def share(
 
 def run(problem: Problem, families: Sequence[Ints] = ()) -> Shares:
     """With `families` of the features, each family's share is divided among its members (Owen values)."""
-    problem = _with_parts(problem)
-    features, target, structure = problem.features, problem.target, problem.structure
-    counts = np.bincount(np.concatenate(list(features.values())))
+    posed_target, notes = problem.target, []
+    problem = _with_parts(replace(problem, target=posed_target.working))
+    target, structure = problem.target, problem.structure
+    counts = np.bincount(np.concatenate(list(problem.features.values())))
     if counts.max() > 1:
         raise InputError(
-            f"Shares add up, so {problem.table.names[counts.argmax()]!r} can be in only one group."
+            f"Shares add up, so {problem.table.shown(int(counts.argmax()))!r} can be in only one group."
         )
-    training = prepare(problem.table, target, problem.workers)
-    rows, notes = np.flatnonzero(target.weight), []
+    if target is not posed_target:
+        notes.append(f"Shares are of the squared error of {posed_target.task.working_name}.")
     if not _fills_blocks(problem):
-        structure, notes = (
-            RowStructure(),
-            [TOO_FEW + " Its rows are taken as independent, with no intervals."],
-        )
-    data, blocks = training.data, None
-    if structure.time is None:
-        most = min(max(MOST_CELLS // (target.n_strata * len(features)), FEWEST_OBSERVATIONS), OBSERVATIONS)
-        observations = _buckets(
-            np.arange(len(target)) if structure.groups is None else structure.groups, most
-        )
-    else:
-        observations = _stretches(structure, rows)
-        blocks = observations * N_BLOCKS // TIME_BLOCKS
-        if structure.groups is not None and structure.is_panel:
-            observations = observations * PANEL_BUCKETS + _buckets(structure.groups, PANEL_BUCKETS)
+        structure = RowStructure()
+        notes.append(TOO_FEW + " Its rows are taken as independent, with no intervals.")
+    observations, blocks = _observations(problem, structure)
+    if blocks is not None and (between := share_between(target.one_hot, blocks)) > NOTED_DRIFT:
+        notes.append(DRIFT.format(between))
+    players, outputs = Players.of(list(problem.features.values()), families), _one_by_one(target)
+    groups = structure.groups if blocks is None or structure.is_panel else None
+    bands, leaves = [], []
+    for output in outputs:
+        training = prepare(problem.table, output, problem.workers)
         # No tree can carry the time itself over to another quarter.
-        data = _without(data, clocks(problem.table, structure.time))
-        if (between := share_between(target.one_hot, blocks)) > NOTED_DRIFT:
-            notes.append(DRIFT.format(between))
-    game = Game(
-        dealer=Dealer(
-            data,
-            rows,
-            structure.groups if blocks is None or structure.is_panel else None,
-            blocks,
-            brier(target.one_hot, target.mean),
-        ),
-        players=Players.of(list(features.values()), families),
-        n_outputs=training.n_outputs,
-        cell_of=observations * target.n_strata + target.strata,
-        shape=(int(observations.max()) + 1, target.n_strata),
-    )
-    game = with_leaf_size(game, problem.workers)
-    bands = play(game, problem.seed, problem.workers)
-    return Shares(problem, bands, training.spread**2, game.min_leaf, notes)
+        data = (
+            training.data
+            if blocks is None
+            else _without(training.data, clocks(problem.table, structure.time))
+        )
+        game = Game(
+            dealer=Dealer(
+                data, np.flatnonzero(output.weight), groups, blocks, brier(output.one_hot, output.guess)
+            ),
+            players=players,
+            n_outputs=training.n_outputs,
+            cell_of=observations * target.n_strata + target.strata,
+            shape=(int(observations.max()) + 1, target.n_strata),
+        )
+        game = with_leaf_size(game, problem.workers)
+        bands += play(game, training.spread**2 / len(outputs), problem.seed, problem.workers)
+        leaves.append(game.min_leaf)
+    return Shares(problem, bands, min(leaves), notes)
+
+
+def _one_by_one(target: Target) -> list[Target]:
+    """The loss of several outputs is their mean, and so each column's share is too."""
+    if target.values.shape[1] == 1:
+        return [target]
+    return [as_target(output, len(target), Regression(), target.weight) for output in target.values.T]
+
+
+def _observations(problem: Problem, structure: RowStructure) -> tuple[Ints, Ints | None]:
+    """For each row, the observation that it counts in and, with time, its block."""
+    target = problem.target
+    if structure.time is None:
+        most = min(
+            max(MOST_CELLS // (target.n_strata * len(problem.features)), FEWEST_OBSERVATIONS), OBSERVATIONS
+        )
+        return _buckets(np.arange(len(target)) if structure.groups is None else structure.groups, most), None
+    stretches = _stretches(structure, np.flatnonzero(target.weight))
+    blocks = stretches * N_BLOCKS // TIME_BLOCKS
+    if structure.groups is not None and structure.is_panel:
+        return stretches * PANEL_BUCKETS + _buckets(structure.groups, PANEL_BUCKETS), blocks
+    return stretches, blocks
 
 
 def _buckets(groups: Ints, n_buckets: int) -> Ints:
@@ -195,9 +224,8 @@ def _stretches(structure: RowStructure, rows: Ints) -> Ints:
 class Shares:
     problem: Problem
     bands: Sequence[BandSums]
-    unit: float  # of the loss, in the kernel
     min_leaf: int
-    notes: Sequence[str]  # on how the rows hang together
+    notes: Sequence[str]  # on the target, and on how the rows hang together
 
     def importance(self, sums: Mapping[Hashable, Sequence[int]] | None = None) -> Importance:
         """Of the features, or of named sums of them."""
@@ -226,8 +254,8 @@ class Shares:
         def added(by_feature: Any) -> Any:
             return np.array([by_feature[list(members)].sum(axis=0) for members in sums.values()])
 
-        estimate = Estimate(self.unit * added(of_rows.value), self.unit * added(of_rows.influence))
-        seed_variance = np.square(self.unit * added(of_seed)).sum(axis=1)
+        estimate = Estimate(added(of_rows.value), added(of_rows.influence))
+        seed_variance = np.square(added(of_seed)).sum(axis=1)
         n_independent = structure.n_independent(rows, target.weight) if self._has_blocks else 0
         variance = self._pooled(estimate, TIME_BLOCKS).variance
         inference = infer(estimate.value, variance + seed_variance, n_independent, overlap=SHARE_OVERLAP)
@@ -235,14 +263,17 @@ class Shares:
             quarters = self._pooled(estimate, N_BLOCKS)
             cautious = infer(estimate.value, quarters.variance + seed_variance, N_BLOCKS, overlap=1)
             inference = Inference._make(np.where(added(self._drifts), cautious, inference))
-        guessing = np.average(brier(target.one_hot[rows], target.mean), weights=target.weight[rows])
+        guessing = (
+            np.average(brier(target.one_hot[rows], target.guess), weights=target.weight[rows])
+            / target.values.shape[1]
+        )
         return Importance.of(
             "share",
             tuple(sums),
             estimate.value,
             **inference._asdict(),
-            metric=target.task.default_metrics[0],
-            baseline=float(guessing - self.unit * of_rows.value.sum()),
+            metric="brier" if target.task.classes else "mse",
+            baseline=float(guessing - of_rows.value.sum()),
             n_rows=len(rows),
             n_independent=n_independent,
         )

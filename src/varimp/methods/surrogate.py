@@ -12,7 +12,8 @@ from varimp.arrays import Flags, Floats
 from varimp.errors import InputError, unknown, whole_number
 from varimp.evaluation.folds import Fold, Folds
 from varimp.evaluation.problem import Options, Problem, make_problem
-from varimp.models.learner import fit, seeded_clone
+from varimp.models.learner import seeded_clone
+from varimp.models.training import fit
 from varimp.models.trees import required_trees
 from varimp.models.wrappers import is_fitted
 from varimp.results.importance import Importance, across_folds
@@ -71,7 +72,11 @@ def surrogate(
     if not is_fitted(model):
         unfitted = make_problem(model, X, y, options, refit=True)
         model = fit(
-            seeded_clone(model, options.seed, one_thread=False), unfitted.table, unfitted.target, "to X"
+            seeded_clone(model, options.seed, one_thread=False),
+            unfitted.table,
+            unfitted.target,
+            unfitted.structure,
+            "to X",
         )
     problem = make_problem(model, X, y, options)
     assert problem.fitted is not None
@@ -100,7 +105,7 @@ def run(problem: Problem, folds: Folds) -> Importance:
 
 def _of_fold(problem: Problem, fold: Fold, rule: Rule, most: int | None, listed: int | None) -> Surrogates:
     """Each tree sees the rows that it was trained on: its bootstrap sample, if the fold is out of bag."""
-    fitted, trees, target, workers = fold.model, fold.trees, problem.target, problem.workers
+    fitted, trees, target, workers = fold.model, fold.trees, problem.target.working, problem.workers
     assert trees is not None
     if fold.number is not None:
         target = replace(target, weight=target.weight * ~np.isin(np.arange(len(target)), fold.rows))

@@ -11,13 +11,14 @@ from varimp.adapters import adapter_for
 from varimp.adapters.base import Bags, ModelAdapter
 from varimp.adapters.function import FunctionAdapter
 from varimp.arrays import Floats, Ints, frozen
-from varimp.data.coding import as_codes, is_categorical, sorted_levels
-from varimp.data.presenting import Converter, as_copy
+from varimp.data.coding import is_categorical, sorted_levels
+from varimp.data.presenting import Converter, as_copy, as_given
 from varimp.data.table import Table, as_table, default_names
-from varimp.data.target import Target
+from varimp.data.target import Target, as_column
 from varimp.data.tasks.base import Response, Task
 from varimp.data.tasks.classification import Classification
-from varimp.errors import InputError, failing, listing, refusing
+from varimp.data.tasks.labels import Labels, are_labels
+from varimp.errors import InputError, failing, listing
 from varimp.models.lineage import Origin, trace
 from varimp.models.matching import match_columns
 from varimp.models.wrappers import Unwrapped, opened, unwrap
@@ -52,14 +53,16 @@ class FittedModel:
         if table is None:
             table = Table(np.empty((0, n_features)), own_names or default_names(n_features), "numpy")
         own_names = None if is_refit else own_names
-        positions = match_columns(table, own_names, n_features or None, first.spell)
+        positions = match_columns(
+            table, own_names, None if table.n_steps else n_features or None, first.spell
+        )
         inputs = table.select(positions)
         return cls(
             whole=whole,
             parts=parts,
             adapter=adapter,
             first=first,
-            task=(whole if parts.steps or parts.altered else adapter).task,
+            task=(whole if parts.altered or (parts.steps and whole.n_classes) else adapter).task,
             names=table.names if table.is_frame else own_names or table.names,
             positions=positions,
             inputs=inputs if is_refit else first.prepare(inputs),
@@ -68,6 +71,17 @@ class FittedModel:
 
     def take(self, rows: Ints) -> FittedModel:
         return replace(self, inputs=self.inputs.take(rows))
+
+    def facing(self, target: Target) -> FittedModel:
+        """A model that varimp has fitted for this target. It may know it only as plain numbers."""
+        if not target.task.classes:
+            return replace(self, task=target.task)
+        if self.task.classes != target.task.classes:
+            raise InputError(
+                f"The fitted model's classes, {listing(self.task.classes)}, aren't those of y in sorted "
+                "order."
+            )
+        return self
 
     @property
     def imported(self) -> Imported | None:
@@ -114,9 +128,10 @@ class FittedModel:
 
     def labelled_by(self, y: Any, wants_classes: bool) -> tuple[FittedModel, list[str]]:
         """A model that stores no labels takes them from y. Also any note on that."""
-        with refusing("y isn't a column of values: "):
-            given = np.asarray(y).squeeze()
-        if self.whole.classes or given.ndim != 1:
+        given = as_column(y)
+        if are_labels(given) and (wants_classes or self.task.estimator_type == "classifier"):
+            return replace(self, task=Labels()), []
+        if self.whole.classes or given.ndim != 1 or given.dtype.names:
             return self, []
         if isinstance(self.whole, FunctionAdapter):
             gives_several = self._probe_output.size > len(self._probe_output)
@@ -147,7 +162,7 @@ class FittedModel:
             raise InputError(f"The model gave predictions of shape {output.shape} for {len(rows):,} rows.")
         is_function = isinstance(self.whole, FunctionAdapter)
         if response == "label" and (self._holds_labels(output) if is_function else not self.whole.is_bare):
-            return self.task.one_hot(as_codes(output.ravel(), "the predictions", self.task.classes)[:, None])
+            return self.task.from_labels(output)
         if output.dtype.kind not in "biuf":
             raise InputError("The model must give numbers or class probabilities, but it gave text.")
         return self.task.from_output(output.astype(np.float64, copy=False).reshape(len(rows), -1))
@@ -178,9 +193,12 @@ class FittedModel:
 
         A model remembers its columns' names but not its table's library, so the kinds are tried in turn.
         """
-        if self.is_refit:
+        if self.is_refit and self.inputs.kind in ("pandas", "numpy", "sparse"):
             return self.whole.training_data
-        errors, converters = [], self.first.converters(self.inputs)
+        errors = []
+        converters = (
+            [self.whole.training_data, as_given] if self.is_refit else self.first.converters(self.inputs)
+        )
         for convert in (*converters, *map(as_copy, converters)):
             try:
                 self._call(convert(self._first_rows()), self.task.responses[-1])

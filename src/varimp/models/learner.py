@@ -1,21 +1,17 @@
-"""Fit a fresh copy of any learner."""
+"""Check a learner, and make a fresh copy of it."""
 
-import inspect
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from sklearn.base import is_clusterer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from varimp.adapters import adapter_for
-from varimp.data.coding import is_categorical
-from varimp.data.table import Table
-from varimp.data.target import Target
 from varimp.data.tasks.base import Task
-from varimp.errors import InputError, failing, listing
-from varimp.models.wrappers import last_step
+from varimp.errors import InputError
+from varimp.models.wrappers import inner_learner
 
 
 def check_learner(model: Any) -> None:
@@ -48,7 +44,7 @@ def _is_predictor(part: Any) -> bool:
 def task_of(model: Any) -> Task:
     """What a learner would be fitted for, once it is checked to be one."""
     check_learner(model)
-    return adapter_for(last_step(model)).learns
+    return adapter_for(inner_learner(model)[0]).learns
 
 
 def seeded_clone(model: Any, seed: int, one_thread: bool = True) -> Any:
@@ -63,58 +59,11 @@ def seeded_clone(model: Any, seed: int, one_thread: bool = True) -> Any:
 
 
 def _unfitted(part: Any) -> Any:
-    """scikit-learn's clone refuses estimators that copy their arguments, as CatBoost's do."""
+    """With what each fitted part was given. scikit-learn's clone refuses CatBoost's estimators."""
     if type(part) in (list, tuple):
         return type(part)(map(_unfitted, part))
-    try:
-        return adapter_for(part).clone()
-    except RuntimeError:
-        return type(part)(**{key: _unfitted(value) for key, value in part.get_params(deep=False).items()})
-
-
-def fit(learner: Any, table: Table, target: Target, occasion: str) -> Any:
-    """Fit a fresh learner. `occasion` says which fit this is, should it fail."""
-    weights = {_weight_keyword(learner): target.weight} if target.weighted else {}
-    try:
-        with failing(f"Fitting {type(learner).__name__} {occasion} failed"):
-            learner.fit(adapter_for(learner).training_data(table), target.given, **weights)
-    except InputError as error:
-        if text := _refused_text(table, str(error)):
-            raise InputError(
-                f"{error}. There is text in {listing(text)}. Encode it in a pipeline, or leave it out."
-            ) from error.__cause__
-        raise
-    return learner
-
-
-def _refused_text(table: Table, message: str) -> list[Hashable]:
-    """The text columns whose first value, or name, a library's message quotes."""
-    columns = (
-        (name, table.column(position)) for position, name in enumerate(table.names if table.is_frame else ())
-    )
-    return [
-        name
-        for name, column in columns
-        if is_categorical(column) and (f"'{column.iloc[0]}'" in message or f"{name}: " in message)
-    ]
-
-
-def takes_weights(learner: Any) -> bool:
-    try:
-        return bool(_weight_keyword(learner))
-    except InputError:
-        return False
-
-
-def _weight_keyword(learner: Any) -> str:
-    if isinstance(learner, Pipeline):
-        name, final = learner.steps[-1]
-        return f"{name}__{_weight_keyword(final)}"
-    if has_fit_parameter(learner, "sample_weight"):
-        return "sample_weight"
-    inner = getattr(learner, "estimator", getattr(learner, "regressor", None))
-    if inner is None and inspect.getfullargspec(inspect.unwrap(learner.fit)).varkw:
-        return "sample_weight"
-    if inner is None:
-        raise InputError(f"{type(learner).__name__} takes no sample_weight when it is fitted.")
-    return _weight_keyword(inner)
+    if not isinstance(part, Pipeline):
+        with suppress(RuntimeError):
+            copy = (adapter := adapter_for(part)).clone()
+            return copy.set_params(**learnt) if (learnt := adapter.settings_from_fit()) else copy
+    return type(part)(**{key: _unfitted(value) for key, value in part.get_params(deep=False).items()})

@@ -47,7 +47,7 @@ def linear_form(model: FittedModel) -> Linear | None:
     for column in np.flatnonzero(coefficients.any(axis=1)).tolist():
         columns.setdefault(min(model.origins[column].inputs), []).append(column)
     raw = matrix @ coefficients + model.parts.final.intercept_
-    linear = Linear(matrix, coefficients, raw, columns, model.task.link)
+    linear = Linear(matrix, coefficients, raw, columns, model.adapter.task.link)
     ours = linear.respond(raw[: len(theirs)], response)
     agrees = ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=0, atol=1e-5 * np.ptp(theirs))
     return linear if agrees and np.isfinite(raw).all() else None

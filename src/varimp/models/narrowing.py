@@ -1,6 +1,7 @@
 """A learner for a table that lacks some columns. Its settings that point at columns must follow them."""
 
 from collections.abc import Collection, Hashable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
+from varimp.data.fit_params import last_part
 from varimp.data.table import Table
+from varimp.data.target import Target
 from varimp.models.learner import seeded_clone
 
 _SELECTIONS = (
@@ -16,9 +19,13 @@ _SELECTIONS = (
     "text_features",
     "categorical_features",
     "categorical_feature",
+    "categorical_column",
     "ignored_features",
 )
-_PER_COLUMN = ("monotonic_cst", "monotone_constraints", "feature_types", "feature_weights", "feature_contri")
+_PER_COLUMN = (
+    *("monotonic_cst", "monotone_constraints", "monotone_constraint", "mc", "categories", "n_bins"),
+    *("feature_types", "feature_weights", "feature_contri", "fc", "fp"),
+)
 
 # Any other setting with one of these in its name, and a list, mapping or digits as its value, is taken
 # to hold positions.
@@ -30,7 +37,7 @@ class _Stuck(Exception):
 
 
 def narrowed(
-    model: Any, table: Table, dropped: Collection[int], seed: int, one_thread: bool = True
+    model: Any, table: Table, target: Target, dropped: Collection[int], seed: int, one_thread: bool = True
 ) -> tuple[Any, Table]:
     """A fresh learner, and the table without the columns.
 
@@ -39,13 +46,11 @@ def narrowed(
     learner = seeded_clone(model, seed, one_thread)
     if not dropped:
         return learner, table
-    try:
-        _narrow(learner, table.names, dropped, first=True)
-    except _Stuck:
-        return seeded_clone(model, seed, one_thread), table.flattened(sorted(dropped))
-    return learner, table.select(
-        [position for position in range(len(table.names)) if position not in dropped]
-    )
+    if not table.n_steps and not target.fit_params.may_point_at_columns:
+        with suppress(_Stuck):
+            _narrow(learner, table.names, dropped, first=True)
+            return learner, table.without({table.names[position] for position in dropped})
+    return seeded_clone(model, seed, one_thread), table.flattened(sorted(dropped))
 
 
 def _narrow(learner: Any, names: Sequence[Hashable], dropped: Collection[int], first: bool) -> None:
@@ -65,16 +70,38 @@ def _narrow(learner: Any, names: Sequence[Hashable], dropped: Collection[int], f
             isinstance(wanted, list) and not wanted for *_, wanted in entries
         ):
             raise _Stuck
+        for _, part, wanted in learner.transformers:
+            if first and not callable(wanted):
+                own = selected_positions(wanted, pd.Index(list(names)), len(names))
+                lost = {place for place, position in enumerate(own) if position in dropped}
+                if 0 < len(lost) < len(own):
+                    _narrow(part, [names[position] for position in own], lost, first=True)
+            else:
+                _narrow(part, names, dropped, first=False)
         learner.transformers = entries
-        for _, part, _ in entries:
-            _narrow(part, names, dropped, first=False)
+    elif hasattr(learner, "fit_resample") and hasattr(learner, "categorical_features"):
+        raise _Stuck  # It needs both a category and a number to be left.
     elif hasattr(learner, "get_params"):
         for key, value in learner.get_params(deep=False).items():
             if key in ("estimator", "regressor", "estimators"):
                 for part in [part for _, part in value] if key == "estimators" else [value]:
                     _narrow(part, names, dropped, first)
+            elif key in ("param_grid", "param_distributions"):
+                _check_grid(value, names, dropped)
             elif (changed := _setting(key, value, names, dropped, first)) is not value:
                 learner.set_params(**{key: changed})
+
+
+def _check_grid(grid: Any, names: Sequence[Hashable], dropped: Collection[int]) -> None:
+    """A search would put its own values, which point at the old positions, in place of the narrowed ones."""
+    for choices in grid if isinstance(grid, list) else [grid]:
+        for key, values in choices.items():
+            for value in values if isinstance(values, list | tuple) else ():
+                if (
+                    hasattr(value, "get_params")
+                    or _setting(last_part(key), value, names, dropped, False) is not value
+                ):
+                    raise _Stuck
 
 
 def _setting(key: str, value: Any, names: Sequence[Hashable], dropped: Collection[int], first: bool) -> Any:
@@ -89,7 +116,8 @@ def _setting(key: str, value: Any, names: Sequence[Hashable], dropped: Collectio
     holds_several = (
         is_list or isinstance(value, dict | set) or (isinstance(value, str) and any(map(str.isdigit, value)))
     )
-    if holds_several and key != "feature_range" and any(word in key for word in _ABOUT_COLUMNS):
+    is_about_columns = key in _PER_COLUMN or any(word in key for word in _ABOUT_COLUMNS)
+    if holds_several and is_about_columns and key != "feature_range":
         raise _Stuck
     return value
 

@@ -42,6 +42,21 @@ def last_step(model: Any) -> Any:
     return last_step(model.steps[-1][1]) if isinstance(model, Pipeline) else model
 
 
+def inner_learner(model: Any) -> tuple[Any, str]:
+    """What learns in the end, through pipelines and searches, and the prefix of its fit's keywords."""
+    if isinstance(model, Pipeline):
+        name, step = model.steps[-1]
+        inner, prefix = inner_learner(step)
+        return inner, f"{name}__{prefix}"
+    return inner_learner(model.estimator) if is_search(model) else (model, "")
+
+
+def is_search(model: Any) -> bool:
+    return hasattr(model, "estimator") and (
+        hasattr(model, "param_grid") or hasattr(model, "param_distributions")
+    )
+
+
 class Unwrapped(NamedTuple):
     steps: tuple[Any, ...]  # the transformers that rows pass through
     final: Any  # the model that they reach

@@ -84,6 +84,7 @@ class Findings(Result):
     mapped: tuple[Any, ...] = ()
     dependence: Floats = field(default_factory=lambda: np.empty((0, 0)))
     command: str = ""
+    task: str = ""  # in words, unless it is classes or a plain number
     explained: float | None = None
     auc: float | None = None
     repeatability: float | None = None

@@ -68,6 +68,8 @@ class Importance(Result):
         How a method with several ways to compute it did so.
     n_rows, n_independent : int or None
         The rows scored, and how many independent rows, groups or stretches of time they make.
+    beats_guessing : bool or None
+        Whether the model does, for a method that scores rows. If not, the first note gives likely causes.
     """
 
     method: str
@@ -87,6 +89,7 @@ class Importance(Result):
     route: str | None = None
     n_rows: int | None = None
     n_independent: int | None = None
+    beats_guessing: bool | None = None
     notes: tuple[str, ...] = ()
     classes: tuple[tuple[Any, Importance], ...] = ()
     other_metrics: tuple[Importance, ...] = ()
@@ -228,7 +231,8 @@ class Importance(Result):
 
     def document(self, full: bool = False) -> list[Block]:
         baseline = "" if self.baseline is None else f": baseline {figure(self.baseline)}"
-        return [Heading(self.title + baseline), *self.ranking(full), *map(Paragraph, self.notes)]
+        notes, n_first = list(map(Paragraph, self.notes)), int(self.beats_guessing is False)
+        return [Heading(self.title + baseline), *notes[:n_first], *self.ranking(full), *notes[n_first:]]
 
     def ranking(self, full: bool, **labels: tuple[str | None, ...]) -> list[Block]:
         """The ranked table, with one more column for each of `labels`."""
@@ -257,10 +261,11 @@ class Importance(Result):
                 )
         if self.method == "share":
             columns.append(Column("of signal", percents(values, self.signal), numeric=True))
-        else:
+        elif self.beats_guessing is not False:
             of_top = [f"{share:z.0%}" if excess[0] > 0 else "" for share in shares]
             columns.append(Column("of top", of_top, numeric=True))
-        columns.append(Column("", [Bar(share) for share in shares]))
+        if self.beats_guessing is not False:
+            columns.append(Column("", [Bar(share) for share in shares]))
         for title, cells in ({"direction": self.directions} | labels).items():
             if any(cells):
                 columns.append(Column(title, [cells[position] or "" for position in shown]))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from varimp.data.tasks.survival import Survival
 from varimp.results.findings import SHARE, Findings
 from varimp.views.document import (
     Bar,
@@ -22,6 +23,7 @@ from varimp.views.document import (
 
 MOST_COLUMNS, MOST_FAMILIES, MOST_REPLACEABLE = 20, 6, 3  # on one screen
 NEGLIGIBLE = 0.01  # of the signal
+RISK = Survival().description
 MEANINGS = {
     "replaceable": "others stand in for it, but they can't all go",
     "needed": "a refit without it is worse",
@@ -73,7 +75,7 @@ def report(analysis: Findings) -> list[Block]:
 
 
 def _title(analysis: Findings) -> Heading:
-    task = counted(len(analysis.classes), "class") if analysis.classes else "a number"
+    task = counted(len(analysis.classes), "class") if analysis.classes else analysis.task or "a number"
     size = f"{counted(len(analysis.reference), 'column')}, {analysis.n_rows:,} rows"
     return Heading(f"{analysis.target} ({task}) from {size}")
 
@@ -199,7 +201,11 @@ def _ranking(analysis: Findings, most: int | None) -> list[Block]:
     if any(directions):
         columns.append(Column("direction", [one or "" for one in directions]))
         outcome = (
-            f"the chance of {analysis.classes[1].label}" if len(analysis.classes) == 2 else "the prediction"
+            f"the chance of {analysis.classes[1].label}"
+            if len(analysis.classes) == 2
+            else "the predicted risk"
+            if analysis.task == RISK
+            else "the prediction"
         )
         legend.append(f"direction: what a higher value, or the later of two labels, does to {outcome}")
     legend += [f"{verdict}: {meaning}" for verdict, meaning in MEANINGS.items() if verdict in verdicts]

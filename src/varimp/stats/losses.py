@@ -46,6 +46,19 @@ def gamma(prediction: Floats, one_hot: Floats) -> Floats:
     return 2 * _mean(np.log(prediction / one_hot) + one_hot / prediction - 1)
 
 
+def tweedie(power: float, prediction: Floats, one_hot: Floats) -> Floats:
+    if power in (0, 1, 2):
+        return (squared, poisson, gamma)[int(power)](prediction, one_hot)
+    least = (one_hot.clip(min=0) if power < 0 else one_hot) ** (2 - power) / ((1 - power) * (2 - power))
+    scale = np.exp((1 - power) * np.log(prediction))  # NumPy's own power is several times slower.
+    return 2 * _mean(least + scale * (prediction / (2 - power) - one_hot / (1 - power)))
+
+
+def pinball(levels: tuple[float, ...], prediction: Floats, one_hot: Floats) -> Floats:
+    shortfall = one_hot - prediction
+    return _mean(shortfall * np.array(levels) - np.minimum(shortfall, 0))
+
+
 def brier(prediction: Floats, one_hot: Floats) -> Floats:
     return _total(_squared_errors(prediction, one_hot))
 
@@ -60,3 +73,11 @@ def mistake(prediction: Floats, one_hot: Floats) -> Floats:
     if one_hot.shape[-1] == 1:
         return np.asarray((prediction[..., 0] > 0.5) != one_hot[..., 0], np.float64)
     return np.asarray(prediction.argmax(axis=-1) != one_hot.argmax(axis=-1), np.float64)
+
+
+def label_log_loss(prediction: Floats, one_hot: Floats) -> Floats:
+    return _mean(-np.log(np.clip(np.abs(1 - one_hot - prediction), EPSILON, 1 - EPSILON)))
+
+
+def any_label_wrong(prediction: Floats, one_hot: Floats) -> Floats:
+    return np.asarray(((prediction > 0.5) != one_hot).any(axis=-1), np.float64)

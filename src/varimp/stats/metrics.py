@@ -27,9 +27,13 @@ class Metric(ABC):
         """How far a score is from perfect: from 0 for a loss, and otherwise from 1."""
         return (not self.is_loss) - score if self.higher_is_better else score
 
-    @abstractmethod
     def measure(self, prediction: Floats, sample: Sample) -> Estimate:
-        """Score predictions (..., rows, outputs)."""
+        """Score a model's predictions (..., rows, outputs)."""
+        return self.of_finished(sample.target.finished(prediction), sample)
+
+    @abstractmethod
+    def of_finished(self, prediction: Floats, sample: Sample) -> Estimate:
+        """Score predictions that have their offsets."""
 
 
 def _as_it_is(mean_loss: Estimate, spread: Spread) -> Estimate:
@@ -83,7 +87,7 @@ class MeanMetric(Metric):
         result = self.from_mean(mean_loss, spread)
         return result.mapped(-result.value, -1) if self.negated else result
 
-    def measure(self, prediction: Floats, sample: Sample) -> Estimate:
+    def of_finished(self, prediction: Floats, sample: Sample) -> Estimate:
         return self.finish(self.mean(self.losses(prediction, sample.target.one_hot), sample), sample.spread)
 
 
@@ -91,7 +95,7 @@ class MeanMetric(Metric):
 class AreaUnderCurve(Metric):
     """ROC AUC, with DeLong's influences. With many classes, the mean of each against the rest."""
 
-    def measure(self, prediction: Floats, sample: Sample) -> Estimate:
+    def of_finished(self, prediction: Floats, sample: Sample) -> Estimate:
         target, n_outputs = sample.target, prediction.shape[-1]
         classes = target.task.classes
         if not (present := np.bincount(target.strata, target.weight, len(classes)) > 0).all():
@@ -121,7 +125,7 @@ def _area(score: Floats, ups: Floats, downs: Floats) -> tuple[float, Floats]:
     return area, ups * (downs_below[rank] - area) + downs * (ups_above[rank] - area)
 
 
-def _loss(name: str, response: Response, row_loss: Callable[[Floats, Floats], Floats]) -> MeanMetric:
+def loss_metric(name: str, response: Response, row_loss: Callable[[Floats, Floats], Floats]) -> MeanMetric:
     return MeanMetric(name, response, higher_is_better=False, is_loss=True, row_loss=row_loss)
 
 
@@ -129,17 +133,19 @@ def _negated(name: str, metric: MeanMetric) -> MeanMetric:
     return replace(metric, name=name, higher_is_better=True, negated=True)
 
 
-MSE = _loss("mse", "number", losses.squared)
+MSE = loss_metric("mse", "number", losses.squared)
 RMSE = replace(MSE, name="rmse", from_mean=_root)
-MAE = _loss("mae", "number", losses.absolute)
+MAE = loss_metric("mae", "number", losses.absolute)
 R2 = MeanMetric("r2", "number", True, False, losses.squared, _share_explained)
-BRIER = _loss("brier", "probability", losses.brier)
-LOG_LOSS = _loss("log_loss", "probability", losses.log_loss)
+BRIER = loss_metric("brier", "probability", losses.brier)
+LOG_LOSS = loss_metric("log_loss", "probability", losses.log_loss)
 ACCURACY = MeanMetric("accuracy", "label", True, False, losses.mistake, _one_minus)
 ROC_AUC = AreaUnderCurve("roc_auc", "score", True, False)
-OWN_METRICS = (MSE, RMSE, MAE, R2, BRIER, LOG_LOSS, ACCURACY, ROC_AUC)
+POISSON = loss_metric("poisson", "number", losses.poisson)
+GAMMA = loss_metric("gamma", "number", losses.gamma)
+OWN_METRICS = (MSE, RMSE, MAE, R2, BRIER, LOG_LOSS, ACCURACY, ROC_AUC, POISSON, GAMMA)
 
-_MSLE = _loss("msle", "number", losses.squared_log)
+_MSLE = loss_metric("msle", "number", losses.squared_log)
 
 # scikit-learn's scorers that have a closed form here. The rest are called as they are.
 _SCORERS = (
@@ -149,8 +155,8 @@ _SCORERS = (
     _negated("neg_mean_absolute_percentage_error", replace(MAE, row_loss=losses.relative)),
     _negated("neg_mean_squared_log_error", _MSLE),
     _negated("neg_root_mean_squared_log_error", replace(_MSLE, from_mean=_root)),
-    _negated("neg_mean_poisson_deviance", replace(MSE, row_loss=losses.poisson)),
-    _negated("neg_mean_gamma_deviance", replace(MSE, row_loss=losses.gamma)),
+    _negated("neg_mean_poisson_deviance", POISSON),
+    _negated("neg_mean_gamma_deviance", GAMMA),
     _negated("neg_brier_score", BRIER),
     _negated("neg_log_loss", LOG_LOSS),
     replace(ACCURACY, name="balanced_accuracy", balanced=True),

@@ -15,12 +15,14 @@ from sklearn.utils.metaestimators import available_if
 from varimp.arrays import Floats
 from varimp.data.table import Table
 from varimp.data.target import Target
-from varimp.data.tasks import TASKS
 from varimp.data.tasks.base import RESPONSES, Response
 from varimp.data.tasks.classification import Classification, per_class
 from varimp.errors import InputError, listing, nearest
 from varimp.stats.estimate import Estimate, Sample
 from varimp.stats.metrics import METRICS, OWN_METRICS, R2, RMSE, MeanMetric, Metric
+from varimp.stats.objectives import MAKERS, described, is_own, own_metric
+
+NEARLY = 1e-9  # A probe keeps this far from 0, and from a probability of 1.
 
 # scikit-learn's functions, and the metric that each one is.
 _FUNCTIONS = (
@@ -43,7 +45,9 @@ class _Replay(BaseEstimator):
         self.prediction, self.target, self.X, self.offers = prediction, target, X, offers
         self.asked: set[Response] = set()
         if target.task.classes:
-            self.classes_ = np.array(target.task.classes, dtype=target.given.dtype)
+            self.classes_: Any = np.array(target.task.classes, dtype=target.given.dtype)
+        elif target.task.estimator_type == "classifier":
+            self.classes_ = np.tile([0, 1], (prediction.shape[1], 1))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -58,15 +62,19 @@ class _Replay(BaseEstimator):
 
     def predict(self, X: Any) -> Any:
         if self.target.task.response == "number":
-            return self._recall(X, "number").reshape(self.target.given.shape)
+            numbers = self._recall(X, "number")
+            return numbers[:, 0] if numbers.shape[1] == 1 else numbers
         prediction = self._recall(X, "label")
+        if not self.target.task.classes:
+            return (prediction > 0.5).astype(int)
         if prediction.shape[1] == 1 and "margin" in self.offers:
             return self.classes_[(prediction[:, 0] > 0).astype(int)]
         return self.classes_[per_class(prediction, len(self.classes_)).argmax(axis=1)]
 
     @available_if(lambda self: "probability" in self.offers)
     def predict_proba(self, X: Any) -> Floats:
-        return per_class(self._recall(X, "probability"), len(self.classes_))
+        chances = self._recall(X, "probability")
+        return per_class(chances, len(self.classes_)) if self.target.task.classes else chances
 
     @available_if(lambda self: "margin" in self.offers)
     def decision_function(self, X: Any) -> Floats:
@@ -104,7 +112,7 @@ class Scorer(Metric):
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"The metric {self.name} failed: {error}") from error
 
-    def measure(self, prediction: Floats, sample: Sample) -> Estimate:
+    def of_finished(self, prediction: Floats, sample: Sample) -> Estimate:
         X = self.table and self.table.take(sample.rows).data
         values = np.empty(prediction.shape[:-2])
         for index in np.ndindex(values.shape):
@@ -129,10 +137,11 @@ def read_metrics(
     metric: Any, target: Target, table: Table | None = None, offered: Collection[Response] = RESPONSES
 ) -> tuple[list[Metric], list[str]]:
     """The metrics asked for, checked against the target and against what a model gives; and any note."""
-    notes = []
+    notes = list[str]()
     if metric is None:
         defaults = target.task.default_metrics
-        metric = next((name for name in defaults if METRICS[name].response in offered), defaults[-1])
+        served = (name for name in defaults if own_metric(name, target).response in offered)
+        metric, notes = next(served, defaults[-1]), described(target.task)
         if metric != defaults[0]:
             notes.append(f"The model gives no probabilities, so the metric is {metric}.")
     probe = partial(_probe, target, table, target.task.response in offered)
@@ -149,23 +158,18 @@ def _read_metric(metric: Any, target: Target, probe: Callable[[str, Any], Scorer
     metric = next((name for function, name in _FUNCTIONS if function is metric), metric)
     if callable(metric):
         return probe(getattr(metric, "__name__", repr(metric)), _as_scorer(metric))
-    if not isinstance(metric, str) or (metric not in METRICS and metric not in get_scorer_names()):
+    if not is_own(metric) and not (isinstance(metric, str) and metric in get_scorer_names()):
         hint = "".join(
-            f" Did you mean {name!r}?" for name in nearest(metric, [*METRICS, *get_scorer_names()])
+            f" Did you mean {name!r}?" for name in nearest(metric, [*METRICS, *MAKERS, *get_scorer_names()])
         )
-        choices = listing(own.name for own in OWN_METRICS)
+        choices = listing([*(own.name for own in OWN_METRICS), *MAKERS], 20)
         raise InputError(
             f"There is no metric {metric!r}.{hint} The choices are {choices}, "
-            "a scikit-learn scorer or its name, or a function of (y_true, y_pred)."
+            "a varimp.Loss, a scikit-learn scorer or its name, or a function of (y_true, y_pred)."
         )
-    if metric not in METRICS:
+    if not is_own(metric):
         return probe(metric, get_scorer(metric))
-    found = METRICS[metric]
-    if found.response not in target.task.responses:
-        needs = next(task.predicts for task in TASKS.values() if found.response in task.responses)
-        raise InputError(
-            f"The metric {metric!r} is for {needs}, but this model predicts {target.task.predicts}."
-        )
+    found = own_metric(metric, target)
     if (
         target.values.shape[1] > 1
         and isinstance(found, MeanMetric)
@@ -175,7 +179,11 @@ def _read_metric(metric: Any, target: Target, probe: Callable[[str, Any], Scorer
         scorer = get_scorer("neg_root_mean_squared_error" if found is RMSE else metric)
         sign = 1 if found.higher_is_better else -1
         return Scorer(
-            metric, "number", found.higher_is_better, found.is_loss, lambda *a, **k: sign * scorer(*a, **k)
+            metric,
+            target.task.response,
+            found.higher_is_better,
+            found.is_loss,
+            lambda *a, **k: sign * scorer(*a, **k),
         )
     return found
 
@@ -186,26 +194,26 @@ def _as_scorer(function: Callable[..., float]) -> Callable[..., float]:
     n_required = sum(
         p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters
     )
-    return make_scorer(function) if n_required == 2 else function
+    return partial(make_scorer(function)) if n_required == 2 else function  # It states no direction.
 
 
 def _probe(target: Target, table: Table | None, has_probabilities: bool, name: str, scorer: Any) -> Scorer:
-    """Find what a scorer asks for and which way it points, by showing it right and wrong predictions."""
+    """Find what a scorer asks for by showing it the right predictions.
+
+    scikit-learn's scorers state that higher is better. Any other function is shown wrong predictions too.
+    """
     coded = name in get_scorer_names() and len(target.task.classes) == 2 and 1 not in (target.task.classes)
     trial = Scorer(name, "number", True, False, scorer, table, coded)
-    X = table and table.data
-    mixed_up = np.random.default_rng(0).permutation(target.one_hot)
+    X, perfect = table and table.data, _nearly_perfect(target)
 
     def shown(offered: Response) -> Scorer:
-        shift = 0.5 if offered == "margin" and offered in target.task.responses else 0
-        right, wrong = (
-            trial.replay(values - shift, target, X, offered) for values in (target.one_hot, mixed_up)
-        )
-        best, worse = trial.call(right), trial.call(wrong)
-        response = offered if offered in right.asked else target.task.responses[-1]
-        return replace(
-            trial, response=response, higher_is_better=best >= worse, is_loss=abs(best) < 1e-9 * abs(worse)
-        )
+        values = perfect - (0.5 if offered == "margin" and offered in target.task.responses else 0)
+        best = trial.call(right := trial.replay(values, target, X, offered))
+        asked = replace(trial, response=offered if offered in right.asked else target.task.responses[-1])
+        if isinstance(scorer, type(get_scorer("r2"))):
+            return replace(asked, is_loss="greater_is_better=False" in repr(scorer))
+        worse = trial.call(trial.replay(np.random.default_rng(0).permutation(values), target, X, offered))
+        return replace(asked, higher_is_better=best >= worse, is_loss=abs(best) < 1e-3 * abs(worse))
 
     try:
         return shown("probability" if has_probabilities else "margin")
@@ -214,3 +222,11 @@ def _probe(target: Target, table: Table | None, has_probabilities: bool, name: s
             return shown("margin" if has_probabilities else "probability")
         except InputError:
             raise first from first.__cause__
+
+
+def _nearly_perfect(target: Target) -> Floats:
+    """A model with a log link never predicts 0, and a deviance refuses it."""
+    perfect = target.one_hot
+    if target.task.response != "number":
+        return perfect.clip(NEARLY, 1 - NEARLY)
+    return perfect if perfect.min() < 0 else np.where(perfect == 0, NEARLY * perfect.mean(), perfect)

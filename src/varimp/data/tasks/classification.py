@@ -9,8 +9,9 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from varimp.arrays import Floats, Ints
 from varimp.data.coding import as_codes, sorted_levels
-from varimp.data.tasks.base import Task
-from varimp.data.tasks.regression import Regression
+from varimp.data.tasks.base import Observed, Task
+from varimp.data.tasks.labels import Labels
+from varimp.data.tasks.regression import matching_total
 from varimp.errors import InputError, listing, refusing
 from varimp.work.memory import require_memory
 
@@ -22,8 +23,14 @@ class Classification(Task):
     estimator_type = "classifier"
     predicts = "classes"
     responses = ("probability", "score", "margin", "label")
-    default_metrics = ("brier", "roc_auc", "accuracy")
-    training_metric = "log_loss"
+
+    @property
+    def default_metrics(self) -> tuple[str, ...]:
+        return ("brier", "roc_auc", "accuracy")
+
+    @property
+    def training_metric(self) -> str:
+        return "log_loss"
 
     @property
     def n_outputs(self) -> int:
@@ -40,7 +47,7 @@ class Classification(Task):
 
     def settled(self, y: Any) -> Task:
         if y.ndim > 1:
-            return Regression()  # Several yes-or-no outputs are scored as numbers.
+            return Labels()
         return self if self.classes else Classification(tuple(sorted_levels(y)))
 
     def encode(self, y: Any) -> Floats:
@@ -60,6 +67,14 @@ class Classification(Task):
             "Give fewer rows, or merge the rare classes.",
         )
         return np.where(np.isnan(values), np.nan, values == np.arange(self.n_outputs))
+
+    def guess(self, rows: Observed) -> Floats:
+        return super().guess(rows) if rows.offset is None else matching_total(self, rows)
+
+    def working(self, rows: Observed) -> tuple[Floats, Floats] | None:
+        if rows.offset is None:
+            return None
+        return rows.values - self.shifted(self.guess(rows), rows.offset[:, None]), rows.weight
 
     def strata(self, values: Floats) -> Ints:
         return values[:, 0].astype(np.intp)

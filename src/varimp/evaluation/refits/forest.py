@@ -14,6 +14,7 @@ from varimp.evaluation.differences import Scoring
 from varimp.evaluation.folds import NONE_LEFT_OUT, Folds, folds_of_fitted, folds_of_splits
 from varimp.evaluation.problem import Problem
 from varimp.evaluation.refits.base import Columns, Predictions, Refits
+from varimp.evaluation.soundness import guessing_score
 from varimp.forest.growth import prepare
 from varimp.forest.worlds import Growth
 from varimp.models.fitted import FittedModel
@@ -27,7 +28,10 @@ class ForestRefits(Refits):
         super().__init__(problem, planned)
         forest, table, target = problem.model, problem.table, problem.target
         self.n_trees = whole_number("n_estimators", forest.n_estimators, 1)  # It may be raised at any time.
-        self._metrics = read_metrics(problem.metric, target, table)[0]
+        if target.fit_params:
+            raise InputError("The embedded forest takes no fit_params.")
+        self._metrics, self._notes = read_metrics(problem.metric, target, table)
+        self._guessing = guessing_score(problem, self._metrics[0])
         self._seed = problem.seed if forest.random_state is None else seed_from(forest.random_state)
         self._growths: list[Growth] = []
         self._world_of: dict[Columns, int] = {}
@@ -56,7 +60,10 @@ class ForestRefits(Refits):
     @property
     def scoring(self) -> Scoring:
         note, splits = f"Each refit has {self.n_trees:,} trees and is {self.scored}.", self.problem.splits
-        return Scoring(self._metrics, [note], not splits or cross_fitted(splits), "fold" if splits else None)
+        is_crossed = not splits or cross_fitted(splits)
+        return Scoring(
+            self._metrics, [note, *self._notes], is_crossed, "fold" if splits else None, self._guessing
+        )
 
     @property
     def cells_per_tree(self) -> int:
@@ -94,7 +101,7 @@ class ForestRefits(Refits):
 
     def folds(self, n_trees: int | None = None) -> Folds:
         """With the first `n_trees` of the forest's trees, or all."""
-        problem, forest = self.problem, self.problem.model
+        problem, forest = replace(self.problem, original=None), self.problem.model
         settings = forest.get_params() | {"n_estimators": n_trees or self.n_trees, "random_state": self._seed}
         trained: list[Ints | slice] = [train for train, _ in problem.splits] or [slice(None)]
         groups = None if problem.splits else problem.structure.groups
@@ -106,4 +113,6 @@ class ForestRefits(Refits):
         ]
         if problem.splits:
             return folds_of_splits(problem, models)
-        return folds_of_fitted(replace(problem, oob=True), FittedModel.of(models[0], problem.table))
+        return folds_of_fitted(
+            replace(problem, oob=True), FittedModel.of(models[0], problem.table).facing(problem.target)
+        )

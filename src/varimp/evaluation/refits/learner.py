@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,18 +17,21 @@ from varimp.data.swapping import ColumnSwapper, shuffles
 from varimp.data.tasks.base import Response
 from varimp.errors import InputError, failing, listing
 from varimp.evaluation.differences import Scoring
-from varimp.evaluation.fitting import fit_fold, run_fits
+from varimp.evaluation.fitting import fit_fold, fit_rows, run_fits
 from varimp.evaluation.folds import Folds, folds_of_splits
 from varimp.evaluation.problem import Problem
 from varimp.evaluation.refits.base import Predictions, Refits
+from varimp.evaluation.soundness import guessing_score, seen_rows, unlike_notes
 from varimp.models.fitted import FittedModel
-from varimp.models.learner import fit, seeded_clone
+from varimp.models.learner import seeded_clone
 from varimp.models.narrowing import narrowed
 from varimp.stats.estimate import sample_of
 from varimp.stats.scorers import read_metrics
 from varimp.work.memory import require_memory
 
-type ByResponse = dict[Response, Floats]
+type ByResponse = dict[Any, Floats]  # It also has the key "constant", if the columns were made so.
+
+MADE_CONSTANT = "The model counts its columns, so these were made constant and not removed: {}."
 
 
 class Refit(NamedTuple):
@@ -47,7 +50,9 @@ class LearnerRefits(Refits):
         target = problem.target
         self._cache = problem.workers.cache.about(
             seeded_clone(problem.model, problem.seed),
-            (problem.table.data, target.given, target.weighted, target.weight, problem.splits, problem.seed),
+            (problem.table.data, problem.table.n_steps, problem.splits, problem.seed),
+            (target.given, target.weighted, target.weight, target.offset, target.query, target.task),
+            (target.fit_params.keywords, problem.structure.time, problem.structure.groups),
             get_config(),
         )
         self._models: dict[int, FittedModel] = {}
@@ -73,11 +78,33 @@ class LearnerRefits(Refits):
             if (found := entry.load()) and found.keys() >= set(self._responses(found["offered"]))
         }
         for fold, model in self._fit([fold for fold in range(len(entries)) if fold not in full]):
-            predictions = _predict(model, self.problem, self._responses(model.offered), f"on fold {fold + 1}")
+            predictions: dict[Any, Any] = _predict(
+                model, self._responses(model.offered), f"on fold {fold + 1}"
+            )
+            if fold == 0 and self.problem.original:
+                seen = FittedModel.of(model.whole.model, self.problem.table.take(seen_rows(self.problem)))
+                predictions[self._seen] = seen.facing(self.problem.target).predict(
+                    seen.inputs, self._metrics[0].response
+                )
             unused = np.array(unused_columns(model.whole), np.intp)
             full[fold] = {**predictions, "offered": np.array(model.offered), "unused": unused}
             entries[fold].save(full[fold])
         return full
+
+    @property
+    def _seen(self) -> str:
+        """The key of the first fold's predictions for rows that it was trained on."""
+        return f"seen {self._metrics[0].response}"
+
+    @cached_property
+    def _checks(self) -> tuple[float, list[str]]:
+        metric, first = self._metrics[0], self._full[0]
+        warnings = (
+            unlike_notes(self.problem, metric, lambda: (first[metric.response], first[self._seen]))
+            if self._seen in first
+            else []
+        )
+        return guessing_score(self.problem, metric), warnings
 
     def _responses(self, offered: Collection[Response]) -> tuple[Response, ...]:
         """What the metrics need. They are settled once a fitted model has shown what it can give."""
@@ -92,7 +119,9 @@ class LearnerRefits(Refits):
         """The cache has only the full models' predictions. The models themselves would be pickles."""
         problem = self.problem
         for fold, learner in run_fits(fit_fold, problem, [one for one in folds if one not in self._models]):
-            self._models[fold] = FittedModel.of(learner, problem.table.take(problem.splits[fold].test))
+            self._models[fold] = FittedModel.of(
+                learner, problem.table.take(problem.splits[fold].test)
+            ).facing(problem.target)
             yield fold, self._models[fold]
 
     @property
@@ -101,7 +130,13 @@ class LearnerRefits(Refits):
         notes = [f"Each refit is scored on {len(splits)} folds.", *self._notes]
         if n_skipped := sum(map(self._equals_full_model, self._each(self._planned))):
             notes.append(f"{n_skipped:,} refits were skipped: they would equal the full model.")
-        return Scoring(self._metrics, notes, cross_fitted(splits), "fold")
+        guessing, warnings = self._checks
+        if constant := {refit.columns for refit, found in self._refits.items() if "constant" in found}:
+            names = dict.fromkeys(
+                self.problem.table.shown(one) for columns in sorted(constant) for one in columns
+            )
+            warnings = [*warnings, MADE_CONSTANT.format(listing(names, 5))]
+        return Scoring(self._metrics, notes, cross_fitted(splits), "fold", guessing, warnings)
 
     def folds(self) -> Folds:
         numbers = range(len(self.problem.splits))
@@ -153,6 +188,8 @@ class LearnerRefits(Refits):
         if (
             self._shuffles != [None]
             or problem.table.kind == "sparse"
+            or problem.target.working is not problem.target
+            or problem.target.fit_params
             or unsafe_settings(adapter_for(problem.model))
         ):
             return {}
@@ -163,7 +200,7 @@ class LearnerRefits(Refits):
 def _run(responses: Sequence[Response], problem: Problem, job: tuple[Refit, WarmStart | None]) -> ByResponse:
     refit, warm_start = job
     table, target, split = problem.table, problem.target, problem.splits[refit.fold]
-    named = listing(table.names[column] for column in refit.columns)
+    named = listing(dict.fromkeys(map(table.shown, refit.columns)))
     change = f"without {named}" if refit.shuffle is None else f"with {named} shuffled"
     occasion = f"{change} on fold {refit.fold + 1}"
     if refit.shuffle is not None:
@@ -171,24 +208,22 @@ def _run(responses: Sequence[Response], problem: Problem, job: tuple[Refit, Warm
         learner = seeded_clone(problem.model, problem.seed)
         table = ColumnSwapper(table, np.arange(len(table))).copied(refit.columns, donors)
     elif len(refit.columns) == len(table.names):  # All that is left to learn is the mean.
-        return dict.fromkeys(responses, np.tile(target.take(split.train).mean, (len(split.test), 1)))
+        return dict.fromkeys(responses, np.tile(target.take(split.train).guess, (len(split.test), 1)))
     elif warm_start:
         with failing(f"Fitting {type(problem.model).__name__} {occasion} failed"):
             prediction = warm_start.predict_without(refit.columns, table, target, split)
         return _finite(dict.fromkeys(responses, prediction), occasion)
     else:
-        learner, table = narrowed(problem.model, table, set(refit.columns), problem.seed)
-    fit(learner, table.take(split.train), target.take(split.train), occasion)
-    return _predict(
-        FittedModel.of(learner, table.take(split.test), is_refit=True), problem, responses, occasion
+        learner, table = narrowed(problem.model, table, target, set(refit.columns), problem.seed)
+    fit_rows(learner, problem, table, refit.fold, occasion)
+    found = _predict(
+        FittedModel.of(learner, table.take(split.test), is_refit=True).facing(target), responses, occasion
     )
+    is_constant = refit.shuffle is None and len(table.names) == len(problem.table.names)
+    return found | {"constant": np.ones(1)} if is_constant else found
 
 
-def _predict(
-    model: FittedModel, problem: Problem, responses: Sequence[Response], occasion: str
-) -> ByResponse:
-    if model.task != problem.target.task:
-        raise InputError(f"The model fitted {occasion} has the classes {model.task.classes}, unlike y.")
+def _predict(model: FittedModel, responses: Sequence[Response], occasion: str) -> ByResponse:
     try:
         predictions = {response: model.predict(model.inputs, response) for response in responses}
     except InputError as error:

@@ -45,3 +45,31 @@ class AnyRow:
         return twice.mapped(
             twice.value, np.sqrt(np.maximum(1 - of_pairs / np.where(variance > 0, variance, 1), 0.1))
         )
+
+
+class AnyQuery:
+    """The queries are shuffled, and each one's rows take their values from one other query's.
+
+    A column that is constant within each query then stays so.
+    """
+
+    def __init__(self, query: Ints, n_repeats: int, seed: int) -> None:
+        _, self._firsts, self._query, sizes = np.unique(
+            query, return_index=True, return_inverse=True, return_counts=True
+        )
+        self.n_repeats, self._queries = n_repeats, AnyRow(len(sizes), n_repeats, seed)
+        rng, starts = np.random.default_rng([seed, 1]), sizes.cumsum() - sizes
+        places = np.argsort(np.argsort(self._query, kind="stable")) - starts[self._query]
+        self._donors = np.empty((n_repeats, len(query)), np.intp)
+        for donors, givers in zip(self._donors, self._queries.shuffles[:, self._query], strict=True):
+            mixed_up = np.lexsort([rng.random(len(query)), self._query])
+            donors[:] = mixed_up[starts[givers] + places % sizes[givers]]
+
+    def of(self, column_sets: Sequence[Sequence[int]]) -> Ints:
+        return np.broadcast_to(self._donors, (len(column_sets), *self._donors.shape))
+
+    def pool(self, changes: Estimate, column_sets: Sequence[Sequence[int]]) -> Estimate:
+        by_query = self._queries.pool(changes.clustered(self._query), column_sets)
+        influence = np.zeros(changes.influence.shape[::2])
+        influence[:, self._firsts] = by_query.influence
+        return Estimate(by_query.value, influence)

@@ -1,6 +1,6 @@
 """The public function."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, Literal
 
 from varimp.data.features import Groups
@@ -30,6 +30,9 @@ def permutation(
     refit: bool = False,
     form: Form = "difference",
     sample_weight: Any = None,
+    offset: Any = None,
+    query: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
     oob: Oob = None,
     cv: Any = None,
     cv_groups: Any = None,
@@ -74,9 +77,10 @@ def permutation(
     options = Options.among(locals())
     n_repeats = None if n_repeats is None else whole_number("n_repeats", n_repeats, 1)
     if is_partitioned(X):
-        if refit or gap or options.asks_for_folds:
+        if refit or gap or options.asks_for_folds or offset is not None or query is not None:
             raise InputError(
-                "A Dask frame is scored by a fitted model, without refit, cv, cv_groups or time."
+                "A Dask frame is scored by a fitted model, without refit, cv, cv_groups, time, offset or "
+                "query."
             )
         return permute_partitions(
             opened(model), Partitions(X, y, sample_weight, options.workers), options, n_repeats

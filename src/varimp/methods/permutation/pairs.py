@@ -81,11 +81,12 @@ def _along_pieces(
     trees, n_trees, weight = predictor.trees, predictor.n_trees, target.weight
     jumps = tracer.jumps(found.slots, trees.block_mask(slice(0, len(target)), predictor.oob_mask))
     own = np.ascontiguousarray(trees.ensemble.finish(jumps.sums, n_trees))
-    found.own_loss[:] = [metric.losses(own, target.one_hot) for metric in metrics]
+    found.own_loss[:] = [metric.losses(target.finished(own), target.one_hot) for metric in metrics]
     for rows, pieces in tracer.curves(jumps):
         voting = n_trees[rows].repeat(pieces.per_row, axis=0) if trees.ensemble.average else None
         prediction = np.ascontiguousarray(trees.ensemble.finish(pieces.sums, voting))
         one_hot = target.one_hot[rows].repeat(pieces.per_row, axis=0)
+        finished = target.finished(prediction, rows, pieces.per_row)
         for index, metric in enumerate(metrics):
             per_row = (
                 found.own_loss[index, rows],
@@ -93,7 +94,7 @@ def _along_pieces(
                 target.strata[rows],
                 found.received[index, rows],
             )
-            tally_losses(pieces, donors, metric.losses(prediction, one_hot), *per_row, found.given[index])
+            tally_losses(pieces, donors, metric.losses(finished, one_hot), *per_row, found.given[index])
         tally_moves(pieces, donors, prediction, own[rows], found.slots[rows], weight[rows], found.moves)
 
 
@@ -115,14 +116,15 @@ def _along_curves(
         by_stratum = weight * (target.strata[filled] == np.arange(target.n_strata)[:, None])
         own_sums, stretches = curves.of(found.slots[filled], None if oob_mask is None else oob_mask[filled])
         own = ensemble.finish(own_sums, n_trees)
-        own_loss = np.array([metric.losses(own, one_hot) for metric in metrics])
+        own_loss = np.array([metric.losses(target.finished(own, filled), one_hot) for metric in metrics])
         own = np.ascontiguousarray(own.T)
         received = np.zeros((len(metrics), len(found.moves), len(filled)))
         moves = np.zeros((*found.moves.shape, len(filled)))
         for columns, first_step, own_steps, sums in stretches:
             prediction = ensemble.finish(sums, n_trees)
+            finished = target.finished(prediction, filled)
             for index, metric in enumerate(metrics):
-                loss = np.ascontiguousarray(metric.losses(prediction, one_hot))
+                loss = np.ascontiguousarray(metric.losses(finished, one_hot))
                 tally_step_losses(first_step, share, loss, own_loss[index], received[index, columns])
                 found.given[index, :, first_step[0] : first_step[-1]] += by_stratum @ loss.T
             by_output = np.ascontiguousarray(prediction.transpose(2, 0, 1))

@@ -44,6 +44,7 @@ def permute_partitions(model: Any, parts: Partitions, options: Options, n_repeat
     options, outline = replace(options, oob=False), parts.total(outline_of, model, merge=merged)
     problem = make(*_example(outline), options)
     make, folds = partial(make, task=problem.target.task), make_folds(problem)  # A part may lack a class.
+    folds = folds._replace(scoring=folds.scoring._replace(guessing=np.nan))  # Its rows aren't real ones.
     routes = Routes(problem, folds)
     if routes.can_be_exact and not n_repeats:
         sums = parts.total(_sums_of, make, options, outline, merge=_added)

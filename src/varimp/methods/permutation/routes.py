@@ -28,7 +28,7 @@ from varimp.evaluation.predictors import (
 )
 from varimp.evaluation.problem import Problem
 from varimp.methods.permutation.directions import order_key, with_directions
-from varimp.methods.permutation.donors import AnyRow, Donors
+from varimp.methods.permutation.donors import AnyQuery, AnyRow, Donors
 from varimp.methods.permutation.pair_rows import PairRows
 from varimp.methods.permutation.pair_sums import Census, PairSums, SummedPairs, sum_pairs
 from varimp.methods.permutation.pairs import oriented
@@ -63,6 +63,8 @@ def run(problem: Problem, folds: Folds, n_repeats: int | None = None) -> Importa
         f"Shuffling {len(target):,} rows {n_repeats:,} times",
         "Lower n_repeats, or give fewer rows or a Dask frame.",
     )
+    if target.query is not None:
+        return routes.shuffled(AnyQuery(target.query, n_repeats, problem.seed))
     return routes.shuffled(AnyRow(len(target), n_repeats, problem.seed))
 
 
@@ -112,7 +114,12 @@ class Routes:
             )
             n_rows = summed.n_rows(label)
             found[place, label] = LossDifferences(
-                rise, rise.value[:, None], float(scores.baseline.value), n_rows, n_rows
+                rise,
+                rise.value[:, None],
+                float(scores.baseline.value),
+                n_rows,
+                n_rows,
+                float(np.sqrt(scores.baseline.variance.max(initial=0))),
             )
         moves = np.zeros((len(self._inputs), *sums.moves.shape[1:]))
         moves[self._wanted] = oriented(sums.moves, trees, columns, self._keys(self._wanted))

@@ -58,10 +58,13 @@ def entry(metadata: Mapping[str, Any], key: str) -> Any:
     return msgspec.json.decode(value) if isinstance(value, str) else value
 
 
-def loss_of(metadata: Mapping[str, Any]) -> str:
+def loss_entry(metadata: Mapping[str, Any]) -> Any:
     """A sum of models has no training settings, and names its loss apart."""
-    loss = entry(metadata, "loss_function") or entry(metadata, "params").get("loss_function", {})
-    return str(loss.get("type", ""))
+    return entry(metadata, "loss_function") or entry(metadata, "params").get("loss_function", {})
+
+
+def loss_of(metadata: Mapping[str, Any]) -> str:
+    return str(loss_entry(metadata).get("type", ""))
 
 
 def classifies(loss: str, has_labels: bool) -> bool:
