@@ -34,4 +34,6 @@ test-install: .venv/installed-dev
 
 .venv/installed-dev: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[dev]"
+# These would hold scikit-learn back a release. The parts that the tests use work with the newest.
+	$(BIN)/pip install --quiet --no-deps imbalanced-learn sklearn-compat "scikit-survival; python_version < '3.15'"
 	@touch $@

@@ -107,7 +107,7 @@ def test_bagged_trees_with_their_own_categories_use_predict():
 def test_each_loss_is_read_exactly(model):
     X, y = plain_table(n_rows=100)
     model.fit(X, y := np.exp(y / 3))
-    result = varimp.permutation(model, X, y, oob=False)
+    result = varimp.permutation(model, X, y, oob=False, metric="mse")
     assert (result.route, result.baseline) == ("exact", pytest.approx(np.mean((model.predict(X) - y) ** 2)))
 
 

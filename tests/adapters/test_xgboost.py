@@ -72,7 +72,7 @@ def by_trees(adapter, X):
 def by_library(adapter, X):
     rows = as_table(X)
     (form,) = adapter.converters(rows)
-    return adapter.predict(form(rows), "probability" if adapter.n_classes else "number", 1)
+    return adapter.predict(form(rows), adapter.task.response, 1)
 
 
 def assert_predicts(adapter, X, expected):

@@ -70,7 +70,14 @@ def tiered_table(n_classes):
 def test_equal_to_a_plain_loop_with_shortcuts_only_where_exact(model, n_classes, skips, resumes):
     (X, y), weight = tiered_table(n_classes), np.linspace(0.5, 2, 400)
     result = varimp.drop_column(
-        model, X, y, cv=FOLDS, sample_weight=weight, groups={"d and b": ["d", "b"]}, random_state=3
+        model,
+        X,
+        y,
+        metric="brier" if n_classes else "mse",
+        cv=FOLDS,
+        sample_weight=weight,
+        groups={"d and b": ["d", "b"]},
+        random_state=3,
     )
     seeded = clone(model).set_params(random_state=3)
     full = held_out_loss(seeded, X, y, weight)

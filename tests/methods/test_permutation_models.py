@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.impute import KNNImputer
-from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, PoissonRegressor, Ridge
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge, TweedieRegressor
 from sklearn.model_selection import FixedThresholdClassifier, KFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -111,7 +111,8 @@ def test_a_mapping_or_set_of_metrics_is_refused(metric):
 
 def test_a_linear_model_with_another_link_goes_through_its_own_predict():
     X, y = plain_table()
-    assert varimp.permutation(PoissonRegressor().fit(X, np.exp(y)), X, np.exp(y)).route == "model shuffles"
+    model = TweedieRegressor(power=0, link="log").fit(X, np.exp(y))
+    assert varimp.permutation(model, X, np.exp(y)).route == "model shuffles"
 
 
 @pytest.mark.parametrize("levels", [[3, 7, 9, 11], ["p", "q", "r", ""], ["p", 1, 2, "q"]])

@@ -28,6 +28,10 @@ pytestmark = pytest.mark.kernels
 pytestmark = pytest.mark.usefixtures("each_way_of_walking")
 
 
+def squared_metric(model):
+    return "brier" if hasattr(model, "predict_proba") else "mse"
+
+
 def losses(model, X, y):
     prediction = own_prediction(model, X).astype(float)
     if y.ndim == 1 and prediction.shape[1] > 1:
@@ -40,7 +44,7 @@ def test_exact_equals_brute_force_over_all_pairs(name):
     model = fitted(name)[0]
     (X, y) = table_for(name, 1, 30)
     weight = np.linspace(0.2, 2, 30)
-    result = varimp.permutation(model, X, y, sample_weight=weight)
+    result = varimp.permutation(model, X, y, metric=squared_metric(model), sample_weight=weight)
     assert result.route == "exact"
     assert result.baseline == pytest.approx(np.average(losses(model, X, y), weights=weight), abs=1e-6)
     for column in X:
@@ -54,7 +58,9 @@ def test_exact_equals_brute_force_over_all_pairs(name):
 def test_shuffles_on_trees_equal_the_models_own_predict(name):
     model, (X, y) = fitted(name)[0], table_for(name, 1, 150)
     groups = {"pair": ["smooth", "count"], "overlapping": [X.columns[1], "count", "idle"]}
-    result = varimp.permutation(model, X, y, groups=groups, n_repeats=3, random_state=7)
+    result = varimp.permutation(
+        model, X, y, metric=squared_metric(model), groups=groups, n_repeats=3, random_state=7
+    )
     assert result.route == "tree shuffles"
     for unit, samples in zip(result.features, result.samples, strict=True):
         shuffled = [swapped(X, groups.get(unit, [unit]), donors) for donors in shuffles(7, 150, 3)]

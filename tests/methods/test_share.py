@@ -100,7 +100,7 @@ def test_sampled_orders_give_the_mean_over_all_subsets(few_players, monkeypatch)
     game = squares.Game(
         Dealer(training.data, np.arange(4000), None, blocks), players, 1, np.arange(4000), (4000, 1), 20
     )
-    found = total_of_bands(play(game, 0, Workers(2)))[0].value * training.spread**2
+    found = total_of_bands(play(game, training.spread**2, 0, Workers(2)))[0].value
     exact = shapley_values(lambda kept: -plain_losses(X[:, kept] if kept else 0 * X, y, blocks, 20).mean(), 5)
     np.testing.assert_allclose(found, exact, atol=0.01 * exact.sum())
 
@@ -231,7 +231,7 @@ def test_a_cache_spares_every_square_and_misses_on_other_rows(tmp_path, monkeypa
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"y": np.ones((400, 2))}, "one target column"),
+        ({"y": np.ones((400, 2, 2))}, "shape"),
         ({"cv_groups": np.arange(400) % 3}, "at least 4"),
         ({"groups": {"first": ["a", "b"], "second": ["a", "c"]}}, "'a' can be in only one group"),
     ],

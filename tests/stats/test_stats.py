@@ -15,6 +15,8 @@ SCORER_OF = {
     "mse": "neg_mean_squared_error",
     "rmse": "neg_root_mean_squared_error",
     "mae": "neg_mean_absolute_error",
+    "poisson": "neg_mean_poisson_deviance",
+    "gamma": "neg_mean_gamma_deviance",
     "brier": "neg_brier_score",
     "log_loss": "neg_log_loss",
     "roc_auc": "roc_auc_ovr",

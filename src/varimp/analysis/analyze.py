@@ -31,7 +31,7 @@ from varimp.stats.inference import LEVEL
 from varimp.work import Seed
 from varimp.work.cache import Folder
 
-MAPPED_COLUMNS = 40
+MAPPED_COLUMNS, UNEVEN = 40, 0.2
 TOO_FEW = "One or two rows or groups hold nearly all the weight, so nothing can be tested."
 
 
@@ -127,7 +127,8 @@ def analyze(
     joint, excess_p = joint_excess(refits, relatives.sets, evidence.widening)
     loss = metric_used.shortfall(reference.baseline or 0)
     # A model is noisy where rows are light, and shuffling a column that goes with the weights spreads that.
-    reliance = None if dataset.target.working.weighted else importances["permutation"]
+    weight = dataset.target.working.weight
+    reliance = None if weight.std() > UNEVEN * weight.mean() else importances["permutation"]
     verdicts = give_verdicts(importances[SHARE], reference, loss, reliance, relatives, joint, excess_p)
     labelled = (
         replace(refits.problem, target=dataset.target) if dataset.target.task.classes else refits.problem

@@ -16,7 +16,7 @@ from varimp.stats.losses import brier, mistake
 from varimp.stats.metrics import ROC_AUC, Metric
 
 CLEAR = 0.001
-NO_SKILL = f"The model is no better than guessing, so don't act on this result. {IF_REFITTED}"
+NO_SKILL = f"As far as these rows show, the model is no better than guessing. Don't act on it. {IF_REFITTED}"
 ONLY_SHARES = "The model is no better than guessing, so go by the shares and not by what a refit loses."
 
 

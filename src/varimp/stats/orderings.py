@@ -67,7 +67,9 @@ class DiscountedGain(Metric):
         found = self._gained(prediction.reshape(-1, len(query)), query, sizes, gains)
         best = self._gained(gains[None], query, sizes, gains)
         by_query = np.divide(found, best, out=np.ones_like(found), where=best > 0)
-        return sample.mean(by_query[:, query].reshape(prediction.shape[:-1]), target.weight / sizes[query])
+        return sample.mean(
+            by_query.take(query, axis=1).reshape(prediction.shape[:-1]), target.weight / sizes[query]
+        )
 
     def _gained(self, scores: Floats, query: Ints, sizes: Ints, gains: Floats) -> Floats:
         places, found = np.arange(sizes.max()), np.zeros((len(scores), len(sizes)))

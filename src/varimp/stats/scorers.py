@@ -1,6 +1,7 @@
 """Read the `metric` option: one of ours, a scikit-learn scorer or its name, or a plain function."""
 
 import inspect
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
@@ -211,7 +212,10 @@ def _probe(target: Target, table: Table | None, has_probabilities: bool, name: s
         best = trial.call(right := trial.replay(values, target, X, offered))
         asked = replace(trial, response=offered if offered in right.asked else target.task.responses[-1])
         if isinstance(scorer, type(get_scorer("r2"))):
-            return replace(asked, is_loss="greater_is_better=False" in repr(scorer))
+            is_negated, is_known_loss = "greater_is_better=False" in repr(scorer), _is_known_loss(scorer)
+            return replace(
+                asked, higher_is_better=is_negated or not is_known_loss, is_loss=is_negated or is_known_loss
+            )
         worse = trial.call(trial.replay(np.random.default_rng(0).permutation(values), target, X, offered))
         return replace(asked, higher_is_better=best >= worse, is_loss=abs(best) < 1e-3 * abs(worse))
 
@@ -222,6 +226,12 @@ def _probe(target: Target, table: Table | None, has_probabilities: bool, name: s
             return shown("margin" if has_probabilities else "probability")
         except InputError:
             raise first from first.__cause__
+
+
+def _is_known_loss(scorer: Any) -> bool:
+    """make_scorer's default says that higher is better, even of scikit-learn's own errors."""
+    found = re.match(r"make_scorer\((\w+_(error|loss|deviance))\b", repr(scorer))
+    return bool(found and hasattr(sk, found[1]))
 
 
 def _nearly_perfect(target: Target) -> Floats:

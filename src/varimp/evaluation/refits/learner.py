@@ -15,6 +15,8 @@ from varimp.arrays import Floats
 from varimp.data.rows import cross_fitted
 from varimp.data.swapping import ColumnSwapper, shuffles
 from varimp.data.tasks.base import Response
+from varimp.data.tasks.ranking import Ranking
+from varimp.data.tasks.survival import Survival
 from varimp.errors import InputError, failing, listing
 from varimp.evaluation.differences import Scoring
 from varimp.evaluation.fitting import fit_fold, fit_rows, run_fits
@@ -188,7 +190,8 @@ class LearnerRefits(Refits):
         if (
             self._shuffles != [None]
             or problem.table.kind == "sparse"
-            or problem.target.working is not problem.target
+            or isinstance(problem.target.task, Survival | Ranking)
+            or problem.target.offset is not None
             or problem.target.fit_params
             or unsafe_settings(adapter_for(problem.model))
         ):
