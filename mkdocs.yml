@@ -26,6 +26,7 @@ nav:
   - Tasks:
       - analyze.md
       - rows.md
+      - trained.md
       - select.md
       - files.md
       - large.md

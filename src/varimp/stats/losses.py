@@ -38,25 +38,42 @@ def squared_log(prediction: Floats, one_hot: Floats) -> Floats:
     return squared(np.log1p(prediction), np.log1p(one_hot))
 
 
+# The next four work in place: exact permutation calls them on many millions of predictions.
+
+
 def poisson(prediction: Floats, one_hot: Floats) -> Floats:
-    return 2 * _mean(xlogy(one_hot, one_hot) - one_hot * np.log(prediction) + prediction - one_hot)
+    deviance = np.log(prediction)
+    deviance *= -one_hot
+    deviance += prediction
+    deviance += xlogy(one_hot, one_hot) - one_hot
+    return _mean(np.add(deviance, deviance, out=deviance))
 
 
 def gamma(prediction: Floats, one_hot: Floats) -> Floats:
-    return 2 * _mean(np.log(prediction / one_hot) + one_hot / prediction - 1)
+    deviance = one_hot / prediction
+    deviance -= np.log(deviance)
+    deviance -= 1
+    return _mean(np.add(deviance, deviance, out=deviance))
 
 
 def tweedie(power: float, prediction: Floats, one_hot: Floats) -> Floats:
     if power in (0, 1, 2):
         return (squared, poisson, gamma)[int(power)](prediction, one_hot)
-    least = (one_hot.clip(min=0) if power < 0 else one_hot) ** (2 - power) / ((1 - power) * (2 - power))
-    scale = np.exp((1 - power) * np.log(prediction))  # NumPy's own power is several times slower.
-    return 2 * _mean(least + scale * (prediction / (2 - power) - one_hot / (1 - power)))
+    scale = np.log(prediction)
+    scale *= 1 - power
+    deviance = prediction * (2 / (2 - power))
+    deviance -= one_hot * (2 / (1 - power))
+    deviance *= np.exp(scale, out=scale)  # NumPy's own power is several times slower.
+    deviance += (
+        2 * (one_hot.clip(min=0) if power < 0 else one_hot) ** (2 - power) / ((1 - power) * (2 - power))
+    )
+    return _mean(deviance)
 
 
 def pinball(levels: tuple[float, ...], prediction: Floats, one_hot: Floats) -> Floats:
     shortfall = one_hot - prediction
-    return _mean(shortfall * np.array(levels) - np.minimum(shortfall, 0))
+    loss = shortfall * np.array(levels)
+    return _mean(np.subtract(loss, np.minimum(shortfall, 0, out=shortfall), out=loss))
 
 
 def brier(prediction: Floats, one_hot: Floats) -> Floats:
