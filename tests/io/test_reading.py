@@ -1,10 +1,10 @@
 import gzip
+import threading
 import zipfile
 from compression import zstd
 
 import numpy as np
 import pandas as pd
-import pyarrow.csv
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -199,13 +199,41 @@ def test_a_sparse_first_row_and_numeric_markers(tmp_path):
     assert read(tmp_path / "table.csv", missing="-999")["column_5"].fillna(9).tolist() == [0, 9, 1.5]
 
 
-def test_one_job_reads_on_one_thread(tmp_path, monkeypatch):
-    (tmp_path / "table.csv").write_text(TEXT, encoding="utf-8")
-    options, read_csv = [], pyarrow.csv.read_csv
-    monkeypatch.setattr("pyarrow.csv.read_csv", lambda *given: options.append(given[1]) or read_csv(*given))
-    monkeypatch.setattr("varimp.work.threads.ThreadPoolExecutor", None)
-    assert len(TableSource(tmp_path / "table.csv", Reading.of(Workers(1)))) == N
-    assert [one.use_threads for one in options] == [False]
+LONG = "a,b,c\n" + "120,1.5,word\n" * 500_000  # Enough for pandas to use its threads.
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_one_job_reads_on_one_thread(n_jobs, tmp_path, monkeypatch):
+    (tmp_path / "table.csv").write_text(LONG)
+    started, start = [], threading.Thread.start
+    monkeypatch.setattr(threading.Thread, "start", lambda thread: started.append(thread) or start(thread))
+    assert len(TableSource(tmp_path / "table.csv", Reading.of(Workers(n_jobs)))) == 500_000
+    assert bool(started) == (n_jobs > 1)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (b"1,2.5", "Line 500,002 .* has 2 cells"),
+        (b'1,"2,5"', "Line 500,002 .* has 2 cells"),
+        (b"1,2.5,x,", "Line 500,002 .* has 4 cells"),
+        (b"1,2.5,caf\xe9", "line 500,002 has the byte 0xE9"),
+        (b"1,2.5\xa0,x", "line 500,002 has the byte 0xA0"),
+        (b"1,lost,x\n" + b"".join(b"1,%d.5,x\n" % n for n in range(30)), "also 'lost'"),
+    ],
+    ids=["short", "short and quoted", "long", "byte in text", "byte in a number", "word"],
+)
+def test_a_fault_at_the_end_of_a_long_file_is_named(row, message, n_jobs, tmp_path):
+    (tmp_path / "table.csv").write_bytes(LONG.encode() + row)
+    with pytest.raises(InputError, match=message):
+        TableSource(tmp_path / "table.csv", Reading.of(Workers(n_jobs)))
+
+
+@pytest.mark.parametrize("row", ["007,2.5,", '"007",2.5,"x,y"', " 007 ,2.5,x"])
+def test_a_code_at_the_end_of_a_long_file_keeps_its_zeros(row, tmp_path):
+    (tmp_path / "table.csv").write_text(LONG + row)
+    assert read(tmp_path / "table.csv")["a"].tolist()[-2:] == ["120", "007"]
 
 
 def test_zstandard_is_unpacked(tmp_path):

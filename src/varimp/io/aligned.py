@@ -8,12 +8,13 @@ from itertools import pairwise
 
 from varimp.io.headers import looks_like_figure
 from varimp.io.layout import lines_of
+from varimp.io.unpacking import Text
 
 _RULE = re.compile(r"[-= ]*[-=]{3}[-= ]*")
 _MERGED_CELLS = re.compile(r".*  .*|[-+\d.,]+( [-+\d.,]+)+")
 
 
-def with_tabs(text: bytes) -> bytes:
+def with_tabs(text: Text) -> bytes:
     lines = [line for line in map(str.rstrip, lines_of(text)) if line and not _RULE.fullmatch(line)]
     words = list(csv.reader(map(str.strip, lines), delimiter=" ", skipinitialspace=True))
     if _are_even(words):

@@ -56,4 +56,5 @@ def read_table(path: Path, settings: Reading, notes: list[str]) -> Table:
     if path.suffix.lower() in WORKBOOKS:
         as_commas = replace(settings, separator=",")
         return as_table(read_text(sheet_as_text(path, settings.sheet, notes), str(path), as_commas, notes))
-    return as_table(read_text(text_of(path, settings.encoding), str(path), settings, notes))
+    with text_of(path, settings.encoding) as text:
+        return as_table(read_text(text, str(path), settings, notes))

@@ -60,11 +60,13 @@ def _survey_titles(questions: list[str], parts: list[str]) -> list[str]:
 def _holds_units(rows: Rows) -> bool:
     if len(rows) < FEWEST_ROWS:
         return False
-    over_figures = real_cells(
-        first for first, *below in zip(*rows[:50], strict=True) if _mostly_figures(below)
-    )
-    is_alone = len(over_figures) == len(real_cells(rows[0])) == 1
-    return (len(over_figures) > 1 or is_alone) and not any(map(looks_like_figure, over_figures))
+    n_units = 0
+    for first, *below in zip(*rows[:50], strict=True):
+        if real_cells([first]) and _mostly_figures(below):
+            if looks_like_figure(first):
+                return False
+            n_units += 1
+    return n_units > 1 or n_units == len(real_cells(rows[0])) == 1
 
 
 def _mostly_figures(cells: list[str]) -> bool:

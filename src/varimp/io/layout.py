@@ -8,10 +8,12 @@ from itertools import islice
 from typing import NamedTuple
 
 import clevercsv
+import pyarrow as pa
 
 from varimp.errors import InputError, option
 from varimp.io.headers import has_survey_marks, looks_like_figure
 from varimp.io.type_inference import SAMPLED_ROWS
+from varimp.io.unpacking import Text
 
 MAX_COLUMNS = 100_000
 HEAD_ROWS, SAMPLED_CELLS = 60, 500_000
@@ -19,16 +21,16 @@ _NAMED_SEPARATORS = {"\\t": "\t", "tab": "\t", "space": " "}
 
 
 class Row(NamedTuple):
-    cells: list[str]  # trimmed
+    cells: list[str]
     start: int  # in bytes
     end: int
 
 
-def lines_of(text: bytes) -> Iterator[str]:
-    return io.TextIOWrapper(io.BytesIO(text), "utf-8", newline="")
+def lines_of(text: Text) -> Iterator[str]:
+    return io.TextIOWrapper(pa.BufferReader(text), "utf-8", newline="")
 
 
-def find_separator(text: bytes, given: str | None, source: str) -> str:
+def find_separator(text: Text, given: str | None, source: str) -> str:
     lines = list(islice(filter(str.strip, lines_of(text)), HEAD_ROWS))
     if not lines:
         raise InputError(f"{source} is empty.")
@@ -52,9 +54,13 @@ def _sniffed(lines: list[str]) -> str:
     return " " if is_aligned and separator == "," and "," not in lines[0] else separator
 
 
-def top_rows(text: bytes, separator: str, notes: list[str]) -> list[Row]:
-    """The table's first filled rows, all equally wide, from its header if it has one."""
-    rows = list(_filled_rows(text, separator))
+def top_rows(text: Text, separator: str, notes: list[str]) -> list[Row]:
+    """The table's first filled rows, trimmed and all equally wide, from its header if it has one."""
+    rows = list[Row]()
+    for cells, start, end in islice(filled_rows(text, separator), SAMPLED_ROWS + 1):
+        rows.append(Row(list(map(str.strip, cells)), start, end))
+        if len(rows) >= HEAD_ROWS and len(rows) * len(cells) > SAMPLED_CELLS:
+            break
     if not rows:
         return []
     head = rows[: 10 * HEAD_ROWS]
@@ -68,8 +74,8 @@ def top_rows(text: bytes, separator: str, notes: list[str]) -> list[Row]:
     return [row for row in rows[place:] if len(row.cells) == width]
 
 
-def _filled_rows(text: bytes, separator: str) -> Iterator[Row]:
-    start = end = n_rows = 0
+def filled_rows(text: Text, separator: str) -> Iterator[Row]:
+    start = end = 0
 
     def lines() -> Iterator[str]:
         nonlocal end
@@ -78,11 +84,8 @@ def _filled_rows(text: bytes, separator: str) -> Iterator[Row]:
             yield line
 
     for cells in csv.reader(lines(), delimiter=separator, skipinitialspace=True):
-        if any(trimmed := list(map(str.strip, cells))):
-            yield Row(trimmed, start, end)
-            n_rows += 1
-            if n_rows > SAMPLED_ROWS or (n_rows >= HEAD_ROWS and n_rows * len(cells) > SAMPLED_CELLS):
-                return
+        if any(map(str.strip, cells)):
+            yield Row(cells, start, end)
         start = end
 
 

@@ -29,8 +29,9 @@ def read_feather(path: Path, settings: Reading, notes: list[str]) -> pd.DataFram
 
 def read_json_lines(path: Path, settings: Reading, notes: list[str]) -> pd.DataFrame:
     """Nested objects give columns such as `address.city`."""
-    records = []
-    for number, line in enumerate(lines_of(text_of(path, settings.encoding)), 1):
+    with text_of(path, settings.encoding) as text:
+        lines, records = list(lines_of(text)), []
+    for number, line in enumerate(lines, 1):
         try:
             record = json.loads(line) if line.strip() else {}
         except json.JSONDecodeError as error:
@@ -48,7 +49,8 @@ def read_arff(path: Path, settings: Reading, notes: list[str]) -> pd.DataFrame:
         import arff
     except ImportError as error:
         raise needs_package(path, "liac-arff") from error
-    text = text_of(path, settings.encoding).decode().replace("\r\n", "\n")
+    with text_of(path, settings.encoding) as encoded:
+        text = str(encoded, "utf-8").replace("\r\n", "\n")
     # The library has no dates. As text, they are read like those of any other file.
     content = arff.loads(_DATE_ATTRIBUTE.sub(r"\1 string", text))
     kinds = dict(content["attributes"])

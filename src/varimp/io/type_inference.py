@@ -52,67 +52,90 @@ def real_cells(cells: Iterable[str | None]) -> list[str]:
 
 def decimal_mark(columns: Iterable[Sequence[str | None]], separator: str) -> str | None:
     """The file's own, where some column can be read only one way. Otherwise what its separator suggests."""
-    fits = [possible_marks(real_cells(islice(dict.fromkeys(column), 200))) for column in columns]
-    marks = {marks[0] for marks in fits if len(marks) == 1}
-    return marks.pop() if len(marks) == 1 else "." if separator == "," else None
+    marks, usual = set[str](), "." if separator == "," else None
+    for column in columns:
+        cells = real_cells(islice(dict.fromkeys(column), 200))
+        if len(fitting := possible_marks([cell for cell in cells if not cell.isdecimal()])) == 1:
+            marks.update(fitting)
+        if usual in marks:
+            break
+    return marks.pop() if len(marks) == 1 else usual
 
 
-def typed(cells: Any, name: Hashable, settings: Reading) -> pd.Series:
-    """A column from Arrow text, or from the numbers that Arrow has already made of it."""
-    may_be_numbers = name not in settings.categorical
-    if may_be_numbers and (plain := _plain_numbers(cells, settings.decimal)) is not None:
-        return _without_markers(pd.Series(plain, copy=False), settings)
+def typed(column: pd.Series, name: Hashable, settings: Reading) -> pd.Series:
+    """A column from its text, or from the numbers that pandas has already made of it."""
+    if column.dtype.kind in "if":
+        return _without_markers(_as_whole(column), settings)
+    cells = pa.chunked_array(column)
+    if not settings.missing and (plain := _plain(cells, name, settings)) is not None:
+        return plain
     # From here on, each spelling is looked at once, however many rows have it.
-    written = pc.dictionary_encode(cells, null_encoding="encode").combine_chunks()
-    tidy, rows = clean(written.dictionary), written.indices.to_numpy()
+    tidy = clean(written := cells.unique())
     tidy = pc.if_else(pc.is_in(tidy, pa.array(settings.missing, tidy.type)), None, tidy)
-    if may_be_numbers and (plain := _plain_numbers(tidy, settings.decimal)) is not None:
-        return _without_markers(pd.Series(plain[rows], copy=False), settings)
-    encoded = tidy.dictionary_encode()
-    distinct, codes = encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy()[rows]
-    if may_be_numbers and name not in settings.unused and (real := real_cells(distinct)):
-        for read in (
-            lambda: as_amounts(real, name, settings.decimal),
-            lambda: as_durations(real, name),
-            lambda: _as_flags(real),
-            lambda: as_dates(real, name, settings.dates),
-        ):
-            if (values := read()) is not None:
-                by_text = pd.Series(values, index=real).reindex(
-                    [*distinct, None] if (codes < 0).any() else distinct
-                )
-                return _without_markers(pd.Series(by_text.array.take(codes)), settings)
-    return _as_labels(distinct, codes)
+    if (values := _values(tidy, name, settings)) is not None:
+        rows = pc.index_in(cells, written).to_numpy()
+        return pd.Series(_without_markers(values, settings).array.take(rows), copy=False)
+    levels = [cell and _level(cell) for cell in tidy.to_pylist()]
+    if tidy.equals(written) and len(set(levels)) == len(levels):
+        return pd.Series(cells, dtype="str")
+    return _as_labels(tidy, pa.array(levels, pa.string()), pc.index_in(cells, written).to_numpy())
+
+
+def _values(spellings: Any, name: Hashable, settings: Reading) -> pd.Series | None:
+    """What each spelling stands for, unless they are labels."""
+    if (plain := _plain(spellings, name, settings)) is not None:
+        return plain
+    cells = spellings.to_pylist()
+    if name in (*settings.categorical, *settings.unused) or not (real := real_cells(dict.fromkeys(cells))):
+        return None
+    for read in (
+        lambda: as_amounts(real, name, settings.decimal),
+        lambda: as_durations(real, name),
+        lambda: _as_flags(real),
+        lambda: as_dates(real, name, settings.dates),
+    ):
+        if (values := read()) is not None:
+            return pd.Series(values, index=real).reindex(cells)
+    return None
 
 
 def _without_markers(column: pd.Series, settings: Reading) -> pd.Series:
     """-999 also marks -999.0."""
-    markers = pd.to_numeric(pd.Series(settings.missing, dtype=object), errors="coerce").dropna()
-    return column.mask(column.isin(markers)) if len(markers) and column.dtype.kind in "if" else column
+    if not settings.missing or column.dtype.kind not in "if":
+        return column
+    return column.mask(column.isin(pd.to_numeric(list(settings.missing), errors="coerce")))
 
 
-def _plain_numbers(cells: Any, decimal: str | None) -> Any:
-    """The quick way, for numbers as a program writes them."""
+def _cast(cells: Any, kind: Any) -> pd.Series | None:
     try:
-        pc.cast(cells[:100], pa.float64())  # A failing cast of the whole column is slow.
-        numbers = pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
+        cells[:100].cast(kind)  # A failing cast of the whole column is slow.
+        return pd.Series(cells.cast(kind).to_numpy(zero_copy_only=False), copy=False)
     except pa.ArrowInvalid:
         return None
-    looks_whole = not (numbers[:100] > np.floor(numbers[:100])).any()
-    if cells.type != pa.float64():
-        may_group = decimal == "," or (
-            decimal is None and "," in possible_marks(real_cells(cells[:SAMPLED_ROWS].to_pylist()))
-        )
-        if may_group and pc.any(pc.match_substring(cells, ".")).as_py():
-            return None
-        if looks_whole and any(
-            map(PADDED_CODE.fullmatch, cells.filter(pc.starts_with(cells, "0")).unique().to_pylist())
-        ):
-            return None
-    if looks_whole and numbers.min(initial=0) > -(2**53) and numbers.max(initial=0) < 2**53:
-        whole = numbers.astype(np.int64)
-        return whole if (whole == numbers).all() else numbers
-    return numbers
+
+
+def _plain(cells: Any, name: Hashable, settings: Reading) -> pd.Series | None:
+    """Numbers and dates as a program writes them, which Arrow reads."""
+    if name in settings.categorical:
+        return None
+    if (numbers := _cast(cells, pa.float64())) is None:
+        return None if name in settings.unused else _cast(cells, pa.timestamp("us"))
+    may_group = settings.decimal == "," or (
+        settings.decimal is None and "," in possible_marks(real_cells(cells[:SAMPLED_ROWS].to_pylist()))
+    )
+    if may_group and pc.any(pc.match_substring(cells, ".")).as_py():
+        return None
+    padded = cells.filter(pc.starts_with(cells, "0")).unique().to_pylist() if _looks_whole(numbers) else []
+    return None if any(map(PADDED_CODE.fullmatch, padded)) else _as_whole(numbers)
+
+
+def _looks_whole(numbers: pd.Series) -> bool:
+    return not ((first := numbers.to_numpy()[:100]) > np.floor(first)).any()
+
+
+def _as_whole(numbers: pd.Series) -> pd.Series:
+    whole = _cast(pa.array(numbers.to_numpy()), pa.int64()) if _looks_whole(numbers) else None
+    return numbers if whole is None else whole
 
 
 def _as_flags(cells: list[str]) -> Any:
@@ -120,18 +143,17 @@ def _as_flags(cells: list[str]) -> Any:
     return [word == "true" for word in words] if set(words) <= {"true", "false"} and len(cells) < 20 else None
 
 
-def _as_labels(distinct: list[str], codes: Any) -> pd.Series:
-    """Words that differ only in case, spacing or Unicode form are one level, spelt as most rows do."""
-    spelling: dict[str, int] = {}
-    merged = np.empty(len(distinct) + 1, np.int64)
-    counts = np.bincount(codes[codes >= 0], minlength=len(distinct))
-    for code in np.argsort(-counts, kind="stable").tolist():
-        word = " ".join(unicodedata.normalize("NFKC", distinct[code]).split())
-        merged[code] = spelling.setdefault(
-            word.casefold() if len(word) > 2 or word.lower() == "no" else word, code
-        )
-    merged[-1] = -1
-    return pd.Series(pd.array(distinct, dtype="str").take(merged[codes], allow_fill=True))
+def _level(cell: str) -> str:
+    """Words that differ only in case, spacing or Unicode form are one level."""
+    word = " ".join(unicodedata.normalize("NFKC", cell).split())
+    return word.casefold() if len(word) > 2 or word.lower() == "no" else word
+
+
+def _as_labels(spellings: Any, levels: Any, rows: Any) -> pd.Series:
+    """Each level as most of its rows spell it."""
+    commonest = np.argsort(-np.bincount(pc.index_in(spellings, spellings).to_numpy()[rows]), kind="stable")
+    usual = spellings.take(commonest).take(pc.index_in(levels, levels.take(commonest)))
+    return pd.Series(usual.take(rows), dtype="str")
 
 
 def with_meaning(table: Table, settings: Reading) -> Table:
@@ -149,9 +171,10 @@ def with_meaning(table: Table, settings: Reading) -> Table:
         if name in settings.unused:
             column = column.astype("str") if is_categorical(column) else column
         elif column.dtype != "category" and pd.api.types.infer_dtype(column) == "string":
-            cells = pa.chunked_array([pa.array(column.to_numpy(object, na_value=None), pa.large_string())])
-            decimal = settings.decimal or decimal_mark([clean(cells[:SAMPLED_ROWS]).to_pylist()], ",")
-            column = typed(cells, name, replace(settings, decimal=decimal))
+            column = column.astype("str")
+            sample = clean(pa.chunked_array(column[:SAMPLED_ROWS])).to_pylist()
+            decimal = settings.decimal or decimal_mark([sample], ",")
+            column = typed(column, name, replace(settings, decimal=decimal))
         else:
             column = (
                 column.mask(column.map(level_text).isin(settings.missing)) if settings.missing else column

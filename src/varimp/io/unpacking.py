@@ -1,10 +1,12 @@
 """A text file, an archive or a workbook's sheet as UTF-8 bytes, within limits on their unpacked size."""
 
 import json
+import mmap
 import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from compression import bz2, gzip, lzma, zlib, zstd
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,13 @@ CHUNK_BYTES, PROBED_BYTES = 2**20, 2**16
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _USE_PARQUET = "Save it as Parquet, from which only the sampled rows are read."
 _FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})(\d+)"[^>/]*>')
+
+
+class MappedFile(mmap.mmap):
+    path: Path
+
+
+type Text = bytes | MappedFile
 
 
 def _only_member(path: Path, mode: str) -> Any:
@@ -61,13 +70,17 @@ def require_unpacked(path: Path) -> None:
     require_memory(MEMORY_PER_BYTE * path.stat().st_size, f"Reading {path}", _USE_PARQUET)
 
 
-def _unpacked(path: Path) -> bytes:
+def _unpacked(path: Path) -> Text:
     _check_size(path, size := path.stat().st_size)
+    if size and path.is_file() and path.suffix.lower() not in _OPENERS:
+        with path.open("rb") as file:
+            mapped = MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
+        mapped.path = path
+        return mapped
     pieces, n_read = list[bytes](), 0
     try:
         with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            # A plain file comes in one piece, which joining doesn't copy.
-            while piece := file.read(max(size, CHUNK_BYTES)):
+            while piece := file.read(CHUNK_BYTES):
                 pieces.append(piece)
                 n_read += len(piece)
                 _check_size(path, n_read, n_read)
@@ -76,17 +89,24 @@ def _unpacked(path: Path) -> bytes:
     return b"".join(pieces)
 
 
-def text_of(path: Path, encoding: str | None) -> bytes:
+@contextmanager
+def text_of(path: Path, encoding: str | None) -> Iterator[Text]:
     content = _unpacked(path)
     # Python's own test for a byte order mark happens to live in the json module.
-    if (marked := json.detect_encoding(content)) in ("utf-8-sig", "utf-16", "utf-32"):
+    if (marked := json.detect_encoding(content[:4])) in ("utf-8-sig", "utf-16", "utf-32"):
         encoding = marked
-    if encoding is None:
-        _refuse_binary(path, content)
-        if content.isascii():
-            return content
+    text = _decoded(path, content, encoding) if encoding else content
+    _refuse_binary(path, text)
     try:
-        text = content.decode(encoding or "utf-8").encode()
+        yield text
+    except InputError, ValueError:
+        _decoded(path, text, None)  # The parsers decode UTF-8 themselves, but don't say where it fails.
+        raise
+
+
+def _decoded(path: Path, content: Text, encoding: str | None) -> bytes:
+    try:
+        return str(content, encoding or "utf-8").encode()
     except LookupError as error:
         raise InputError(
             f"There is no encoding {encoding!r}. Common ones are windows-1252 and shift_jis."
@@ -100,11 +120,9 @@ def text_of(path: Path, encoding: str | None) -> bytes:
         ) from error
     except UnicodeError as error:
         raise InputError(f"{path} isn't {encoding} text: {error}.") from error
-    _refuse_binary(path, text)
-    return text
 
 
-def _refuse_binary(path: Path, content: bytes) -> None:
+def _refuse_binary(path: Path, content: Text) -> None:
     if b"\0" in content[:PROBED_BYTES]:
         raise InputError(
             f"{path} holds NUL bytes, so it isn't text, and its ending names no other format that varimp "
