@@ -21,7 +21,7 @@ _NAMED_SEPARATORS = {"\\t": "\t", "tab": "\t", "space": " "}
 
 
 class Row(NamedTuple):
-    cells: list[str]
+    cells: list[str]  # trimmed
     start: int  # in bytes
     end: int
 
@@ -55,12 +55,8 @@ def _sniffed(lines: list[str]) -> str:
 
 
 def top_rows(text: Text, separator: str, notes: list[str]) -> list[Row]:
-    """The table's first filled rows, trimmed and all equally wide, from its header if it has one."""
-    rows = list[Row]()
-    for cells, start, end in islice(filled_rows(text, separator), SAMPLED_ROWS + 1):
-        rows.append(Row(list(map(str.strip, cells)), start, end))
-        if len(rows) >= HEAD_ROWS and len(rows) * len(cells) > SAMPLED_CELLS:
-            break
+    """The table's first filled rows, all equally wide, from its header if it has one."""
+    rows = list(_filled_rows(text, separator))
     if not rows:
         return []
     head = rows[: 10 * HEAD_ROWS]
@@ -74,8 +70,8 @@ def top_rows(text: Text, separator: str, notes: list[str]) -> list[Row]:
     return [row for row in rows[place:] if len(row.cells) == width]
 
 
-def filled_rows(text: Text, separator: str) -> Iterator[Row]:
-    start = end = 0
+def _filled_rows(text: Text, separator: str) -> Iterator[Row]:
+    start = end = n_rows = 0
 
     def lines() -> Iterator[str]:
         nonlocal end
@@ -84,8 +80,11 @@ def filled_rows(text: Text, separator: str) -> Iterator[Row]:
             yield line
 
     for cells in csv.reader(lines(), delimiter=separator, skipinitialspace=True):
-        if any(map(str.strip, cells)):
-            yield Row(cells, start, end)
+        if any(trimmed := list(map(str.strip, cells))):
+            yield Row(trimmed, start, end)
+            n_rows += 1
+            if n_rows > SAMPLED_ROWS or (n_rows >= HEAD_ROWS and n_rows * len(cells) > SAMPLED_CELLS):
+                return
         start = end
 
 

@@ -1,5 +1,6 @@
 """Have pandas parse the rows below a header, and catch what it passes over: short rows, and 007 as 7."""
 
+import csv
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,12 +13,12 @@ import pyarrow.compute as pc
 
 from varimp.arrays import Flags
 from varimp.errors import InputError
-from varimp.io.layout import filled_rows
+from varimp.io.layout import lines_of
 from varimp.io.settings import Reading
 from varimp.io.unpacking import MappedFile, Text
 from varimp.work import blocks
 
-SCANNED_BYTES = 2**19
+SCANNED_BYTES = 2**19  # Larger blocks fall out of the processor's cache.
 EMPTY_NUMBERS = ("", "NA", "N/A", "NULL", "null", "?")
 _TEXT = pd.ArrowDtype(pa.large_string())  # pandas fills this twice as fast as its own "str".
 
@@ -52,7 +53,9 @@ class Body:
 
         def search(start: int) -> bool:
             part = content[start : start + SCANNED_BYTES + 2]
-            is_lead = is_edge(part[:-2]) & (part[1:-1] == ord("0")) & (part[2:] - ord("0") < 10)
+            is_lead = is_edge(part[:-2])
+            is_lead &= part[1:-1] == ord("0")
+            is_lead &= part[2:] - ord("0") < 10
             places = start + np.flatnonzero(is_lead) + 2
             while len(places := places + 1):  # Follow the digits: 05:30 is no code.
                 if places[-1] == len(content) or is_edge(found := content[places]).any():
@@ -66,19 +69,23 @@ class Body:
     def _parsed(self, numbers: set[int]) -> list[pd.Series]:
         # pandas uses threads only on a file that it opens itself, and skips reliably only a single line.
         above = self.text[: self.start]
-        is_file = isinstance(self.text, MappedFile) and len(above.splitlines()) == above.count(b"\n") <= 1
+        is_simple = len(above.splitlines()) == above.count(b"\n") <= 1
+        path = self.text.path if isinstance(self.text, MappedFile) and is_simple else None
+        text_types = {place: _TEXT for place in range(self.width) if place not in numbers}
+        # Settings by column are slow on a wide table.
+        gaps: Any = dict.fromkeys(numbers, EMPTY_NUMBERS) if text_types else EMPTY_NUMBERS
         with (
             pd.option_context("mode.max_threads", self.settings.workers.threads),
             warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
         ):
             frame = pd.read_csv(
-                self.text.path if is_file else pa.BufferReader(memoryview(self.text)[self.start :]),
+                path or pa.BufferReader(memoryview(self.text)[self.start :]),
                 sep=self.separator,
                 engine="c",
                 names=range(self.width),
-                skiprows=int(is_file and self.start > 0),
-                dtype={place: _TEXT for place in range(self.width) if place not in numbers} or None,
-                na_values=dict.fromkeys(numbers, EMPTY_NUMBERS),
+                skiprows=1 if path and above else 0,
+                dtype=text_types or None,
+                na_values=gaps,
                 keep_default_na=False,
                 decimal=self.settings.decimal or "\x01",  # While the mark is unknown, 1.234 is no number.
             )
@@ -97,7 +104,7 @@ class Body:
         # Only a count of the separators tells a gap in the last column from a short row.
         content = np.frombuffer(self.text, np.uint8)[self.start :]
         parts = blocks(len(content), SCANNED_BYTES)
-        n_separators = sum(np.count_nonzero(content[part] == ord(self.separator)) for part in parts)
+        n_separators = sum(int(np.count_nonzero(content[part] == ord(self.separator))) for part in parts)
         if self.text.find(b'"', self.start) >= 0:
             texts = [pa.chunked_array(column) for column in columns if column.dtype == _TEXT]
             n_separators -= sum(pc.sum(pc.count_substring(text, self.separator)).as_py() for text in texts)
@@ -105,20 +112,20 @@ class Body:
 
     def _full_rows(self, source: str, notes: list[str]) -> bytes:
         """The text without empty rows or the remarks of a single cell."""
-        kept, n_remarks = bytearray(), 0
-        for cells, start, end in filled_rows(self.text, self.separator):
-            if start < self.start:
-                continue
-            if len(cells) == self.width:
-                kept += self.text[start:end]
-            elif len(cells) == 1 and self.width > 2:
-                n_remarks += 1
-            else:
-                line, row = self.text[:start].count(b"\n") + 1, self.text[start:end].decode().strip("\r\n")
-                raise InputError(
-                    f"Line {line:,} of the table in {source} has {len(cells)} cells, "
-                    f"and most have {self.width}: {row[:60]!r}."
-                )
+        lines, kept, n_remarks, first = list(lines_of(self.text[self.start :])), [], 0, 0
+        for cells in (reader := csv.reader(lines, delimiter=self.separator)):
+            if any(map(str.strip, cells)):
+                if len(cells) == self.width:
+                    kept += lines[first : reader.line_num]
+                elif len(cells) == 1 and self.width > 2:
+                    n_remarks += 1
+                else:
+                    line = len(self.text[: self.start].splitlines()) + first + 1
+                    raise InputError(
+                        f"Line {line:,} of the table in {source} has {len(cells)} cells, "
+                        f"and most have {self.width}: {lines[first].rstrip('\r\n')[:60]!r}."
+                    )
+            first = reader.line_num
         if n_remarks:
             notes.append(f"Lines skipped for having a single cell: {n_remarks:,}.")
-        return bytes(kept)
+        return "".join(kept).encode()
