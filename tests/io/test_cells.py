@@ -67,6 +67,33 @@ def test_labels_with_digits_stay_labels(cells, column):
     assert column(cells).tolist() == cells
 
 
+@pytest.mark.parametrize("settings", [{}, {"missing": "lost"}])
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1", str(2**53 + 1)], [1, 2**53 + 1]),
+        (["1", str(2**63 + 1)], [1, 2.0**63]),
+        (["-1", str(2**64 + 1)], [-1, 2.0**64]),
+        (["007", "1.5"], [7, 1.5]),
+        ([*map(str, range(3000)), "007", "1.5"], [*range(3000), 7, 1.5]),
+        (["1.5", "inf", "-Infinity", "nan"], [1.5, np.inf, -np.inf]),
+        (["1"] * 3000 + ["True"], ["1"] * 3000 + ["True"]),
+        (["2020-01-01 05"], [pd.Timestamp("2020-01-01 05:00")]),
+        (["2020-01-01 05", "NA"], [pd.Timestamp("2020-01-01 05:00")]),
+    ],
+)
+def test_edge_cases_in_files_and_frames(cells, expected, settings, column):
+    assert column(cells, **settings).dropna().tolist() == expected
+    assert read(pd.DataFrame({"x": cells}), **settings)["x"].dropna().tolist() == expected
+
+
+@pytest.mark.parametrize("form", ["{!r}", "{:.25e}", "{:.30f}"])
+def test_floats_have_the_bits_that_python_gives(form, column):
+    rng = np.random.default_rng(0)
+    cells = list(map(form.format, (rng.normal(size=3000) * 10.0 ** rng.integers(-320, 300, 3000)).tolist()))
+    assert column(cells).tolist() == list(map(float, cells))
+
+
 def test_durations_in_a_workbook_are_seconds(tmp_path):
     book = openpyxl.Workbook()
     for row in [

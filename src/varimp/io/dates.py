@@ -15,7 +15,7 @@ _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _YEAR_LAST = re.compile(rf"(\d{{1,2}})([-/.])(\d{{1,2}})\2(\d{{4}}|\d\d){_TIME}", re.IGNORECASE)
 _YEAR_FIRST = r"\d{4}([-/.])\d{1,2}\2\d{1,2}"
 _NAMED = rf"([a-z]+, )?(\d{{1,2}}[-. ]+{_MONTH}|{_MONTH} \d{{1,2}}(st|nd|rd|th)?)[-, ]+(\d{{4}}|\d\d)"
-_PLAIN = re.compile(f"({_YEAR_FIRST}|{_NAMED}){_TIME}", re.IGNORECASE)
+_PLAIN = re.compile(rf"({_YEAR_FIRST}|{_NAMED}){_TIME}|\d{{4}}-\d\d-\d\d[ T]\d\d", re.IGNORECASE)
 
 
 def as_dates(cells: list[str], name: Hashable, order: str | None) -> Any:

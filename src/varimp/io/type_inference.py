@@ -66,7 +66,8 @@ def typed(column: pd.Series, name: Hashable, settings: Reading) -> pd.Series:
     """A column from its text, or from the numbers that pandas has already made of it."""
     if column.dtype.kind in "if":
         return _without_markers(_as_whole(column), settings)
-    cells = pa.chunked_array(column)
+    # pandas swaps the warning filters to convert or align a Series. Threads run this, so they pass arrays.
+    cells = pa.chunked_array(pa.array(column.array))
     if not settings.missing and (plain := _plain(cells, name, settings)) is not None:
         return plain
     # From here on, each spelling is looked at once, however many rows have it.
@@ -103,7 +104,8 @@ def _without_markers(column: pd.Series, settings: Reading) -> pd.Series:
     """-999 also marks -999.0."""
     if not settings.missing or column.dtype.kind not in "if":
         return column
-    return column.mask(column.isin(pd.to_numeric(list(settings.missing), errors="coerce")))
+    is_marker = column.isin(pd.to_numeric(list(settings.missing), errors="coerce"))
+    return column.mask(is_marker.to_numpy())
 
 
 def _cast(cells: Any, kind: Any) -> pd.Series | None:
@@ -125,16 +127,16 @@ def _plain(cells: Any, name: Hashable, settings: Reading) -> pd.Series | None:
     )
     if may_group and pc.any(pc.match_substring(cells, ".")).as_py():
         return None
-    padded = cells.filter(pc.starts_with(cells, "0")).unique().to_pylist() if _looks_whole(numbers) else []
-    return None if any(map(PADDED_CODE.fullmatch, padded)) else _as_whole(numbers)
-
-
-def _looks_whole(numbers: pd.Series) -> bool:
-    return not ((first := numbers.to_numpy()[:100]) > np.floor(first)).any()
+    if (numbers.to_numpy() > np.floor(numbers.to_numpy())).any():  # Beside a fraction, 007 is no code.
+        return numbers
+    if any(map(PADDED_CODE.fullmatch, cells.filter(pc.starts_with(cells, "0")).unique().to_pylist())):
+        return None
+    exact = _cast(cells, pa.int64()) if numbers.abs().max() >= 2**53 else None  # Floats round these.
+    return _as_whole(numbers) if exact is None else exact
 
 
 def _as_whole(numbers: pd.Series) -> pd.Series:
-    whole = _cast(pa.array(numbers.to_numpy()), pa.int64()) if _looks_whole(numbers) else None
+    whole = _cast(pa.array(numbers.to_numpy()), pa.int64())
     return numbers if whole is None else whole
 
 
@@ -172,7 +174,7 @@ def with_meaning(table: Table, settings: Reading) -> Table:
             column = column.astype("str") if is_categorical(column) else column
         elif column.dtype != "category" and pd.api.types.infer_dtype(column) == "string":
             column = column.astype("str")
-            sample = clean(pa.chunked_array(column[:SAMPLED_ROWS])).to_pylist()
+            sample = clean(pa.array(column.array[:SAMPLED_ROWS])).to_pylist()
             decimal = settings.decimal or decimal_mark([sample], ",")
             column = typed(column, name, replace(settings, decimal=decimal))
         else:
