@@ -1,7 +1,9 @@
 import gzip
 import threading
+import warnings
 import zipfile
 from compression import zstd
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,8 @@ import varimp
 from tests.support import needs_real_tables
 from tests.tables import REAL_FOLDER
 from varimp import InputError
+from varimp.io import parsing
+from varimp.io.reading import read_text
 from varimp.io.settings import Reading
 from varimp.io.sources import TableSource
 from varimp.work import Workers
@@ -199,7 +203,7 @@ def test_a_sparse_first_row_and_numeric_markers(tmp_path):
     assert read(tmp_path / "table.csv", missing="-999")["column_5"].fillna(9).tolist() == [0, 9, 1.5]
 
 
-LONG = "a,b,c\n" + "120,1.5,word\n" * 500_000  # Enough for pandas to use its threads.
+LONG = "a,b,c\n" + "120,1.5,word\n" * 500_000  # More than one block.
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
@@ -234,6 +238,43 @@ def test_a_fault_at_the_end_of_a_long_file_is_named(row, message, n_jobs, tmp_pa
 def test_a_code_at_the_end_of_a_long_file_keeps_its_zeros(row, tmp_path):
     (tmp_path / "table.csv").write_text(LONG + row)
     assert read(tmp_path / "table.csv")["a"].tolist()[-2:] == ["120", "007"]
+
+
+def test_two_reads_at_once_leave_filters_and_options_alone(monkeypatch):
+    texts = [(LONG + "lost,2.5,x\nA footnote\n").encode(), (LONG + ",,\n").encode()]
+    before, swaps = (list(warnings.filters), pd.get_option("mode.max_threads")), []
+    # A race shows only now and then, so also watch for what could cause one.
+    for owner, name in ((warnings, "catch_warnings"), (pd, "option_context")):
+        enter = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a, enter=enter, **k: swaps.append(enter) or enter(*a, **k))
+    with ThreadPoolExecutor(2) as pool:
+        frames = list(pool.map(lambda text: read_text(text, "t", Reading(missing=("lost",)), []), texts))
+    assert list(map(len, frames)) == [500_001, 500_000]
+    assert (warnings.filters, pd.get_option("mode.max_threads")) == before
+    assert not swaps
+
+
+@pytest.mark.parametrize("size", [1, 20, 50, 2**22])
+@pytest.mark.parametrize("nail", ['5" nail', "nail"])
+def test_rows_and_notes_are_the_same_wherever_blocks_end(size, nail, monkeypatch):
+    monkeypatch.setattr(parsing, "BLOCK_BYTES", size)
+    monkeypatch.setattr(parsing, "BLOCK_BYTES_PER_COLUMN", 0)
+    rows, notes = f'1,2,{nail}\n,,\n3,4.5,"x\n,,\n5,6,y"\nA remark\nNA,NA,\n"", ,\u00a0\n', []
+    frame = read_text(("a,b,c\n" + rows * 9).encode(), "t", Reading(header=True), notes)
+    assert frame.fillna({"a": 0, "b": 0, "c": ""}).to_numpy().tolist() == 9 * [
+        [1, 2, nail],
+        [3, 4.5, "x\n,,\n5,6,y"],
+        [0, 0, ""],
+    ]
+    assert notes == ["Lines skipped for having a single cell: 9."]
+
+
+@pytest.mark.parametrize("n_below", [5, 50_000])
+@pytest.mark.parametrize("row", ['"1,2,x', '1,"2,x', '1,2,"x'])
+def test_a_quote_that_is_never_closed_is_named(row, n_below, tmp_path):
+    (tmp_path / "table.csv").write_text("a,b,c\n" + "1,2,x\n" * 3000 + row + "\n1,2,x" * n_below)
+    with pytest.raises(InputError, match=r"Line 3,002 .* never closed"):
+        read(tmp_path / "table.csv")
 
 
 def test_zstandard_is_unpacked(tmp_path):

@@ -1,9 +1,11 @@
 """Have pandas parse the rows below a header, and catch what it passes over: short rows, and 007 as 7."""
 
 import csv
-import warnings
+import io
+import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,16 +17,20 @@ from varimp.arrays import Flags
 from varimp.errors import InputError
 from varimp.io.layout import lines_of
 from varimp.io.settings import Reading
-from varimp.io.unpacking import MappedFile, Text
-from varimp.work import blocks
+from varimp.io.unpacking import Text
 
 SCANNED_BYTES = 2**19  # Larger blocks fall out of the processor's cache.
+BLOCK_BYTES, BLOCK_BYTES_PER_COLUMN = 2**22, 2**14  # Each column of each block has a fixed cost.
 EMPTY_NUMBERS = ("", "NA", "N/A", "NULL", "null", "?")
-_TEXT = pd.ArrowDtype(pa.large_string())  # pandas fills this twice as fast as its own "str".
+_INK = re.compile(r"[^\W_]")
 
 
 def is_blank(column: pd.Series) -> Flags:
-    return np.asarray(column.str.strip() == "" if column.dtype == _TEXT else column.isna(), bool)
+    return np.asarray(column.str.strip() == "" if column.dtype == "str" else column.isna(), bool)
+
+
+class _OpenQuoteError(InputError):
+    """The text, or only a block of it, ends inside a quoted cell."""
 
 
 @dataclass(frozen=True)
@@ -32,17 +38,26 @@ class Body:
     """The rows of a text from the byte `start` on."""
 
     text: Text
+    source: str
     start: int
     separator: str
     width: int
     settings: Reading
 
-    def columns(self, numbers: set[int], source: str, notes: list[str]) -> list[pd.Series]:
+    def columns(self, numbers: set[int], notes: list[str]) -> list[pd.Series]:
         """Numbers at those of these places that hold nothing else, and text at all others."""
-        with suppress(pd.errors.ParserError):  # A row is too long, and the walk below names it.
-            if self._are_full_rows(columns := self._parsed(numbers)):
-                return columns
-        return replace(self, text=self._full_rows(source, notes), start=0)._parsed(numbers)
+        blocks, workers = self._blocks(), self.settings.workers
+        try:
+            read = list(workers.map(lambda block: self._read(block, numbers), blocks, ""))
+        except _OpenQuoteError:  # A quote that opens no cell, as in 5" nail, may have misplaced a cut.
+            read = [self._read(slice(self.start, None), numbers)]
+        frames, remarks = zip(*read, strict=True)
+        columns = [column for _, column in pd.concat(frames, ignore_index=True).items()]
+        if others := {place for place in numbers if columns[place].dtype.kind not in "if"}:
+            return self.columns(numbers - others, notes)
+        if any(remarks):
+            notes.append(f"Lines skipped for having a single cell: {sum(remarks):,}.")
+        return columns
 
     def has_padded_codes(self) -> bool:
         """Whether any cell but the very first may be one such as 007."""
@@ -66,66 +81,86 @@ class Body:
         starts = range(0, len(content), SCANNED_BYTES)
         return any(self.settings.workers.map(search, starts, ""))
 
-    def _parsed(self, numbers: set[int]) -> list[pd.Series]:
-        # pandas uses threads only on a file that it opens itself, and skips reliably only a single line.
-        above = self.text[: self.start]
-        is_simple = len(above.splitlines()) == above.count(b"\n") <= 1
-        path = self.text.path if isinstance(self.text, MappedFile) and is_simple else None
-        text_types = {place: _TEXT for place in range(self.width) if place not in numbers}
-        # Settings by column are slow on a wide table.
-        gaps: Any = dict.fromkeys(numbers, EMPTY_NUMBERS) if text_types else EMPTY_NUMBERS
-        with (
-            pd.option_context("mode.max_threads", self.settings.workers.threads),
-            warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
-        ):
-            frame = pd.read_csv(
-                path or pa.BufferReader(memoryview(self.text)[self.start :]),
-                sep=self.separator,
-                engine="c",
-                names=range(self.width),
-                skiprows=1 if path and above else 0,
-                dtype=text_types or None,
-                na_values=gaps,
-                keep_default_na=False,
-                decimal=self.settings.decimal or "\x01",  # While the mark is unknown, 1.234 is no number.
-            )
-        columns = [column for _, column in frame.items()]
-        held = {place for place in numbers if columns[place].dtype.kind in "if"}
-        return columns if held == numbers else self._parsed(held)
+    def _blocks(self) -> list[slice]:
+        """Runs of whole rows for our threads. Only a process-wide option limits those of pandas."""
+        size = max(BLOCK_BYTES, BLOCK_BYTES_PER_COLUMN * self.width)
+        blocks, start, end, n_quotes = [], self.start, self.start, 0
+        while cut := self.text.find(b"\n", max(start + size, end)) + 1:
+            if self.text.find(b'"', end, cut) >= 0:
+                n_quotes += self.text[end:cut].count(b'"')
+            end = cut
+            if n_quotes % 2 == 0 or end > start + 2 * size:
+                blocks.append(slice(start, end))
+                start, n_quotes = end, 0
+        return [*blocks, slice(start, None)]
 
-    def _are_full_rows(self, columns: list[pd.Series]) -> bool:
+    def _read(self, block: slice, numbers: set[int]) -> tuple[pd.DataFrame, int]:
+        """A block's rows, and how many remarks lay among them."""
+        text = self.text[block]
+        with suppress(pd.errors.ParserError):  # A row is too long or a quote is open, which is named below.
+            if self._are_full_rows(frame := self._parsed(text, numbers), text):
+                return frame, 0
+        text, n_remarks = self._full_rows(block)
+        return self._parsed(text, numbers), n_remarks
+
+    def _parsed(self, text: bytes, numbers: set[int]) -> pd.DataFrame:
+        # Settings by column are slow on a wide table.
+        gaps: Any = dict.fromkeys(numbers, EMPTY_NUMBERS) if len(numbers) < self.width else EMPTY_NUMBERS
+        # A made-up first row sets the width and types. With `dtype`, pandas swaps the warning filters.
+        pattern = self.separator.join("0" if place in numbers else '"x"' for place in range(self.width))
+        return pd.read_csv(
+            io.BytesIO(f"{pattern}\n".encode() + text),
+            sep=self.separator,
+            engine="c",
+            header=None,
+            low_memory=False,
+            na_values=gaps,
+            keep_default_na=False,
+            decimal=self.settings.decimal or "\x01",  # While the mark is unknown, 1.234 is no number.
+        )[1:]
+
+    def _are_full_rows(self, frame: pd.DataFrame, text: bytes) -> bool:
         """pandas reads an empty row as it does one of NA, and pads a short one with gaps."""
-        is_empty = np.ones(len(columns[0]), bool)
-        for column in columns:
-            if is_empty.any():
-                is_empty &= is_blank(column)
-        if is_empty.any() or not (columns[-1].isna() | (columns[-1] == "")).any():
+        is_empty, last = np.ones(len(frame), bool), frame[self.width - 1]
+        for _, column in frame.items():
+            is_empty &= is_blank(column)
+            if not is_empty.any():
+                break
+        if is_empty.any() or not (last.isna() | (last == "")).any():
             return not is_empty.any()
         # Only a count of the separators tells a gap in the last column from a short row.
-        content = np.frombuffer(self.text, np.uint8)[self.start :]
-        parts = blocks(len(content), SCANNED_BYTES)
-        n_separators = sum(int(np.count_nonzero(content[part] == ord(self.separator))) for part in parts)
-        if self.text.find(b'"', self.start) >= 0:
-            texts = [pa.chunked_array(column) for column in columns if column.dtype == _TEXT]
+        n_separators = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(self.separator)))
+        if b'"' in text:
+            texts = [pa.array(column.array) for _, column in frame.items() if column.dtype == "str"]
             n_separators -= sum(pc.sum(pc.count_substring(text, self.separator)).as_py() for text in texts)
-        return n_separators == len(is_empty) * (self.width - 1)
+        return n_separators == len(frame) * (self.width - 1)
 
-    def _full_rows(self, source: str, notes: list[str]) -> bytes:
-        """The text without empty rows or the remarks of a single cell."""
-        lines, kept, n_remarks, first = list(lines_of(self.text[self.start :])), [], 0, 0
-        for cells in (reader := csv.reader(lines, delimiter=self.separator)):
-            if any(map(str.strip, cells)):
-                if len(cells) == self.width:
-                    kept += lines[first : reader.line_num]
-                elif len(cells) == 1 and self.width > 2:
-                    n_remarks += 1
-                else:
-                    line = len(self.text[: self.start].splitlines()) + first + 1
-                    raise InputError(
-                        f"Line {line:,} of the table in {source} has {len(cells)} cells, "
-                        f"and most have {self.width}: {lines[first].rstrip('\r\n')[:60]!r}."
-                    )
-            first = reader.line_num
-        if n_remarks:
-            notes.append(f"Lines skipped for having a single cell: {n_remarks:,}.")
-        return "".join(kept).encode()
+    def _full_rows(self, block: slice) -> tuple[bytes, int]:
+        """The block without empty rows or the remarks of a single cell, and the count of those."""
+        lines, n_remarks, end = list(lines_of(self.text[block])), 0, 0
+
+        def fault(what: str) -> str:
+            number = len(self.text[: block.start].splitlines()) + first + 1
+            return f"Line {number:,} of the table in {self.source} {what}: {line.rstrip('\r\n')[:60]!r}."
+
+        for first, line in enumerate(lines):
+            is_plain = line.count(self.separator) == self.width - 1 and '"' not in line and _INK.search(line)
+            if is_plain or first < end:  # Lines before `end` lie within a quoted cell.
+                continue
+            # Only an open quote makes the reader take the added line.
+            rest = chain(map(lines.__getitem__, range(first, len(lines))), [""])
+            reader = csv.reader(rest, delimiter=self.separator)
+            try:
+                cells = next(reader)
+            except csv.Error as error:
+                raise InputError(fault("has a quote that is never closed, or too long a cell")) from error
+            if (end := first + reader.line_num) > len(lines):
+                raise _OpenQuoteError(fault("has a quote that is never closed"))
+            is_filled = any(map(str.strip, cells))
+            if is_filled and len(cells) == self.width:
+                continue
+            if is_filled and (len(cells) > 1 or self.width <= 2):
+                raise InputError(fault(f"has {len(cells)} cells, and most have {self.width}"))
+            n_remarks += is_filled
+            lines[first:end] = [""] * (end - first)
+        return "".join(lines).encode(), n_remarks

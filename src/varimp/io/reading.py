@@ -36,9 +36,9 @@ def read_text(text: Text, source: str, settings: Reading, notes: list[str]) -> p
         samples = list(zip(*(row.cells for row in top[n_above:]), strict=True))
         settings = replace(settings, decimal=settings.decimal or decimal_mark(samples, separator))
         start = top[n_above - 1].end if n_above else top[0].start
-        body = Body(text, start, separator, len(titles), settings)
+        body = Body(text, source, start, separator, len(titles), settings)
         numbers = set() if settings.verbatim else _number_places(body, titles, samples)
-        columns = body.columns(numbers, source, notes)
+        columns = body.columns(numbers, notes)
     return _typed_frame(_without_total(columns, notes), titles, settings)
 
 
@@ -76,7 +76,7 @@ def _typed_frame(columns: list[pd.Series], titles: list[str], settings: Reading)
     def read(number: int) -> pd.Series:
         column = columns[kept[number]]
         if names[number] in verbatim:
-            return column.mask(column == "").astype("str")
+            return column.mask(column.array == "")
         return typed(column, names[number], settings)
 
     found = settings.workers.map(read, range(len(names)), "")

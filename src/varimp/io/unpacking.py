@@ -23,12 +23,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _USE_PARQUET = "Save it as Parquet, from which only the sampled rows are read."
 _FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})(\d+)"[^>/]*>')
 
-
-class MappedFile(mmap.mmap):
-    path: Path
-
-
-type Text = bytes | MappedFile
+type Text = bytes | mmap.mmap
 
 
 def _only_member(path: Path, mode: str) -> Any:
@@ -74,9 +69,7 @@ def _unpacked(path: Path) -> Text:
     _check_size(path, size := path.stat().st_size)
     if size and path.is_file() and path.suffix.lower() not in _OPENERS:
         with path.open("rb") as file:
-            mapped = MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
-        mapped.path = path
-        return mapped
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     pieces, n_read = list[bytes](), 0
     try:
         with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
