@@ -1,10 +1,12 @@
 import gzip
+import threading
+import warnings
 import zipfile
 from compression import zstd
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
-import pyarrow.csv
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +15,8 @@ import varimp
 from tests.support import needs_real_tables
 from tests.tables import REAL_FOLDER
 from varimp import InputError
+from varimp.io import parsing
+from varimp.io.reading import read_text
 from varimp.io.settings import Reading
 from varimp.io.sources import TableSource
 from varimp.work import Workers
@@ -199,13 +203,78 @@ def test_a_sparse_first_row_and_numeric_markers(tmp_path):
     assert read(tmp_path / "table.csv", missing="-999")["column_5"].fillna(9).tolist() == [0, 9, 1.5]
 
 
-def test_one_job_reads_on_one_thread(tmp_path, monkeypatch):
-    (tmp_path / "table.csv").write_text(TEXT, encoding="utf-8")
-    options, read_csv = [], pyarrow.csv.read_csv
-    monkeypatch.setattr("pyarrow.csv.read_csv", lambda *given: options.append(given[1]) or read_csv(*given))
-    monkeypatch.setattr("varimp.work.threads.ThreadPoolExecutor", None)
-    assert len(TableSource(tmp_path / "table.csv", Reading.of(Workers(1)))) == N
-    assert [one.use_threads for one in options] == [False]
+LONG = "a,b,c\n" + "120,1.5,word\n" * 500_000  # More than one block.
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_one_job_reads_on_one_thread(n_jobs, tmp_path, monkeypatch):
+    (tmp_path / "table.csv").write_text(LONG)
+    started, start = [], threading.Thread.start
+    monkeypatch.setattr(threading.Thread, "start", lambda thread: started.append(thread) or start(thread))
+    assert len(TableSource(tmp_path / "table.csv", Reading.of(Workers(n_jobs)))) == 500_000
+    assert bool(started) == (n_jobs > 1)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (b"1,2.5", "Line 500,002 .* has 2 cells"),
+        (b'1,"2,5"', "Line 500,002 .* has 2 cells"),
+        (b"1,2.5,x,", "Line 500,002 .* has 4 cells"),
+        (b"1,2.5,caf\xe9", "line 500,002 has the byte 0xE9"),
+        (b"1,2.5\xa0,x", "line 500,002 has the byte 0xA0"),
+        (b"1,lost,x\n" + b"".join(b"1,%d.5,x\n" % n for n in range(30)), "also 'lost'"),
+    ],
+    ids=["short", "short and quoted", "long", "byte in text", "byte in a number", "word"],
+)
+def test_a_fault_at_the_end_of_a_long_file_is_named(row, message, n_jobs, tmp_path):
+    (tmp_path / "table.csv").write_bytes(LONG.encode() + row)
+    with pytest.raises(InputError, match=message):
+        TableSource(tmp_path / "table.csv", Reading.of(Workers(n_jobs)))
+
+
+@pytest.mark.parametrize("row", ["007,2.5,", '"007",2.5,"x,y"', " 007 ,2.5,x"])
+def test_a_code_at_the_end_of_a_long_file_keeps_its_zeros(row, tmp_path):
+    (tmp_path / "table.csv").write_text(LONG + row)
+    assert read(tmp_path / "table.csv")["a"].tolist()[-2:] == ["120", "007"]
+
+
+def test_two_reads_at_once_leave_filters_and_options_alone(monkeypatch):
+    texts = [(LONG + "lost,2.5,x\nA footnote\n").encode(), (LONG + ",,\n").encode()]
+    before, swaps = (list(warnings.filters), pd.get_option("mode.max_threads")), []
+    # A race shows only now and then, so also watch for what could cause one.
+    for owner, name in ((warnings, "catch_warnings"), (pd, "option_context")):
+        enter = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a, enter=enter, **k: swaps.append(enter) or enter(*a, **k))
+    with ThreadPoolExecutor(2) as pool:
+        frames = list(pool.map(lambda text: read_text(text, "t", Reading(missing=("lost",)), []), texts))
+    assert list(map(len, frames)) == [500_001, 500_000]
+    assert (warnings.filters, pd.get_option("mode.max_threads")) == before
+    assert not swaps
+
+
+@pytest.mark.parametrize("size", [1, 20, 50, 2**22])
+@pytest.mark.parametrize("nail", ['5" nail', "nail"])
+def test_rows_and_notes_are_the_same_wherever_blocks_end(size, nail, monkeypatch):
+    monkeypatch.setattr(parsing, "BLOCK_BYTES", size)
+    monkeypatch.setattr(parsing, "BLOCK_BYTES_PER_COLUMN", 0)
+    rows, notes = f'1,2,{nail}\n,,\n3,4.5,"x\n,,\n5,6,y"\nA remark\nNA,NA,\n"", ,\u00a0\n', []
+    frame = read_text(("a,b,c\n" + rows * 9).encode(), "t", Reading(header=True), notes)
+    assert frame.fillna({"a": 0, "b": 0, "c": ""}).to_numpy().tolist() == 9 * [
+        [1, 2, nail],
+        [3, 4.5, "x\n,,\n5,6,y"],
+        [0, 0, ""],
+    ]
+    assert notes == ["Lines skipped for having a single cell: 9."]
+
+
+@pytest.mark.parametrize("n_below", [5, 50_000])
+@pytest.mark.parametrize("row", ['"1,2,x', '1,"2,x', '1,2,"x'])
+def test_a_quote_that_is_never_closed_is_named(row, n_below, tmp_path):
+    (tmp_path / "table.csv").write_text("a,b,c\n" + "1,2,x\n" * 3000 + row + "\n1,2,x" * n_below)
+    with pytest.raises(InputError, match=r"Line 3,002 .* never closed"):
+        read(tmp_path / "table.csv")
 
 
 def test_zstandard_is_unpacked(tmp_path):
