@@ -404,7 +404,11 @@ def test_the_forest_draws_copies_together_and_stays_out_of_bag(rng):
 def test_a_forest_remembers_groups_that_nothing_gives_away(rng):
     X, y = plain_table()
     forest = ForestRegressor(30).fit(X, y, groups=np.arange(400) // 4)
-    assert varimp.permutation(forest, X, y).n_independent == 100
+    assert (
+        varimp.permutation(forest, X, y).n_independent
+        == varimp.drop_column(forest, X, y).n_independent
+        == 100
+    )
     assert varimp.permutation(forest, X, y + 1).n_independent == 400
 
 

@@ -265,3 +265,14 @@ def test_a_channel_is_shuffled_whole(rng):
     donors, own = np.random.default_rng(0).permutation(200), X[:, -1, 1] - X[:, 0, 1]
     assert result.features == ("x0", "x1", "x2")
     assert result.values == pytest.approx([0, np.mean((own[donors] - y) ** 2 - (own - y) ** 2), 0])
+
+
+def test_an_offset_that_is_added_and_an_exposure_under_squared_error(rng):
+    X, _, offset = claims(rng, 1500)
+    y = 20 + 2 * X["a"] + 3 * offset + rng.normal(size=1500)
+    assert found(varimp.analyze(X.assign(y=y), "y", offset=3 * offset)) == {"a"}
+    assert varimp.drop_column(Ridge(), X, y, offset=3 * offset).values == pytest.approx([4, 0, 0], abs=0.4)
+    table = X.assign(y=rng.poisson(np.exp(X["a"] / 2 + offset)), years=np.exp(offset))
+    assert found(varimp.analyze(table, "y", LGBMRegressor(num_leaves=4, verbose=-1), exposure="years")) == {
+        "a"
+    }

@@ -7,10 +7,10 @@ import pytest
 import sklearn
 from lightgbm import LGBMRanker, LGBMRegressor
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.ensemble import BaggingRegressor, HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, OrdinalEncoder, StandardScaler
 from xgboost import XGBRanker, XGBRegressor
@@ -265,3 +265,52 @@ def test_a_pipeline_that_knows_only_polars():
     model, table = make_pipeline(doubled, Ridge()), pl.from_pandas(X)
     assert varimp.drop_column(model, table, y).values == pytest.approx(expected.values)
     assert varimp.permutation(model, table, y, cv=3).order.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("labels", [[1, 2], ["no", "yes"]])
+def test_early_stopping_with_any_labels(labels):
+    X, y = plain_table(n_classes=2)
+    model = lightgbm.LGBMClassifier(early_stopping_round=3, verbose=-1)
+    assert varimp.drop_column(model, X, np.array(labels)[y]).values == pytest.approx(
+        varimp.drop_column(model, X, y).values
+    )
+
+
+@pytest.mark.parametrize("option", ["cv_groups", "time"])
+def test_early_stopping_with_few_groups_or_periods(option):
+    X, y = plain_table()
+    assert varimp.drop_column(STOPPING["lightgbm"](), X, y, **{option: np.arange(400) % 5}).order[0] == 0
+
+
+def test_what_was_given_to_fit_is_found_inside_wrappers_and_in_any_order_of_columns():
+    (X, y), booster = coded_table(), LGBMRegressor(n_estimators=20, min_data_per_group=5, verbose=-1)
+    expected = loop(booster, X, y, categorical_feature=["code"])
+    for model in (GridSearchCV(booster, {"num_leaves": [31]}, cv=2), TransformedTargetRegressor(booster)):
+        model.fit(X, y, categorical_feature=[3])
+        assert varimp.drop_column(model, X, y, cv=FOLDS, features="c").baseline == pytest.approx(expected)
+    booster.fit(X, y, categorical_feature=["code"])
+    assert varimp.drop_column(booster, X.iloc[:, ::-1], y, cv=FOLDS).baseline == pytest.approx(
+        expected, rel=1e-3
+    )
+
+
+def test_the_objective_is_found_inside_wrappers():
+    (X, y), booster = plain_table(), LGBMRegressor(n_estimators=5, objective="quantile", verbose=-1)
+    search = GridSearchCV(LGBMRegressor(n_estimators=5, verbose=-1), {"objective": ["quantile"]}, cv=2)
+    for model in (
+        TransformedTargetRegressor(booster, transformer=StandardScaler()),
+        BaggingRegressor(booster, 2),
+        search,
+    ):
+        for method in (varimp.permutation, varimp.drop_column):
+            assert method(model.fit(X, y), X, y, features="a").metric == "pinball"
+
+
+def test_a_search_over_groups_gets_them():
+    X, y = plain_table()
+    assert (
+        varimp.drop_column(
+            GridSearchCV(Ridge(), {"alpha": [1]}, cv=GroupKFold(2)), X, y, cv_groups=X.index // 4
+        ).low[0]
+        > 0
+    )

@@ -376,3 +376,22 @@ def test_every_method_checks_against_guessing(method, metric, rng):
     )
     assert result.beats_guessing is False
     assert result.notes[0].startswith("The model is no better than guessing")
+
+
+def test_a_rankers_own_gains(rng):
+    X, y, query = searches(rng, 60)
+    order, gains = np.argsort(query), np.arange(20.0) ** 2
+    model = LGBMRanker(n_estimators=5, label_gain=gains.tolist(), verbose=-1).fit(
+        X.iloc[order], y[order], group=np.bincount(query)
+    )
+    assert varimp.permutation(model, X, y, query=query).baseline == pytest.approx(
+        naive_ndcg(gains[y], model.predict(X), query)
+    )
+
+
+def test_a_loss_below_zero_has_no_ratio():
+    X, y = plain_table()
+    with pytest.raises(InputError, match="below 0"):
+        varimp.permutation(
+            Ridge().fit(X, y), X, y, metric=varimp.Loss(lambda truth, guess: -truth * guess), form="ratio"
+        )

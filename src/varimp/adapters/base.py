@@ -149,7 +149,7 @@ class ModelAdapter:
         """Whether its fit, with these further keywords, needs rows to stop on."""
         return False
 
-    def stopping_arguments(self, data: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    def stopping_arguments(self, data: Any, target: Target, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """What gives its fit the rows to stop on, from their own `fit_arguments`."""
         raise NotImplementedError
 

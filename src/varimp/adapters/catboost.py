@@ -118,7 +118,7 @@ class CatBoostAdapter(ModelAdapter):
         given = self.model.get_params() | dict(keywords)
         return any(given.get(key) for key in _STOPPING) and "eval_set" not in keywords
 
-    def stopping_arguments(self, data: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    def stopping_arguments(self, data: Any, target: Target, arguments: Mapping[str, Any]) -> dict[str, Any]:
         given, names = self.model.get_params(), {"y": "label", "sample_weight": "weight"}
         columns = {key: given.get(key) for key in ("cat_features", "text_features", "embedding_features")}
         per_row = {names.get(key, key): value for key, value in arguments.items()}

@@ -19,7 +19,6 @@ from varimp.data.presenting import Converter, as_frame, as_given
 from varimp.data.table import Table
 from varimp.data.target import Target
 from varimp.data.tasks.base import Response, Task
-from varimp.data.tasks.ranking import Ranking
 from varimp.trees.importers.base import Categories, Imported
 from varimp.trees.importers.libraries import is_installed, library, try_apart
 from varimp.trees.importers.lightgbm import read_text
@@ -75,7 +74,7 @@ class LightGBMAdapter(ModelAdapter):
     @property
     def objective(self) -> Task:
         if self._is_ranker:
-            return Ranking(doubling=True)
+            return lightgbm_task(self.model.get_params() | {"objective": "lambdarank"})
         if self.is_bare:
             return lightgbm_task({**self.model.params, "objective": self._header.objective})
         return lightgbm_task(self.model.get_params() if hasattr(self.model, "get_params") else {})
@@ -110,11 +109,10 @@ class LightGBMAdapter(ModelAdapter):
         is_asked = by_callback or any((given.get(key) or 0) > 0 for key in _PATIENCE)
         return is_asked and keywords.keys().isdisjoint({"eval_set", "eval_X"})
 
-    def stopping_arguments(self, data: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    def stopping_arguments(self, data: Any, target: Target, arguments: Mapping[str, Any]) -> dict[str, Any]:
         per_row = (key for key in ("sample_weight", "init_score", "group") if arguments.get(key) is not None)
-        return {"eval_X": (data,), "eval_y": (arguments["y"],)} | {
-            f"eval_{key}": [arguments[key]] for key in per_row
-        }
+        y = target.strata if target.task.classes else arguments["y"]  # It doesn't code these labels itself.
+        return {"eval_X": (data,), "eval_y": (y,)} | {f"eval_{key}": [arguments[key]] for key in per_row}
 
     def training_data(self, rows: Table) -> Any:
         return with_escaped_names(rows)

@@ -25,13 +25,16 @@ _NAMED: dict[str, Task] = {
     **dict.fromkeys(("cross_entropy", "xentropy", "reg:logistic", "binary:logistic"), _PROPORTIONS),
     **dict.fromkeys(("survival:cox", "Cox"), Survival()),
     **dict.fromkeys(("survival:aft", "SurvivalAft"), Survival(predicts_time=True)),
-    **dict.fromkeys(_LIGHTGBM_RANKERS, Ranking(doubling=True)),
 }
 
 
 def lightgbm_task(settings: Mapping[str, Any]) -> Task:
     aliases = ("objective", "objective_type", "app", "application", "loss")
     name = next((str(settings[key]) for key in aliases if settings.get(key)), "").partition(" ")[0]
+    if name in _LIGHTGBM_RANKERS:
+        gains = settings.get("label_gain", ())
+        listed = filter(None, gains.split(",")) if isinstance(gains, str) else gains
+        return Ranking(doubling=True, gains=tuple(map(float, listed)))
     if name == "quantile":
         return Quantiles(levels=(float(settings.get("alpha", 0.9)),))
     if name == "tweedie":

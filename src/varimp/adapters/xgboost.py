@@ -128,7 +128,7 @@ class XGBoostAdapter(ModelAdapter):
         is_asked = self.model.early_stopping_rounds or any(map(_is_stopping, self.model.callbacks or ()))
         return bool(is_asked) and "eval_set" not in keywords
 
-    def stopping_arguments(self, data: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    def stopping_arguments(self, data: Any, target: Target, arguments: Mapping[str, Any]) -> dict[str, Any]:
         names = {
             "sample_weight": "sample_weight_eval_set",
             "base_margin": "base_margin_eval_set",

@@ -23,6 +23,7 @@ from varimp.data.table import Table, several
 from varimp.data.target import Target, as_target
 from varimp.data.tasks.base import Task
 from varimp.data.tasks.classification import Classification
+from varimp.data.tasks.counts import Counts
 from varimp.data.tasks.labels import Labels
 from varimp.data.tasks.regression import Regression
 from varimp.data.tasks.survival import Survival
@@ -108,7 +109,7 @@ def load_dataset(
     found = read_outcome(
         whole, names, list(map(whole.target, names)), event, options.offset, exposure, MIN_ROWS
     )
-    given_task = _given_task(found, named_task(task), model, options)
+    given_task = _given_task(found, named_task(task), model, options, exposure is not None)
     settled = (
         given_task
         if isinstance(given_task, Labels | Survival)
@@ -185,10 +186,12 @@ def load_dataset(
     )
 
 
-def _given_task(found: Outcome, named: Task | None, model: Any, options: Options) -> Task | None:
+def _given_task(
+    found: Outcome, named: Task | None, model: Any, options: Options, is_exposure: bool
+) -> Task | None:
     """What the options or the user's own model settle. None leaves it to the target's values."""
     is_own = model is not None and not isinstance(model, str)
-    own, y = task_of(model) if is_own else task_for_metric(options.metric), np.asarray(found.y[:1])
+    own, y = task_of(model) if is_own else task_for_metric(options.metric), np.asarray(found.y)
     if y.ndim > 1:
         return Labels()
     if isinstance(own, Survival) and not y.dtype.names and as_numbers(found.y, found.name).min() >= 0:
@@ -198,8 +201,15 @@ def _given_task(found: Outcome, named: Task | None, model: Any, options: Options
     task = own if named is None or (own and own.estimator_type == named.estimator_type) else named
     if not y.dtype.names and found.offset is None and options.query is None:
         return task
+    if is_exposure and not isinstance(task, Counts):
+        if task is not None and type(task) is not Regression:
+            raise InputError(
+                f"{option('exposure')} is for the mean of a count or amount. Give this model "
+                f"{option('offset')}."
+            )
+        task = Counts()
     takes_offset = is_own and bool(adapter_for(inner_learner(model)[0]).offset_keyword)
-    return posed(task or Regression(), y, found.offset is not None, options.query is not None, takes_offset)
+    return posed(task or Regression(), y, found.offset, options.query is not None, takes_offset)
 
 
 def _by_evidence(

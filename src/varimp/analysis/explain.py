@@ -13,7 +13,7 @@ from varimp.adapters.files import open_file
 from varimp.analysis.levels import as_labels, with_known_levels
 from varimp.analysis.targets import LEFT_OUT, event_name, read_outcome, target_names
 from varimp.data.table import Table, as_table
-from varimp.errors import InputError, listing
+from varimp.errors import InputError, listing, option
 from varimp.io.settings import Reading
 from varimp.io.sources import TableSource
 from varimp.methods.builtin import read_kind
@@ -49,6 +49,11 @@ def explain(
     model, table, results, notes = open_file(path), None, {}, list[str]()
     imported = model.imported
     assert imported is not None
+    if exposure is not None and model.task.link != "exp":
+        raise InputError(
+            f"{option('exposure')} needs a model with a log link. Give this one {option('offset')}, if it "
+            "had one."
+        )
     if source is not None:
         settings, others = Reading.of(Workers(n_jobs), **reading), [exposure, offset, query]
         inputs_among = partial(_inputs, model, target, event, others)

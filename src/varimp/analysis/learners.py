@@ -107,7 +107,10 @@ def _learner(dataset: Dataset, model: Any) -> Any:
     if dataset.sequences:
         return seeded_clone(model, dataset.options.seed)
     gone = {position for position, name in enumerate(offered.names) if name not in table.names}
-    learner, left = narrowed(model, offered, dataset.target, gone, dataset.options.seed)
+    original = as_fitted(model, offered)
+    learner, left = narrowed(
+        original.recipe() if original else model, offered, dataset.target, gone, dataset.options.seed
+    )
     if len(left.names) > len(table.names):
         aside = listing(offered.names[position] for position in sorted(gone))
         raise InputError(f"The model's settings count columns, so {aside} can't be set aside. Use keep.")

@@ -146,6 +146,8 @@ def _events(status: Any, name: Hashable, marker: str | None, notes: list[str]) -
         if marker.casefold() not in texts:
             raise unknown(f"value of {name!r}", marker, levels)
         place = texts.index(marker.casefold())
+    elif "cens" in str(name).casefold() and "censored" not in texts:  # Such a flag is set either way.
+        raise _unclear(name, levels)
     elif texts == ["1", "2"]:  # as R codes them
         place = 1
     elif len(texts) <= 2 and sum(marked := [one in EVENTS for one in texts]) == 1:
@@ -153,14 +155,18 @@ def _events(status: Any, name: Hashable, marker: str | None, notes: list[str]) -
     elif len(texts) == 2 and sum(marked := [one in CENSORED for one in texts]) == 1:
         place = marked.index(False)
     else:
-        example = option("event", f"{name}={level_text(levels[-1])}")
-        raise InputError(f"{name!r} holds {listing(levels)}. Say which marks an event, as in {example}.")
+        raise _unclear(name, levels)
     events = as_codes(status, name, levels) == place
     notes.append(
         f"{events.sum():,} rows have an event ({name} is {level_text(levels[place])}), and the others are "
         "censored."
     )
     return np.asarray(events)
+
+
+def _unclear(name: Hashable, levels: Sequence[Hashable]) -> InputError:
+    example = option("event", f"{name}={level_text(levels[-1])}")
+    return InputError(f"{name!r} holds {listing(levels)}. Say which marks an event, as in {example}.")
 
 
 def _as_label(column: Any, name: Hashable) -> Ints:

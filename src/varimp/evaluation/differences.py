@@ -162,6 +162,10 @@ def measure(
                 f"{metric.name} isn't finite {when}{where}: it doesn't suit the target or the predictions. "
                 "Choose another metric."
             )
+        elif form == "ratio" and baseline < 0 and not metric.higher_is_better:
+            raise InputError(
+                f"The model's {metric.name} is below 0, so a ratio would be reversed. Use form='difference'."
+            )
         elif form == "ratio" and abs(baseline) <= 1e-15 * np.abs(without).max(initial=0):
             raise InputError(
                 f"The model's {metric.name} is 0, so there is no ratio to it. Use form='difference'."

@@ -21,6 +21,7 @@ from varimp.errors import InputError, option
 from varimp.models.fitted import FittedModel
 
 LEAST_RATE = 0.01  # of the mean rate
+ADDED = 0.9  # of the squared error that is left otherwise
 NEEDS_QUERY = "This model ranks rows within queries. Say which rows those are with {}."
 
 
@@ -44,15 +45,27 @@ def read_query(table: Table, given: Any) -> Ints | None:
     return query if (np.diff(query) >= 0).all() else pd.factorize(labels, sort=True, use_na_sentinel=False)[0]
 
 
-def posed(task: Task, y: Any, has_offset: bool, has_query: bool, takes_offset: bool) -> Task:
+def posed(task: Task, y: Any, offset: Floats | None, has_query: bool, takes_offset: bool) -> Task:
     """A plain regressor takes on the task that y, a query or an offset poses."""
     if y.dtype.names and not isinstance(task, Survival):
         if task.estimator_type == "classifier":
             raise InputError("y holds events and times, but the model is a classifier.")
         return Survival()
-    if has_query and isinstance(task, Regression) and not has_offset:
+    if has_query and isinstance(task, Regression) and offset is None:
         return Ranking()
-    return Counts() if has_offset and type(task) is Regression and not takes_offset else task
+    if offset is None or type(task) is not Regression or takes_offset or y.shape != offset.shape:
+        return task
+    return Counts() if _is_log_exposure(offset, as_numbers(y, "y")) else task
+
+
+def _is_log_exposure(offset: Floats, y: Floats) -> bool:
+    """A learner of squared error has no link to say so. It is, unless y plainly follows it as it stands."""
+    if not y.min() >= 0:
+        return False
+    exposure = np.exp(offset - offset.max())
+    in_proportion = y - exposure * (exposure @ y) / (exposure @ exposure)
+    is_added = np.var(y - offset) < ADDED * min(np.var(y), np.mean(in_proportion**2))
+    return not is_added
 
 
 def with_offset(target: Target, offset: Floats | None, learner: ModelAdapter | None) -> Target:

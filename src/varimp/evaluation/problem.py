@@ -173,14 +173,20 @@ def make_problem(
         fitted = replace(fitted, task=task or fitted.task)
         table, target = replace(table, names=fitted.names), _target_for(fitted, y, offset, query, options)
     is_bagged = fitted and fitted.bags and y is not NO_TARGET and fitted.bags.may_have_seen(len(table))
-    if fitted and is_bagged and structure.independent and options.cv_groups is None:
-        structure = RowStructure(groups=fitted.drawn_groups(target))
+    original = as_fitted(model, table) if refit else None
+    if (
+        (given := fitted or original)
+        and y is not NO_TARGET
+        and structure.independent
+        and options.cv_groups is None
+    ):
+        structure = RowStructure(groups=given.drawn_groups(target))
     if not options.oob and (refit or (is_bagged and options.oob is None)):
         structure = noticed(structure, table, target, options.cv, options.cv_groups, options.time)[0]
     return Problem(
-        model=model,
+        model=original.recipe() if original else model,
         fitted=fitted,
-        original=as_fitted(model, table) if refit else None,
+        original=original,
         table=table,
         target=target,
         structure=structure,
@@ -226,7 +232,7 @@ def _target_to_fit(
 ) -> Target:
     learner, y = None if model is None else adapter_for(inner_learner(model)[0]), as_column(y)
     takes_offset = bool(learner and learner.offset_keyword)
-    settled = task or posed(task_of(model), y, offset is not None, query is not None, takes_offset)
+    settled = task or posed(task_of(model), y, offset, query is not None, takes_offset)
     target = with_offset(as_target(y, n_rows, settled, options.sample_weight), offset, learner)
     target = replace(target, query=query, fit_params=FitParams.of(options.fit_params, n_rows))
     if task is None:
@@ -248,7 +254,7 @@ def _target_for(
     if isinstance(model.task, Ranking) and query is None and options.metric is None:
         raise InputError(NEEDS_QUERY.format(option("query")))
     y, takes_offset = as_column(y), bool(model.adapter.offset_keyword)
-    task = posed(model.task, y, offset is not None, query is not None, takes_offset)
+    task = posed(model.task, y, offset, query is not None, takes_offset)
     target = with_offset(as_target(y, n_rows, task, sample_weight), offset, model.adapter)
     return offset_for(
         model, replace(target, query=query, fit_params=FitParams.of(options.fit_params, n_rows))

@@ -8,6 +8,7 @@ import numpy as np
 from varimp.arrays import Floats, Ints, sampled_rows
 from varimp.data.target import Target
 from varimp.data.tasks.counts import Counts
+from varimp.data.tasks.survival import Survival
 from varimp.errors import InputError, listing, option
 from varimp.evaluation.posing import offset_for
 from varimp.evaluation.problem import Problem
@@ -21,9 +22,15 @@ CHECKED_ROWS = 2000
 NOTABLE, SURE = 0.2, 3  # A gap counts if it is this share of the gain over guessing, and so many errors.
 
 NO_BETTER = "The model is no better than guessing ({} {}, against {}), so don't act on this ranking. "
+IF_NO_OFFSET = "It may need the {} that it was trained with. "
+IF_OFFSET = (
+    "It may have been trained on rates, and not with this offset: then score rates, weighted by exposure. "
+)
 IF_GIVEN = (
-    "It may need the {} that it was trained with; or the target's scale or labels, the columns' units or a "
-    "marker of missing values may differ from its training rows."
+    "Or the target's scale or labels, the columns' units or a marker of missing values may have changed."
+)
+IF_REVERSED = (
+    "Events and censoring may be swapped. Or it predicts times where a risk is expected: then negate it."
 )
 IF_REFITTED = "The columns may hold too little signal for this number of rows, or the model may overfit them."
 IF_SHIFTED = " If it was trained with class weights, its probabilities are shifted: use roc_auc."
@@ -64,7 +71,11 @@ def guessing_score(problem: Problem, metric: Metric, rows: Ints | None = None) -
 
 def no_better(problem: Problem, metric: Metric, score: float, guessing: float) -> str:
     """The warning, with its likely causes."""
-    causes = IF_GIVEN.format(option("offset")) if problem.fitted else IF_REFITTED
+    target, causes = problem.target, IF_REFITTED
+    if problem.fitted and isinstance(target.task, Survival):
+        causes = IF_REVERSED
+    elif problem.fitted:
+        causes = (IF_NO_OFFSET.format(option("offset")) if target.offset is None else IF_OFFSET) + IF_GIVEN
     shifted = IF_SHIFTED if metric.response in ("probability", "label") else ""
     return NO_BETTER.format(metric.name, *figures([score, guessing])) + causes + shifted
 

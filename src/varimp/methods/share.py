@@ -11,6 +11,7 @@ import pandas as pd
 from varimp.arrays import Flags, Floats, Ints
 from varimp.data.features import Groups
 from varimp.data.rows import TIME_BLOCKS, RowStructure
+from varimp.data.table import as_table
 from varimp.data.target import Target, as_column, as_target
 from varimp.data.tasks.labels import Labels, are_labels
 from varimp.data.tasks.regression import Regression
@@ -18,7 +19,7 @@ from varimp.dependence.association import code
 from varimp.dependence.dates import clocks
 from varimp.errors import InputError
 from varimp.evaluation.differences import rows_of
-from varimp.evaluation.posing import posed
+from varimp.evaluation.posing import posed, read_offset
 from varimp.evaluation.problem import Options, Problem, make_problem
 from varimp.evaluation.task_choice import named_task, reconsidered, settle_task
 from varimp.evaluation.trials import Trial
@@ -93,7 +94,7 @@ def share(
         settled = posed(
             Labels() if are_labels(values) else Regression(),
             values,
-            offset is not None,
+            read_offset(as_table(X), offset),
             query is not None,
             False,
         )

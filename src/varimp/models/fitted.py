@@ -18,10 +18,13 @@ from varimp.data.target import Target, as_column
 from varimp.data.tasks.base import Response, Task
 from varimp.data.tasks.classification import Classification
 from varimp.data.tasks.labels import Labels, are_labels
+from varimp.data.tasks.regression import Regression
 from varimp.errors import InputError, failing, listing
+from varimp.forest.estimators import Forest
+from varimp.models.learner import with_columns_at
 from varimp.models.lineage import Origin, trace
 from varimp.models.matching import match_columns
-from varimp.models.wrappers import Unwrapped, opened, unwrap
+from varimp.models.wrappers import Unwrapped, objective_of, opened, unwrap
 from varimp.trees.importers.base import Imported
 from varimp.work.threads import clear_of_fork
 
@@ -57,12 +60,13 @@ class FittedModel:
             table, own_names, None if table.n_steps else n_features or None, first.spell
         )
         inputs = table.select(positions)
+        task = (whole if parts.altered or (parts.steps and whole.n_classes) else adapter).task
         return cls(
             whole=whole,
             parts=parts,
             adapter=adapter,
             first=first,
-            task=(whole if parts.altered or (parts.steps and whole.n_classes) else adapter).task,
+            task=objective_of(model) if task == Regression() else task,
             names=table.names if table.is_frame else own_names or table.names,
             positions=positions,
             inputs=inputs if is_refit else first.prepare(inputs),
@@ -71,6 +75,13 @@ class FittedModel:
 
     def take(self, rows: Ints) -> FittedModel:
         return replace(self, inputs=self.inputs.take(rows))
+
+    def recipe(self) -> Any:
+        """What to refit on its table. A bare model that counts its columns may meet them in another order."""
+        model, is_in_order = self.whole.model, self.positions == list(range(len(self.positions)))
+        return (
+            model if is_in_order or self.parts.final is not model else with_columns_at(model, self.positions)
+        )
 
     def facing(self, target: Target) -> FittedModel:
         """A model that varimp has fitted for this target. It may know it only as plain numbers."""
@@ -94,7 +105,7 @@ class FittedModel:
 
     def drawn_groups(self, target: Target) -> Ints | None:
         """The groups that its bags kept whole, if it had any and these are its training rows."""
-        bags = self.bags
+        bags = self.bags if isinstance(self.parts.final, Forest) else None
         if (
             bags is None
             or bags.groups_ is None
@@ -129,7 +140,7 @@ class FittedModel:
     def labelled_by(self, y: Any, wants_classes: bool) -> tuple[FittedModel, list[str]]:
         """A model that stores no labels takes them from y. Also any note on that."""
         given = as_column(y)
-        if are_labels(given) and (wants_classes or self.task.estimator_type == "classifier"):
+        if are_labels(given) and (wants_classes or self.task.link in ("sigmoid", "softmax")):
             return replace(self, task=Labels()), []
         if self.whole.classes or given.ndim != 1 or given.dtype.names:
             return self, []

@@ -1,17 +1,21 @@
 """Check a learner, and make a fresh copy of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from sklearn.base import is_clusterer
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from varimp.adapters import adapter_for
 from varimp.data.tasks.base import Task
+from varimp.data.tasks.regression import Regression
 from varimp.errors import InputError
-from varimp.models.wrappers import inner_learner
+from varimp.models.wrappers import inner_learner, is_search, objective_of
+
+_BY_POSITION = ("categorical_column", "cat_features", "text_features", "embedding_features")
 
 
 def check_learner(model: Any) -> None:
@@ -44,7 +48,17 @@ def _is_predictor(part: Any) -> bool:
 def task_of(model: Any) -> Task:
     """What a learner would be fitted for, once it is checked to be one."""
     check_learner(model)
-    return adapter_for(inner_learner(model)[0]).learns
+    task = adapter_for(inner_learner(model)[0]).learns
+    return objective_of(model) if task == Regression() else task
+
+
+def with_columns_at(model: Any, positions: Sequence[int]) -> Any:
+    """An unfitted copy of a bare model, for a table that has its columns at these positions."""
+    learner = _unfitted(model)
+    for key, value in learner.get_params(deep=False).items():
+        if key in _BY_POSITION and isinstance(value, list) and all(type(one) is int for one in value):
+            learner.set_params(**{key: sorted(positions[one] for one in value)})
+    return learner
 
 
 def seeded_clone(model: Any, seed: int, one_thread: bool = True) -> Any:
@@ -65,5 +79,18 @@ def _unfitted(part: Any) -> Any:
     if not isinstance(part, Pipeline):
         with suppress(RuntimeError):
             copy = (adapter := adapter_for(part)).clone()
-            return copy.set_params(**learnt) if (learnt := adapter.settings_from_fit()) else copy
-    return type(part)(**{key: _unfitted(value) for key, value in part.get_params(deep=False).items()})
+            learnt = adapter.settings_from_fit() | _fitted_inside(part)
+            return copy.set_params(**learnt) if learnt else copy
+    settings = {key: _unfitted(value) for key, value in part.get_params(deep=False).items()}
+    return type(part)(**settings | _fitted_inside(part))
+
+
+def _fitted_inside(part: Any) -> dict[str, Any]:
+    """A wrapper fits a copy of its model, and only that copy knows what the fit was given."""
+    if is_search(part) and hasattr(part, "best_estimator_"):
+        return {"estimator": _unfitted(part.best_estimator_)}
+    return (
+        {"regressor": _unfitted(part.regressor_)}
+        if isinstance(part, TransformedTargetRegressor) and hasattr(part, "regressor_")
+        else {}
+    )

@@ -3,6 +3,8 @@
 import copy
 import inspect
 from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from varimp.adapters.base import ModelAdapter
 from varimp.data.coding import is_categorical
 from varimp.data.fit_params import last_part
 from varimp.data.presenting import Converter, as_given
-from varimp.data.rows import RowStructure
+from varimp.data.rows import RowStructure, Split
 from varimp.data.table import Table
 from varimp.data.target import Target
 from varimp.errors import InputError, failing, listing
@@ -53,22 +55,32 @@ def _fit(learner: Any, table: Table, target: Target, structure: RowStructure, co
         target = target.for_regressors
     stopping, own = None, {last_part(key): value for key, value in target.fit_params.shared.items()}
     if inner.stops_early(own):
-        train, stop = structure.splits(STOPPING_FOLDS, table, target, 0)[-1]
+        train, stop = _stopping_split(structure, table, target)
         stopping = _by_query(table.take(stop), target.take(stop))
-        table, target = table.take(train), target.take(train)
+        table, target, structure = table.take(train), target.take(train), structure.take(train)
     table, target = _by_query(table, target)
     data, arguments = convert(table), inner.fit_arguments(target)
     y = arguments.pop("y")
     if stopping:
         seen = _as_inner_sees(learner, data, y, convert(stopping[0]))
         columns = {key: value for key, value in own.items() if key.endswith("_features")}
-        arguments |= inner.stopping_arguments(seen, inner.fit_arguments(stopping[1]) | columns)
+        arguments |= inner.stopping_arguments(seen, stopping[1], inner.fit_arguments(stopping[1]) | columns)
     # A callback keeps the state of one fit, and fits run side by side.
     given = {
         key: copy.deepcopy(value) if last_part(key) == "callbacks" else value
         for key, value in target.fit_params.keywords.items()
     }
+    if is_search(learner) and "Group" in type(learner.cv).__name__ and target.query is None:
+        given = {"groups": structure.groups} | given
     adapter_for(learner).fit(data, y, _routed(learner, inner, arguments) | given)
+
+
+def _stopping_split(structure: RowStructure, table: Table, target: Target) -> Split:
+    """It respects as much of the structure as so few groups or periods allow."""
+    for kept, n_folds in product((structure, RowStructure(groups=structure.groups)), (STOPPING_FOLDS, 2)):
+        with suppress(InputError):
+            return kept.splits(n_folds, table, target, 0)[-1]
+    return RowStructure().splits(STOPPING_FOLDS, table, target, 0)[-1]
 
 
 def _by_query(table: Table, target: Target) -> tuple[Table, Target]:

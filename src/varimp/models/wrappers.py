@@ -6,13 +6,18 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import BaggingRegressor
 from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import Pipeline
 
 from varimp.adapters import adapter_for
 from varimp.adapters.files import open_file
+from varimp.data.tasks.base import Task
+from varimp.data.tasks.quantiles import Quantiles
+from varimp.data.tasks.regression import Regression
 from varimp.errors import InputError
 from varimp.work.threads import clear_of_fork
 
@@ -48,7 +53,20 @@ def inner_learner(model: Any) -> tuple[Any, str]:
         name, step = model.steps[-1]
         inner, prefix = inner_learner(step)
         return inner, f"{name}__{prefix}"
-    return inner_learner(model.estimator) if is_search(model) else (model, "")
+    return (
+        inner_learner(getattr(model, "best_estimator_", model.estimator)) if is_search(model) else (model, "")
+    )
+
+
+def objective_of(model: Any) -> Task:
+    """For any model but a classifier. A quantile stays one when the target is transformed."""
+    model = inner_learner(model)[0]
+    if isinstance(model, TransformedTargetRegressor) and model.regressor is not None:
+        inner = objective_of(getattr(model, "regressor_", model.regressor))
+        return inner if isinstance(inner, Quantiles) else Regression()
+    if isinstance(model, BaggingRegressor | MultiOutputRegressor) and model.estimator is not None:
+        return objective_of(model.estimator)
+    return adapter_for(model).objective
 
 
 def is_search(model: Any) -> bool:

@@ -99,9 +99,9 @@ def _ndcg(name: str, depth: float | None, target: Target) -> Metric:
         raise InputError(f"{name} needs {option('query')}, and one prediction per row.")
     if depth is not None and not depth >= 1:
         raise InputError(f"The number of places in {name!r} must be at least 1.")
-    doubling = isinstance(target.task, Ranking) and target.task.doubling
+    task = target.task if isinstance(target.task, Ranking) else Ranking()
     return DiscountedGain(
-        name, "score" if target.task.classes else "number", True, False, doubling, depth or np.inf
+        name, "score" if target.task.classes else "number", True, False, task, depth or np.inf
     )
 
 

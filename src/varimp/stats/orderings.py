@@ -1,10 +1,11 @@
 """Metrics that read only the order of the predictions: the C-index and NDCG."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from varimp.arrays import Floats, Ints
+from varimp.data.tasks.ranking import Ranking
 from varimp.errors import InputError
 from varimp.kernels.orderings import dense_ranks, discount_gains, weigh_earlier_below
 from varimp.stats.estimate import Estimate, Sample
@@ -54,14 +55,14 @@ def _pairs_in_order(times: Floats, keys: Ints, event: Floats, weight: Floats) ->
 class DiscountedGain(Metric):
     """NDCG: the mean over queries, each weighted by its rows' mean weight. One with no relevant row has 1."""
 
-    doubling: bool = False
+    task: Ranking = field(default_factory=Ranking)
     depth: float = np.inf  # how many places count
 
     def of_finished(self, prediction: Floats, sample: Sample) -> Estimate:
         target = sample.target
         assert target.query is not None
         _, query, sizes = np.unique(target.query, return_inverse=True, return_counts=True)
-        gains = 2 ** target.values[:, 0] - 1 if self.doubling else target.values[:, 0].copy()
+        gains = self.task.gain_of(target.values[:, 0])
         if gains.min() < 0:
             raise InputError(f"{self.name} needs a relevance of 0 or more in every row.")
         found = self._gained(prediction.reshape(-1, len(query)), query, sizes, gains)

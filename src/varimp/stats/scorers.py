@@ -145,6 +145,13 @@ def read_metrics(
         metric, notes = next(served, defaults[-1]), described(target.task)
         if metric != defaults[0]:
             notes.append(f"The model gives no probabilities, so the metric is {metric}.")
+    if target.offset is not None and target.task.link != "sigmoid":
+        how = (
+            "the log of an exposure"
+            if target.task.link == "exp"
+            else "a part of the prediction, in its units"
+        )
+        notes.append(f"The offset is taken as {how}.")
     probe = partial(_probe, target, table, target.task.response in offered)
     metrics = [_read_metric(one, target, probe) for one in _listed(metric)]
     if not metrics or len({one.name for one in metrics}) < len(metrics):

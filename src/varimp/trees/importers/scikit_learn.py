@@ -90,10 +90,12 @@ def _exact_trees(model: Any, members: Sequence[Any], columns: Sequence[Ints] | N
     sizes = np.array([tree.node_count for tree in trees])
     structure = joined(sizes, feature, stacked("children_left"), stacked("children_right"))
     cover = stacked("weighted_n_node_samples")
+    # The release that scikit-survival needs splits only numbers.
+    kinds = stacked("split_kind") if hasattr(trees[0], "split_kind") else np.zeros(len(cover), np.intp)
     impurity = cover * stacked("impurity")
     return (
         structure
-        | _category_splits(model, trees, stacked("split_kind"))
+        | _category_splits(model, trees, kinds)
         | {
             "features": _features(model),
             "threshold": stacked("threshold"),
