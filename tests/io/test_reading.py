@@ -215,7 +215,7 @@ def test_one_job_reads_on_one_thread(n_jobs, tmp_path, monkeypatch):
     assert bool(started) == (n_jobs > 1)
 
 
-@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("n_jobs", [1, 2, None])
 @pytest.mark.parametrize(
     ("row", "message"),
     [
@@ -280,3 +280,14 @@ def test_a_quote_that_is_never_closed_is_named(row, n_below, tmp_path):
 def test_zstandard_is_unpacked(tmp_path):
     (tmp_path / "table.csv.zst").write_bytes(zstd.compress(TEXT.encode()))
     assert TableSource(tmp_path / "table.csv.zst", Reading()).header.names == tuple(CLEAN)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "row", ["", "NA,2.5,", "1.5,NA,NA", "2.0,3,007", "Source: a survey", ",,", "1" * 20 + ",1,x"]
+)
+def test_a_long_file_reads_alike_at_once_and_in_blocks(row, tmp_path):
+    (tmp_path / "table.csv").write_text(LONG + row)
+    at_once, in_blocks = (TableSource(tmp_path / "table.csv", Reading.of(Workers(n))) for n in (None, 1))
+    pd.testing.assert_frame_equal(at_once.header.data, in_blocks.header.data, check_dtype=row != "2.0,3,007")
+    assert at_once.notes == in_blocks.notes

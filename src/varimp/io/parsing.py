@@ -22,6 +22,8 @@ from varimp.io.unpacking import Text
 SCANNED_BYTES = 2**19  # Larger blocks fall out of the processor's cache.
 BLOCK_BYTES, BLOCK_BYTES_PER_COLUMN = 2**22, 2**14  # Each column of each block has a fixed cost.
 EMPTY_NUMBERS = ("", "NA", "N/A", "NULL", "null", "?")
+HEAD_BYTES, MOST_TYPED = 2**17, 500
+_ARROW_TEXT = pd.ArrowDtype(pa.large_string())  # pandas fills this twice as fast as its own "str".
 _INK = re.compile(r"[^\W_]")
 
 
@@ -43,9 +45,12 @@ class Body:
     separator: str
     width: int
     settings: Reading
+    path: str | None = None  # of a file that holds just this text
 
     def columns(self, numbers: set[int], notes: list[str]) -> list[pd.Series]:
         """Numbers at those of these places that hold nothing else, and text at all others."""
+        if (clean := self._at_once(numbers)) is not None:
+            return [column for _, column in clean.items()]
         blocks, workers = self._blocks(), self.settings.workers
         try:
             read = list(workers.map(lambda block: self._read(block, numbers), blocks, ""))
@@ -81,6 +86,29 @@ class Body:
         starts = range(0, len(content), SCANNED_BYTES)
         return any(self.settings.workers.map(search, starts, ""))
 
+    def _at_once(self, numbers: set[int]) -> pd.DataFrame | None:
+        """pandas is quickest on a file that it opens itself, with all cores. None if anything is odd."""
+        above = self.text[: self.start]
+        is_plain = self.path and len(above.splitlines()) == above.count(b"\n") <= 1
+        if (
+            not is_plain
+            or len(self.text) < BLOCK_BYTES
+            or self.width > MOST_TYPED
+            or self.settings.workers.n_jobs is not None
+        ):
+            return None
+        head = self.text[self.start : self.text.find(b"\n", self.start + HEAD_BYTES) + 1]
+        with suppress(ValueError, OverflowError):
+            kinds = self._parsed(head, numbers).dtypes
+            if all(kinds[place].kind in "if" for place in numbers):
+                # Without a type for each column, pandas would warn of mixed ones and not refuse them.
+                types = {place: kind if place in numbers else _ARROW_TEXT for place, kind in enumerate(kinds)}
+                frame = self._frame(self.path, numbers, skiprows=int(bool(above)), dtype=types)
+                frame = frame.astype(dict.fromkeys(types.keys() - numbers, "str"))
+                if frame.shape[1] == self.width and self._are_full_rows(frame, self.text, self.start):
+                    return frame
+        return None
+
     def _blocks(self) -> list[slice]:
         """Runs of whole rows for our threads. Only a process-wide option limits those of pandas."""
         size = max(BLOCK_BYTES, BLOCK_BYTES_PER_COLUMN * self.width)
@@ -104,22 +132,26 @@ class Body:
         return self._parsed(text, numbers), n_remarks
 
     def _parsed(self, text: bytes, numbers: set[int]) -> pd.DataFrame:
-        # Settings by column are slow on a wide table.
-        gaps: Any = dict.fromkeys(numbers, EMPTY_NUMBERS) if len(numbers) < self.width else EMPTY_NUMBERS
         # A made-up first row sets the width and types. With `dtype`, pandas swaps the warning filters.
         pattern = self.separator.join("0" if place in numbers else '"x"' for place in range(self.width))
-        return pd.read_csv(
-            io.BytesIO(f"{pattern}\n".encode() + text),
+        return self._frame(io.BytesIO(f"{pattern}\n".encode() + text), numbers, low_memory=False)[1:]
+
+    def _frame(self, source: Any, numbers: set[int], **options: Any) -> pd.DataFrame:
+        # Settings by column are slow on a wide table.
+        gaps: Any = dict.fromkeys(numbers, EMPTY_NUMBERS) if len(numbers) < self.width else EMPTY_NUMBERS
+        frame: pd.DataFrame = pd.read_csv(
+            source,
             sep=self.separator,
             engine="c",
             header=None,
-            low_memory=False,
             na_values=gaps,
             keep_default_na=False,
             decimal=self.settings.decimal or "\x01",  # While the mark is unknown, 1.234 is no number.
-        )[1:]
+            **options,
+        )
+        return frame
 
-    def _are_full_rows(self, frame: pd.DataFrame, text: bytes) -> bool:
+    def _are_full_rows(self, frame: pd.DataFrame, text: Text, start: int = 0) -> bool:
         """pandas reads an empty row as it does one of NA, and pads a short one with gaps."""
         is_empty, last = np.ones(len(frame), bool), frame[self.width - 1]
         for _, column in frame.items():
@@ -129,8 +161,8 @@ class Body:
         if is_empty.any() or not (last.isna() | (last == "")).any():
             return not is_empty.any()
         # Only a count of the separators tells a gap in the last column from a short row.
-        n_separators = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(self.separator)))
-        if b'"' in text:
+        n_separators = int(np.count_nonzero(np.frombuffer(text, np.uint8)[start:] == ord(self.separator)))
+        if text.find(b'"', start) >= 0:
             texts = [pa.array(column.array) for _, column in frame.items() if column.dtype == "str"]
             n_separators -= sum(pc.sum(pc.count_substring(text, self.separator)).as_py() for text in texts)
         return n_separators == len(frame) * (self.width - 1)

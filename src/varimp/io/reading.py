@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
+from mmap import mmap
 
 import pandas as pd
 
@@ -36,7 +37,9 @@ def read_text(text: Text, source: str, settings: Reading, notes: list[str]) -> p
         samples = list(zip(*(row.cells for row in top[n_above:]), strict=True))
         settings = replace(settings, decimal=settings.decimal or decimal_mark(samples, separator))
         start = top[n_above - 1].end if n_above else top[0].start
-        body = Body(text, source, start, separator, len(titles), settings)
+        body = Body(
+            text, source, start, separator, len(titles), settings, source if isinstance(text, mmap) else None
+        )
         numbers = set() if settings.verbatim else _number_places(body, titles, samples)
         columns = body.columns(numbers, notes)
     return _typed_frame(_without_total(columns, notes), titles, settings)

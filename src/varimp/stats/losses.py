@@ -38,36 +38,33 @@ def squared_log(prediction: Floats, one_hot: Floats) -> Floats:
     return squared(np.log1p(prediction), np.log1p(one_hot))
 
 
-# The next four work in place: exact permutation calls them on many millions of predictions.
+def deviance(power: float, prediction: Floats, one_hot: Floats) -> Floats:
+    """Tweedie's, which is Poisson's at the power 1 and the gamma distribution's at 2."""
+    return deviance_of_logs(power, np.log(prediction), one_hot)
 
 
-def poisson(prediction: Floats, one_hot: Floats) -> Floats:
-    deviance = np.log(prediction)
-    deviance *= -one_hot
-    deviance += prediction
-    deviance += xlogy(one_hot, one_hot) - one_hot
-    return _mean(np.add(deviance, deviance, out=deviance))
-
-
-def gamma(prediction: Floats, one_hot: Floats) -> Floats:
-    deviance = one_hot / prediction
-    deviance -= np.log(deviance)
-    deviance -= 1
-    return _mean(np.add(deviance, deviance, out=deviance))
-
-
-def tweedie(power: float, prediction: Floats, one_hot: Floats) -> Floats:
-    if power in (0, 1, 2):
-        return (squared, poisson, gamma)[int(power)](prediction, one_hot)
-    scale = np.log(prediction)
-    scale *= 1 - power
-    deviance = prediction * (2 / (2 - power))
-    deviance -= one_hot * (2 / (1 - power))
-    deviance *= np.exp(scale, out=scale)  # NumPy's own power is several times slower.
-    deviance += (
-        2 * (one_hot.clip(min=0) if power < 0 else one_hot) ** (2 - power) / ((1 - power) * (2 - power))
-    )
-    return _mean(deviance)
+def deviance_of_logs(power: float, logs: Floats, one_hot: Floats) -> Floats:
+    """In place where it can be: exact permutation calls it on many millions of predictions."""
+    if power == 1:
+        half = np.exp(logs)
+        half -= one_hot * logs
+        half += xlogy(one_hot, one_hot) - one_hot
+    else:
+        half = (1 - power) * logs
+        np.exp(half, out=half)
+        if power == 2:
+            half *= one_hot
+            half += logs
+            half -= np.log(one_hot) + 1
+        else:
+            factor = np.exp(logs)
+            factor *= 1 / (2 - power)
+            factor -= one_hot / (1 - power)
+            half *= factor
+            half += (one_hot.clip(min=0) if power < 0 else one_hot) ** (2 - power) / (
+                (1 - power) * (2 - power)
+            )
+    return _mean(np.add(half, half, out=half))
 
 
 def pinball(levels: tuple[float, ...], prediction: Floats, one_hot: Floats) -> Floats:

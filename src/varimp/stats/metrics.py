@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,7 @@ class MeanMetric(Metric):
     from_mean: Callable[[Estimate, Spread], Estimate] = _as_it_is
     negated: bool = False
     balanced: bool = False
+    power: float | None = None  # if it is a deviance
 
     def losses(self, prediction: Floats, one_hot: Floats) -> Floats:
         with np.errstate(all="ignore"):  # Callers refuse a result that isn't finite.
@@ -129,6 +131,10 @@ def loss_metric(name: str, response: Response, row_loss: Callable[[Floats, Float
     return MeanMetric(name, response, higher_is_better=False, is_loss=True, row_loss=row_loss)
 
 
+def deviance_metric(name: str, power: float) -> MeanMetric:
+    return replace(loss_metric(name, "number", partial(losses.deviance, power)), power=power)
+
+
 def _negated(name: str, metric: MeanMetric) -> MeanMetric:
     return replace(metric, name=name, higher_is_better=True, negated=True)
 
@@ -141,8 +147,8 @@ BRIER = loss_metric("brier", "probability", losses.brier)
 LOG_LOSS = loss_metric("log_loss", "probability", losses.log_loss)
 ACCURACY = MeanMetric("accuracy", "label", True, False, losses.mistake, _one_minus)
 ROC_AUC = AreaUnderCurve("roc_auc", "score", True, False)
-POISSON = loss_metric("poisson", "number", losses.poisson)
-GAMMA = loss_metric("gamma", "number", losses.gamma)
+POISSON = deviance_metric("poisson", 1)
+GAMMA = deviance_metric("gamma", 2)
 OWN_METRICS = (MSE, RMSE, MAE, R2, BRIER, LOG_LOSS, ACCURACY, ROC_AUC, POISSON, GAMMA)
 
 _MSLE = loss_metric("msle", "number", losses.squared_log)

@@ -18,7 +18,7 @@ from varimp.data.tasks.ranking import Ranking
 from varimp.data.tasks.survival import Survival
 from varimp.errors import InputError, failing, option
 from varimp.stats import losses
-from varimp.stats.metrics import METRICS, MeanMetric, Metric, loss_metric
+from varimp.stats.metrics import METRICS, MSE, MeanMetric, Metric, deviance_metric, loss_metric
 from varimp.stats.orderings import Concordance, DiscountedGain
 
 USUAL_POWER = 1.5
@@ -77,7 +77,7 @@ def _tweedie(name: str, power: float | None, target: Target) -> Metric:
     power = (task.power if isinstance(task, Counts) else USUAL_POWER) if power is None else power
     if 0 < power < 1:
         raise InputError(f"No Tweedie deviance has a power between 0 and 1, as {name!r} does.")
-    return loss_metric(name, "number", partial(losses.tweedie, power))
+    return deviance_metric(name, power) if power else replace(MSE, name=name)
 
 
 def _pinball(name: str, level: float | None, target: Target) -> Metric:

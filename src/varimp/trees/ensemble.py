@@ -171,10 +171,13 @@ class Ensemble:
 
     def finish(self, sums: Floats, n_trees: Any) -> Floats:
         """Turn sums of leaves over `n_trees` trees per row into predictions."""
+        return self.from_raw(self.raw(sums, n_trees))
+
+    def raw(self, sums: Floats, n_trees: Any) -> Floats:
         if self.average:
             sums = sums / (n_trees * (self.value.shape[1] / self.n_outputs))
         raw = sums if self.scale == 1 else self.scale * sums
-        return self.from_raw(raw + self.base if self.base.any() else raw)
+        return raw + self.base if self.base.any() else raw
 
     def from_raw(self, raw: Floats) -> Floats:
         prediction = LINKS[self.link](raw if self.steepness == 1 else self.steepness * raw)

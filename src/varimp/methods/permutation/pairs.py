@@ -17,9 +17,11 @@ from varimp.kernels.permutation.tally import (
     tally_step_moves,
 )
 from varimp.models.trees import ModelTrees
+from varimp.stats.losses import deviance_of_logs
 from varimp.stats.metrics import MeanMetric
 from varimp.trees.bound import BoundEnsemble
 from varimp.trees.curves import ROWS_PER_JOB, Curves, in_sixty_fours, terms_if_quicker
+from varimp.trees.ensemble import Ensemble
 from varimp.trees.tracing import Tracer
 from varimp.work import blocks
 
@@ -33,6 +35,29 @@ class Traced(NamedTuple):
     received: Floats  # (metrics, rows, columns): the row's mean rise in loss
     given: Floats  # (metrics, strata, steps): see `tally_losses`
     moves: Floats  # (columns, outputs, 2): see `tally_moves`
+
+
+class _Scoring:
+    """From sums of leaves to losses. Deviances behind a log link stay in logs, which spares two passes."""
+
+    def __init__(self, ensemble: Ensemble, target: Target, metrics: Sequence[MeanMetric]) -> None:
+        self._target, self._metrics = target, metrics
+        self._powers = [metric.power for metric in metrics if metric.power is not None]
+        is_log = (ensemble.link, ensemble.steepness) == ("exp", 1) and target.task.link == "exp"
+        self._in_logs = is_log and len(self._powers) == len(metrics)
+        self.predict = ensemble.raw if self._in_logs else ensemble.finish
+
+    def losses(self, prediction: Floats, rows: Ints | slice, repeats: Ints | int = 1) -> list[Floats]:
+        """By each metric, for what `predict` gives for these rows."""
+        target = self._target
+        one_hot = target.one_hot[rows].repeat(repeats, axis=0)
+        if not self._in_logs:
+            finished = target.finished(prediction, rows, repeats)
+            return [metric.losses(finished, one_hot) for metric in self._metrics]
+        logs = (
+            prediction if target.offset is None else prediction + target.offset[rows].repeat(repeats)[:, None]
+        )
+        return [deviance_of_logs(power, logs, one_hot) for power in self._powers]
 
 
 def trace_pairs(
@@ -80,21 +105,20 @@ def _along_pieces(
     """For large trees, where a row meets few of the steps."""
     trees, n_trees, weight = predictor.trees, predictor.n_trees, target.weight
     jumps = tracer.jumps(found.slots, trees.block_mask(slice(0, len(target)), predictor.oob_mask))
-    own = np.ascontiguousarray(trees.ensemble.finish(jumps.sums, n_trees))
-    found.own_loss[:] = [metric.losses(target.finished(own), target.one_hot) for metric in metrics]
+    scoring = _Scoring(trees.ensemble, target, metrics)
+    own = np.ascontiguousarray(scoring.predict(jumps.sums, n_trees))
+    found.own_loss[:] = scoring.losses(own, slice(None))
     for rows, pieces in tracer.curves(jumps):
         voting = n_trees[rows].repeat(pieces.per_row, axis=0) if trees.ensemble.average else None
-        prediction = np.ascontiguousarray(trees.ensemble.finish(pieces.sums, voting))
-        one_hot = target.one_hot[rows].repeat(pieces.per_row, axis=0)
-        finished = target.finished(prediction, rows, pieces.per_row)
-        for index, metric in enumerate(metrics):
+        prediction = np.ascontiguousarray(scoring.predict(pieces.sums, voting))
+        for index, loss in enumerate(scoring.losses(prediction, rows, pieces.per_row)):
             per_row = (
                 found.own_loss[index, rows],
                 weight[rows],
                 target.strata[rows],
                 found.received[index, rows],
             )
-            tally_losses(pieces, donors, metric.losses(finished, one_hot), *per_row, found.given[index])
+            tally_losses(pieces, donors, loss, *per_row, found.given[index])
         tally_moves(pieces, donors, prediction, own[rows], found.slots[rows], weight[rows], found.moves)
 
 
@@ -107,24 +131,21 @@ def _along_curves(
     found: Traced,
 ) -> None:
     """For small trees, where all steps are worked out for 64 rows at a time."""
-    ensemble, oob_mask = predictor.trees.ensemble, predictor.oob_mask
+    scoring, oob_mask = _Scoring(predictor.trees.ensemble, target, metrics), predictor.oob_mask
     for rows, filled in in_sixty_fours(len(target)):
         n_real = rows.stop - rows.start
         n_trees = predictor.n_trees[filled]
-        one_hot = target.one_hot[filled]
         weight = target.weight[filled] * (np.arange(len(filled)) < n_real)
         by_stratum = weight * (target.strata[filled] == np.arange(target.n_strata)[:, None])
         own_sums, stretches = curves.of(found.slots[filled], None if oob_mask is None else oob_mask[filled])
-        own = ensemble.finish(own_sums, n_trees)
-        own_loss = np.array([metric.losses(target.finished(own, filled), one_hot) for metric in metrics])
+        own = scoring.predict(own_sums, n_trees)
+        own_loss = np.array(scoring.losses(own, filled))
         own = np.ascontiguousarray(own.T)
         received = np.zeros((len(metrics), len(found.moves), len(filled)))
         moves = np.zeros((*found.moves.shape, len(filled)))
         for columns, first_step, own_steps, sums in stretches:
-            prediction = ensemble.finish(sums, n_trees)
-            finished = target.finished(prediction, filled)
-            for index, metric in enumerate(metrics):
-                loss = np.ascontiguousarray(metric.losses(finished, one_hot))
+            prediction = scoring.predict(sums, n_trees)
+            for index, loss in enumerate(map(np.ascontiguousarray, scoring.losses(prediction, filled))):
                 tally_step_losses(first_step, share, loss, own_loss[index], received[index, columns])
                 found.given[index, :, first_step[0] : first_step[-1]] += by_stratum @ loss.T
             by_output = np.ascontiguousarray(prediction.transpose(2, 0, 1))
