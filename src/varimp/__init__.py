@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from varimp.methods.builtin import builtin as builtin
     from varimp.methods.compare import compare as compare
     from varimp.methods.conditional import conditional as conditional
+    from varimp.methods.difference import difference as difference
     from varimp.methods.drop_column import drop_column as drop_column
     from varimp.methods.interactions import interactions as interactions
     from varimp.methods.permutation.method import permutation as permutation
@@ -34,6 +35,7 @@ _HOMES = {
     "analyze": "analysis.analyze",
     "builtin": "methods.builtin",
     "compare": "methods.compare",
+    "difference": "methods.difference",
     "drop_column": "methods.drop_column",
     "permutation": "methods.permutation.method",
     "conditional": "methods.conditional",

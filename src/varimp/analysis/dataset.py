@@ -17,7 +17,7 @@ from varimp.analysis.targets import Outcome, as_list, read_outcome, target_names
 from varimp.arrays import Ints
 from varimp.data.coding import as_numbers, factorize, is_date
 from varimp.data.fit_params import FitParams
-from varimp.data.rows import RowStructure, among, as_groups, is_given, is_name, read_structure
+from varimp.data.rows import RowStructure, among, as_groups, is_given, is_name, per_row, read_structure
 from varimp.data.screening import Profile, profile
 from varimp.data.table import Table, several
 from varimp.data.target import Target, as_target
@@ -83,6 +83,7 @@ def load_dataset(
         options.query,
         options.offset,
         exposure,
+        options.segments,
     )
     needed = [*as_list(target), event, *keep, *filter(is_name, per_row_options)]
     whole = TableSource(
@@ -169,6 +170,9 @@ def load_dataset(
         "gap": gap,
         "offset": offset,
         "query": query,
+        "segments": None
+        if options.segments is None
+        else per_row(table, of_rows(options.segments, rows), "segments"),
         "fit_params": FitParams.of(options.fit_params, len(whole)).take(rows).keywords,
     }
     head = whole.take(found.rows[:CHECKED_ROWS]) if is_sampled else analysed

@@ -68,7 +68,7 @@ def grow_enough(refits: ForestRefits, max_trees: int | None) -> tuple[Importance
     most = max_trees or usual
     refits.n_trees = min(usual, most)
     while (
-        error := _seed_error(drop_column.run(refits.problem, refits))
+        error := _seed_error(drop_column.run(replace(refits.problem, segments=None), refits))
     ) > SEED_ERROR_GOAL and refits.n_trees < most:
         refits.n_trees = min(2 * refits.n_trees, most)
     return drop_column.run(refits.problem, refits, widening=1 + error**2), 1 + error**2

@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+from sklearn.base import clone
+
 from varimp.analysis.default_forest import grow_enough
 from varimp.analysis.verdicts import columns_of
-from varimp.arrays import sampled_rows
+from varimp.arrays import Flags, Floats, Ints, sampled_rows
 from varimp.errors import InputError
 from varimp.evaluation.folds import Folds
+from varimp.evaluation.halves import with_halves
 from varimp.evaluation.problem import Problem
 from varimp.evaluation.refits import make_refits
 from varimp.evaluation.refits.base import Refits
@@ -21,7 +25,7 @@ from varimp.stats.scorers import Scorer
 from varimp.trees.importances import kinds_of
 from varimp.views.document import counted
 
-QUICK_TREES, SLOW_TREES, SHAP_ROWS = 100, 20, 256
+QUICK_TREES, HALF_TREES, SLOW_TREES, SHAP_ROWS = 100, 20, 20, 256
 SURROGATE_CELLS = 20_000_000  # trees x rows x columns
 
 
@@ -46,8 +50,15 @@ def collect_evidence(problem: Problem, sets: Sequence[Sequence[int]], max_trees:
         leaves = f"at least {counted(refits.min_leaf, 'row')} per leaf"
         description = f"a forest of {n_trees:,} trees with {leaves}, {refits.scored}"
         folds = refits.folds(min(QUICK_TREES, n_trees))  # The quick methods settle with fewer trees.
+        small = clone(problem.model).set_params(n_estimators=HALF_TREES, random_state=problem.seed)
+        folds = with_halves(replace(problem, model=small), folds)
     else:
-        reference, widening, n_trees, folds = drop_column.run(problem, refits), 1.0, None, refits.folds()
+        reference, widening, n_trees, folds = (
+            drop_column.run(problem, refits),
+            1.0,
+            None,
+            with_halves(problem, refits.folds()),
+        )
         description = f"{type(problem.model).__name__}, scored on {len(problem.splits)} folds"
     return Evidence(
         refits, widening, {REFERENCE: reference, **_quick_methods(problem, folds)}, description, n_trees
@@ -69,16 +80,29 @@ def _quick_methods(problem: Problem, folds: Folds) -> dict[str, Importance]:
         return found
     n_trees = max(SLOW_TREES // n_folds, 1)
     few = _with_trees(folds, n_trees)
-    sampled = [
-        replace(one, rows=one.rows[sampled_rows(len(one.rows), SHAP_ROWS // n_folds + 1)]) for one in few.each
-    ]
-    found["shap"] = shap.run(problem, few._replace(each=sampled))
+    chosen = np.zeros(len(problem.table), bool)
+    scored = np.unique(np.concatenate([fold.rows for fold in folds.each]))
+    for _, marked in problem.segments or [(None, ~chosen)]:
+        rows = scored[marked[scored]]
+        chosen[rows[sampled_rows(len(rows), SHAP_ROWS)]] = True
+    # Segments have equal samples, and the weights undo that.
+    weight = problem.target.weight * _standing(problem, chosen, scored)
+    found["shap"] = shap.run(
+        replace(problem, target=replace(problem.target, weight=weight)), few.within(chosen)
+    )
     if first.oob_mask is not None:
         found["oob_impurity"] = builtin.run(problem, folds, "oob_impurity")
     if imported.impurity == "per_tree":
         affordable = SURROGATE_CELLS // (len(problem.table) * len(problem.table.names) * n_folds)
         found["surrogate"] = surrogate.run(problem, _with_trees(few, max(affordable, 2)))
     return found
+
+
+def _standing(problem: Problem, chosen: Flags, scored: Ints) -> Floats:
+    """How many of the scored rows each chosen one stands for."""
+    codes = problem.segments.codes if problem.segments else np.zeros(len(chosen), np.intp)
+    n_scored, n_chosen = (np.bincount(codes[rows], minlength=codes.max() + 1) for rows in (scored, chosen))
+    return np.asarray((n_scored / n_chosen.clip(min=1))[codes])
 
 
 def _with_trees(folds: Folds, n_trees: int) -> Folds:

@@ -44,7 +44,9 @@ def group_reports(
         key: [problem.table.shown(one) for one in columns_of(problem, members)]
         for key, members in zip(keys, sets, strict=True)
     }
-    drops = drop_column.run(replace(problem, groups=groups, wanted=keys), refits, widening=widening)
+    drops = drop_column.run(
+        replace(problem, groups=groups, wanted=keys, segments=None), refits, widening=widening
+    )
     needed = adjust(np.append(drops.p_values, np.ones(max(len(names) - len(sets), 0))), "holm") < LEVEL
     reports = []
     for place, depth in _nested(list(map(set, sets)), joint.order.tolist()):

@@ -61,6 +61,9 @@ def analyze(
         list[str] | None,
         typer.Option(help="A family of columns, measured together too: NAME=COLUMN,COLUMN. Repeatable."),
     ] = None,
+    segments: Annotated[
+        str | None, typer.Option(help="A column of labels. Each gets its own figures.")
+    ] = None,
     max_trees: Annotated[
         int | None,
         typer.Option(help="Add trees until drop-column's ranking is stable, up to this."),
@@ -76,7 +79,9 @@ def analyze(
             name: next(csv.reader([members]), [])
             for name, _, members in (one.partition("=") for one in group or ())
         }
-        result = analyze(file, target, model, groups=groups, max_trees=max_trees, **given(options))
+        result = analyze(
+            file, target, model, groups=groups, segments=segments, max_trees=max_trees, **given(options)
+        )
         typed = [Path(word).name if Path(word) in (file, *(output or ())) else word for word in sys.argv[1:]]
         _deliver(replace(result, command=shlex.join(["varimp", *typed])), output)
 
@@ -133,6 +138,23 @@ def report(
         from varimp.results.loading import load
 
         _deliver(load(saved), output)
+
+
+@app.command()
+def diff(
+    before: Annotated[Path, typer.Argument(help="A result saved as .json.", readable=False)],
+    after: Annotated[Path, typer.Argument(help="Another, by the same method and metric.", readable=False)],
+    method: Annotated[
+        str | None, typer.Option(help="Which of two analyses' methods. By default share.")
+    ] = None,
+    output: Outputs = None,
+) -> None:
+    """Show how each column's importance changed between two periods or two models."""
+    with _running(output, [before, after]):
+        from varimp.methods.difference import difference
+        from varimp.results.loading import load
+
+        _deliver(difference(load(before), load(after), method), output)
 
 
 @app.command()

@@ -12,8 +12,9 @@ from varimp.errors import InputError, listing
 from varimp.evaluation.problem import Problem
 from varimp.evaluation.soundness import no_better, offset_notes
 from varimp.results.importance import Form, Importance
+from varimp.stats.buckets import N_BUCKETS, in_buckets, scaled_to
 from varimp.stats.estimate import Estimate, FoldMean, Sample
-from varimp.stats.inference import infer
+from varimp.stats.inference import infer, with_training
 from varimp.stats.metrics import MeanMetric, Metric
 from varimp.stats.scorers import Scorer
 
@@ -60,6 +61,8 @@ class LossDifferences:
     n_rows: int
     n_independent: int
     baseline_error: float = np.nan
+    training: Floats | None = None  # the variance from the rows that the models were fitted to
+    buckets: Floats | None = None  # see `reduced`
 
     def combined(self, weights: Floats) -> LossDifferences:
         """Sums (sums, features) of the features' changes. Their errors allow for the covariance."""
@@ -67,8 +70,14 @@ class LossDifferences:
         return replace(self, estimate=estimate, samples=weights @ self.samples)
 
     def reduced(self) -> LossDifferences:
-        """With the same variances, but no longer as large as the table."""
-        return replace(self, estimate=Estimate(self.estimate.value, np.sqrt(self.estimate.variance)[:, None]))
+        """With the same variances, and the covariances in `buckets`, but no longer as large as the table."""
+        estimate, variance = self.estimate, self.estimate.variance
+        buckets = in_buckets(estimate.influence) if self.buckets is None else self.buckets
+        return replace(
+            self,
+            estimate=estimate.reduced(),
+            buckets=scaled_to(buckets, variance) if buckets.size else buckets,
+        )
 
 
 type Key = tuple[int, int | None]  # a metric's place, and a class or None for all rows
@@ -115,6 +124,8 @@ def loss_differences(
             if scores.repeats is not None:
                 repeats[key] = change(problem.form, metric, scores.baseline.value, scores.repeats)
 
+    if not means:
+        raise InputError("None of its rows is held out.")
     clusters, found = problem.structure.clusters, {}
     weight = (
         problem.target.weight if scoring.sampled_by or scoring.cross_fitted else np.ones(len(problem.target))
@@ -187,13 +198,23 @@ def to_importance(
     parts: dict[Key, list[tuple[Ints, LossDifferences]]] = defaultdict(list)
     for places, found in batches:
         for key, differences in found.items():
-            parts[key].append((places, differences.reduced()))
+            wants_buckets = key[1] is None and not isinstance(scoring.metrics[key[0]], Scorer)
+            parts[key].append(
+                (
+                    places,
+                    (differences if wants_buckets else replace(differences, buckets=np.empty(0))).reduced(),
+                )
+            )
 
     def result(key: Key, **more: Any) -> Importance:
         metric, first = scoring.metrics[key[0]], parts[key][0][1]
         values, samples = np.full(len(names), null), np.full((len(names), first.samples.shape[1]), null)
         variance = np.full(len(names), np.nan if isinstance(metric, Scorer) else 0.0)
+        training, buckets = np.zeros(len(names)), np.zeros((len(names), N_BUCKETS))
         for places, part in parts[key]:
+            training[places] = 0 if part.training is None else part.training
+            if part.buckets is not None and part.buckets.size:
+                buckets[places] = part.buckets
             values[places], variance[places] = part.estimate.value, part.estimate.variance
             samples[places] = part.samples
         inference = infer(
@@ -203,7 +224,12 @@ def to_importance(
             null=null,
             overlap=overlap * scoring.cross_fitted,
         )
-        figures: dict[str, Any] = {
+        if training.any():
+            inference = with_training(inference, values, training, null, first.n_independent)
+        figures: dict[str, Any] = (
+            {"buckets": buckets, "rows_digest": problem.rows_digest} if buckets.any() else {}
+        )
+        figures |= {
             "baseline": first.baseline,
             "n_rows": first.n_rows,
             "n_independent": first.n_independent,

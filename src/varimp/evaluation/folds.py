@@ -1,13 +1,13 @@
 """Which model predicts which rows: the given model, its out-of-bag members, or one model per split."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from varimp.arrays import Flags, Floats, Ints
-from varimp.data.rows import RowStructure, cross_fitted, lies_within
+from varimp.data.rows import RowStructure, Split, cross_fitted, lies_within
 from varimp.errors import InputError
 from varimp.evaluation.differences import Scoring
 from varimp.evaluation.fitting import fit_fold, run_fits
@@ -19,6 +19,7 @@ from varimp.stats.metrics import Metric
 from varimp.stats.scorers import read_metrics
 
 NONE_LEFT_OUT = "No row was left out of any tree, so none can be scored. Use more rows or trees."
+ONE_MODEL = "The intervals are about this one fitted model. Another fit, to other rows, would differ by more."
 NOT_OUT_OF_BAG = (
     "oob needs a bagged model and the rows that it was trained on, in the same order, and these can't be "
     "shown to be. Bagging of models other than trees must be fitted with oob_score=True."
@@ -34,6 +35,13 @@ class Fold:
     trees: ModelTrees | None  # if they can stand in for its predict
     oob_mask: Flags | None = None  # (rows, members): which members may vote on each row. By default all do.
     number: int | None = None  # among the problem's splits
+    trained_on: Ints = field(default_factory=lambda: np.zeros(0, np.intp))  # if it has a number
+
+    def within(self, marked: Flags) -> Fold:
+        kept = marked[self.rows]
+        return replace(
+            self, rows=self.rows[kept], oob_mask=None if self.oob_mask is None else self.oob_mask[kept]
+        )
 
     def per_member(self) -> Iterator[Fold]:
         assert self.oob_mask is not None
@@ -49,6 +57,19 @@ class Fold:
 class Folds(NamedTuple):
     each: Sequence[Fold]
     scoring: Scoring
+    splits: Sequence[Split] = ()
+    halves: Sequence[tuple[Fold, Fold]] = ()  # see `varimp.evaluation.halves`
+    halves_share: float = 0.0
+
+    def within(self, marked: Flags) -> Folds:
+        """The same models, on only the marked rows."""
+        each = [part for fold in self.each if len((part := fold.within(marked)).rows)]
+        if not each:
+            raise InputError("None of its rows is held out.")
+        halves = [
+            (one.within(marked), other.within(marked)) for one, other in self.halves if marked[one.rows].any()
+        ]
+        return self._replace(each=each, scoring=self.scoring._replace(guessing=np.nan), halves=halves)
 
 
 def make_folds(problem: Problem) -> Folds:
@@ -77,7 +98,13 @@ def folds_of_splits(problem: Problem, learners: Sequence[Any]) -> Folds:
     models = [FittedModel.of(learner, problem.table).facing(problem.target) for learner in learners]
     metrics, notes = read_metrics(problem.metric, problem.target, problem.table, models[0].offered)
     folds = [
-        Fold(model, _weighed(split.test, problem), _trees(model, metrics, notes, problem), number=number)
+        Fold(
+            model,
+            _weighed(split.test, problem),
+            _trees(model, metrics, notes, problem),
+            number=number,
+            trained_on=split.train,
+        )
         for number, (model, split) in enumerate(zip(models, problem.splits, strict=True))
     ]
     how = f"The model was fitted to each of {len(folds)} folds and scored on the rows held out."
@@ -89,12 +116,14 @@ def folds_of_splits(problem: Problem, learners: Sequence[Any]) -> Folds:
         first, each = models[0], (problem.splits[0].test, seen_rows(problem))
         return [first.predict(first.inputs.take(rows), metrics[0].response) for rows in each]
 
-    return Folds(folds, scoring._replace(warnings=unlike_notes(problem, metrics[0], first_refit)))
+    return Folds(
+        folds, scoring._replace(warnings=unlike_notes(problem, metrics[0], first_refit)), problem.splits
+    )
 
 
 def folds_of_fitted(problem: Problem, model: FittedModel) -> Folds:
     metrics, notes = read_metrics(problem.metric, problem.target, model.inputs, model.offered)
-    notes = [*problem.notes, *notes]
+    notes = [ONE_MODEL, *problem.notes, *notes]
     trees, oob_mask = _trees(model, metrics, notes, problem), None
     if trees and trees.table.kind == "sparse" and np.isnan(trees.ensemble.features[0].absent):
         notes.insert(

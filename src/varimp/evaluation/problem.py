@@ -14,6 +14,7 @@ from varimp.arrays import Floats, Ints
 from varimp.data.features import Features, features_in
 from varimp.data.fit_params import FitParams
 from varimp.data.rows import RowStructure, Split, among, is_given, is_name, read_structure
+from varimp.data.segments import Segments, read_segments
 from varimp.data.table import Table, as_table, several
 from varimp.data.target import Target, as_column, as_target, as_weights
 from varimp.data.tasks.base import Task
@@ -34,6 +35,7 @@ from varimp.models.fitted import FittedModel
 from varimp.models.learner import task_of
 from varimp.models.wrappers import inner_learner, is_fitted
 from varimp.results.importance import Form
+from varimp.stats.buckets import digest_of
 from varimp.stats.scorers import asks_for_classes
 from varimp.work import Seed, Workers, seed_from
 from varimp.work.cache import Cache, Folder
@@ -53,6 +55,7 @@ class Options:
     offset: Any = None
     query: Any = None
     fit_params: Mapping[str, Any] | None = None
+    segments: Any = None
     oob: Oob = None
     cv: Any = None
     cv_groups: Any = None
@@ -107,6 +110,7 @@ class Problem:
     cv: Any
     seed: int
     workers: Workers
+    segments: Segments | None = None
     original: FittedModel | None = None  # that model, where it was fitted and is now refitted
     splits: Sequence[Split] = ()  # see `with_splits`
     notes: Sequence[str] = ()
@@ -130,6 +134,13 @@ class Problem:
     def features(self) -> Features:
         return features_in(self.table, self.named_groups, self.wanted)
 
+    @cached_property
+    def rows_digest(self) -> str:
+        """The same for two problems whose rows, and so whose buckets, are the same."""
+        target = self.target
+        telling = target.values if target.values.size else pd.factorize(self.table.column(0))[0]
+        return digest_of(telling, target.weight > 0, self.structure.clusters)
+
     def with_splits(self) -> Problem:
         """Folds are made once, and every column and method shares them."""
         splits = self.splits or self.structure.splits(self.cv, self.table, self.target, self.seed)
@@ -143,6 +154,7 @@ class Problem:
             target=self.target.take(rows),
             structure=self.structure.take(rows),
             cv=among(self.cv, rows, len(self.table)),
+            segments=self.segments and self.segments.take(rows),
             original=None,
             splits=(),
         )
@@ -197,6 +209,7 @@ def make_problem(
         oob=options.oob,
         cv=options.cv,
         seed=options.seed,
+        segments=read_segments(whole, options.segments),
         workers=options.workers,
         notes=notes,
     )

@@ -11,6 +11,7 @@ from varimp.arrays import Floats, Ints
 from varimp.data.features import Features
 from varimp.models.fitted import FittedModel
 from varimp.models.trees import ModelTrees, required_trees
+from varimp.stats.buckets import N_BUCKETS, bucket_of
 from varimp.stats.estimate import RunningMean
 from varimp.trees.shapley import Shapley
 from varimp.work import Workers, blocks
@@ -26,6 +27,7 @@ class Magnitudes:
     overall: RunningMean
     per_output: RunningMean
     n_rows: int
+    buckets: Floats | None = None  # (places, buckets): their parts in the error, unless parts were added
 
     def __add__(self, other: Magnitudes) -> Magnitudes:
         return Magnitudes(
@@ -39,12 +41,16 @@ class Magnitudes:
 def magnitudes_of(chunks: Iterable[Floats], places: Ints, weight: Floats) -> Magnitudes:
     """`chunks` are (outputs, places, rows), for one stretch of rows after another."""
     overall, per_output, start = RunningMean(), RunningMean(), 0
+    members, buckets = np.eye(N_BUCKETS), bucket_of(np.arange(len(weight)))
+    sums = np.zeros((len(places), N_BUCKETS))
     for values in chunks:
         sizes, rows = np.abs(values), slice(start, start := start + values.shape[2])
-        overall.add(sizes.mean(axis=0), weight[rows])
+        overall.add(mean := sizes.mean(axis=0), weight[rows])
+        sums += (mean * weight[rows]) @ members[buckets[rows]]
         if len(sizes) > 1:
             per_output.add(sizes, weight[rows])
-    return Magnitudes(places, overall, per_output, int(np.count_nonzero(weight)))
+    parts = sums - overall.value[:, None] * np.bincount(buckets, weight, N_BUCKETS) if overall else None
+    return Magnitudes(places, overall, per_output, int(np.count_nonzero(weight)), parts)
 
 
 class RowShapley:

@@ -44,7 +44,7 @@ class BandSums:
     def effort(self) -> int:
         return sum(square.effort.item() for square in self.squares)
 
-    def estimates(self, strata: slice) -> tuple[Estimate, Estimate]:
+    def estimates(self, strata: Ints | slice) -> tuple[Estimate, Estimate]:
         """Its part in the values, with the observations' parts in the error, and with the squares'."""
         gains, weight = self.gains[:, strata].sum(axis=1), self.weight[:, strata].sum(axis=1)
         total = weight.sum() or 1.0
@@ -59,7 +59,7 @@ class BandSums:
         )  # type: ignore[return-value]
 
 
-def total_of_bands(bands: Sequence[BandSums], strata: slice = slice(None)) -> tuple[Estimate, Floats]:
+def total_of_bands(bands: Sequence[BandSums], strata: Ints | slice = slice(None)) -> tuple[Estimate, Floats]:
     """The values with each observation's part in their error, and each square's part (features, squares)."""
     of_rows, of_seed = zip(*(band.estimates(strata) for band in bands), strict=True)
     return sum(of_rows[1:], of_rows[0]), np.hstack([one.influence for one in of_seed])

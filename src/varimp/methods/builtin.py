@@ -10,7 +10,8 @@ from varimp.adapters import adapter_for
 from varimp.arrays import Floats, sampled_rows
 from varimp.data.features import Features, Groups, features_of
 from varimp.errors import InputError, listing, unknown
-from varimp.evaluation.folds import Folds, make_folds
+from varimp.evaluation.folds import Fold, Folds, make_folds
+from varimp.evaluation.halves import with_training_error
 from varimp.evaluation.problem import NO_TARGET, Options, Problem, make_problem
 from varimp.methods.on_rows import ROW_KINDS
 from varimp.models.fitted import FittedModel
@@ -101,7 +102,18 @@ def run(problem: Problem, folds: Folds, kind: str | None) -> Importance:
             train, test = problem.splits[fold.number]
             rows = train if kind == "oob_impurity" else test
             results.append(ROW_KINDS[kind](problem, fold.model.take(rows), problem.target.take(rows)))
-    return across_folds(results) if folds.scoring.sampled_by else results[0]
+    if folds.scoring.sampled_by:
+        return across_folds(results)
+    if kind != "oob_impurity":
+        return results[0]
+
+    def on_own_rows(half: Fold) -> Floats:
+        rows = half.trained_on
+        return ROW_KINDS[kind](problem, half.model.take(rows), problem.target.take(rows)).values
+
+    return with_training_error(
+        results[0], [on_own_rows(one) - on_own_rows(other) for one, other in folds.halves], folds.halves_share
+    )
 
 
 def read_kind(

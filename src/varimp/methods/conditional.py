@@ -13,7 +13,8 @@ from varimp.data.features import Groups
 from varimp.data.rows import lies_within
 from varimp.dependence.relations import Dependence
 from varimp.errors import whole_number
-from varimp.evaluation.folds import Folds, make_folds
+from varimp.evaluation.folds import Folds
+from varimp.evaluation.halves import scored_folds
 from varimp.evaluation.problem import Oob, Options, Problem, make_problem
 from varimp.methods.permutation.routes import DEFAULT_REPEATS, Routes
 from varimp.results.importance import Form, Importance
@@ -67,7 +68,7 @@ def conditional(
     """
     problem = make_problem(model, X, y, Options.among(locals()))
     n_repeats = DEFAULT_REPEATS if n_repeats is None else whole_number("n_repeats", n_repeats, 1)
-    return run(problem, make_folds(problem), n_repeats)
+    return run(problem, scored_folds(problem), n_repeats)
 
 
 def run(problem: Problem, folds: Folds, n_repeats: int) -> Importance:

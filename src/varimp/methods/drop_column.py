@@ -7,12 +7,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from varimp.arrays import Flags
 from varimp.data.features import Groups
 from varimp.evaluation.differences import BATCH_CELLS, change, check_form, to_importance
 from varimp.evaluation.problem import Options, Problem, make_problem
 from varimp.evaluation.refits import make_refits
 from varimp.evaluation.refits.base import Refits
 from varimp.evaluation.refits.forest import ForestRefits
+from varimp.evaluation.segments import with_segments
 from varimp.forest.estimators import Forest
 from varimp.results.importance import Form, Importance
 from varimp.stats.inference import REFIT_OVERLAP
@@ -40,6 +42,7 @@ def drop_column(
     offset: Any = None,
     query: Any = None,
     fit_params: Mapping[str, Any] | None = None,
+    segments: Any = None,
     oob: bool | None = None,
     cv: Any = None,
     cv_groups: Any = None,
@@ -93,8 +96,14 @@ def run(problem: Problem, refits: Refits, method: str = "drop_column", **known: 
     refits.full()  # The notes say how the refits went.
     features = list(problem.features.items())
     parts = blocks(len(features), BATCH_CELLS // problem.target.one_hot.size)
-    batches = ((np.arange(part.start, part.stop), refits.differences(dict(features[part]))) for part in parts)
-    result = to_importance(method, problem, refits.scoring, batches, REFIT_OVERLAP, **known)
+
+    def on_rows(marked: Flags | None) -> Importance:
+        scoring = refits.scoring if marked is None else refits.scoring._replace(guessing=np.nan)
+        batches = [(np.arange(part.start, part.stop), part) for part in parts]
+        found = ((places, refits.differences(dict(features[part]), marked)) for places, part in batches)
+        return to_importance(method, problem, scoring, found, REFIT_OVERLAP, **known)
+
+    result = with_segments(on_rows(None), problem, on_rows)
     if not isinstance(refits, ForestRefits) or refits.n_trees < 2:
         return result
     metric, halves = refits.scoring.metrics[0], np.empty((len(features), 2))

@@ -1,21 +1,25 @@
 """Path-dependent SHAP values of any tree model."""
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
-from varimp.arrays import Floats
+from varimp.arrays import Flags, Floats
 from varimp.data.features import Groups
 from varimp.errors import InputError
-from varimp.evaluation.folds import Folds
+from varimp.evaluation.folds import Fold, Folds
+from varimp.evaluation.halves import with_training_error
 from varimp.evaluation.partitioned import for_workers
 from varimp.evaluation.problem import NO_TARGET, Options, Problem, make_problem
+from varimp.evaluation.segments import with_segments
 from varimp.evaluation.shapley import Magnitudes, RowShapley, magnitudes_of
 from varimp.models.wrappers import opened
 from varimp.partitions import Part, Partitions, is_partitioned
 from varimp.results.importance import Importance, across_folds
 from varimp.results.shap_values import ShapValues
+from varimp.stats.buckets import N_BUCKETS, scaled_to
 from varimp.work.memory import require_memory
 
 
@@ -26,6 +30,7 @@ def shap(
     groups: Groups | Literal["auto"] | None = None,
     features: Iterable[Hashable] | None = None,
     sample_weight: Any = None,
+    segments: Any = None,
     per_row: bool = False,
     n_jobs: int | None = None,
     progress: bool = True,
@@ -49,6 +54,8 @@ def shap(
     """
     options = Options.among(locals())
     if is_partitioned(X):
+        if segments is not None:
+            raise InputError("A Dask frame takes no segments. Give it each segment's rows in turn.")
         if per_row:
             raise InputError(
                 "per_row would gather a value for every row. Give it one partition, or a sample."
@@ -61,8 +68,16 @@ def shap(
         )
     problem = make_problem(model, X, NO_TARGET, options)
     shapley, n_rows, weight = row_shapley(problem), len(problem.table), problem.target.weight
+
+    def on_rows(marked: Flags) -> Importance:
+        assert problem.fitted is not None
+        part = replace(problem, fitted=problem.fitted.take(np.flatnonzero(marked)))
+        return _mean_magnitude(problem, row_shapley(part).magnitudes(weight[marked]))
+
     if not per_row:
-        return ShapValues(**_mean_magnitude(problem, shapley.magnitudes(weight)).fields())
+        return ShapValues(
+            **with_segments(_mean_magnitude(problem, shapley.magnitudes(weight)), problem, on_rows).fields()
+        )
     n_features = len(problem.features)
     require_memory(
         24 * n_rows * n_features * problem.target.task.n_outputs,
@@ -71,6 +86,7 @@ def shap(
     )
     values, base = shapley.all_values()
     result = _mean_magnitude(problem, magnitudes_of([values], np.arange(n_features), weight))
+    result = with_segments(result, problem, on_rows)
     return ShapValues(
         **result.fields(), row_values=values[0].T if len(values) == 1 else values.T, base_values=base
     )
@@ -78,12 +94,21 @@ def shap(
 
 def run(problem: Problem, folds: Folds) -> Importance:
     """On each fold's rows. The folds must have trees."""
-    results = []
-    for fold in folds.each:
+    return with_segments(
+        _of_folds(problem, folds), problem, lambda marked: _of_folds(problem, folds.within(marked))
+    )
+
+
+def _of_folds(problem: Problem, folds: Folds) -> Importance:
+    def of_fold(fold: Fold) -> Importance:
         assert fold.trees is not None
         shapley = RowShapley(fold.model, problem.features, problem.workers, fold.trees.over(fold.rows))
-        results.append(_mean_magnitude(problem, shapley.magnitudes(problem.target.weight[fold.rows])))
-    return across_folds(results) if len(results) > 1 else results[0]
+        return _mean_magnitude(problem, shapley.magnitudes(problem.target.weight[fold.rows]))
+
+    if len(folds.each) > 1:
+        return across_folds(list(map(of_fold, folds.each)))
+    pairs = [of_fold(one).values - of_fold(other).values for one, other in folds.halves]
+    return with_training_error(of_fold(folds.each[0]), pairs, folds.halves_share)
 
 
 def row_shapley(problem: Problem) -> RowShapley:
@@ -110,6 +135,11 @@ def _mean_magnitude(problem: Problem, found: Magnitudes) -> Importance:
         if found.per_output
         else [overall] * 2
     )
-    return result(
-        *overall, classes=tuple((label, result(*one)) for label, one in zip(labels, each, strict=False))
-    )
+    known: dict[str, Any] = {
+        "classes": tuple((label, result(*one)) for label, one in zip(labels, each, strict=False))
+    }
+    if found.buckets is not None and found.n_rows == np.count_nonzero(problem.target.weight):
+        buckets = np.zeros((len(problem.features), N_BUCKETS))
+        buckets[found.places] = scaled_to(found.buckets, overall[1])
+        known |= {"buckets": buckets, "rows_digest": problem.rows_digest}
+    return result(*overall, **known)

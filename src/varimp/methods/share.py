@@ -18,9 +18,9 @@ from varimp.data.tasks.regression import Regression
 from varimp.dependence.association import code
 from varimp.dependence.dates import clocks
 from varimp.errors import InputError
-from varimp.evaluation.differences import rows_of
 from varimp.evaluation.posing import posed, read_offset
 from varimp.evaluation.problem import Options, Problem, make_problem
+from varimp.evaluation.segments import with_segments
 from varimp.evaluation.task_choice import named_task, reconsidered, settle_task
 from varimp.evaluation.trials import Trial
 from varimp.forest.dealing import Dealer
@@ -33,7 +33,8 @@ from varimp.kernels.forest.grow import Data, new_data
 from varimp.kernels.forest.prefixes import N_BLOCKS
 from varimp.results.importance import Importance
 from varimp.stats.agreement import expected_agreement, share_between
-from varimp.stats.estimate import Estimate, sample_of
+from varimp.stats.buckets import digest_of, in_buckets, scaled_to
+from varimp.stats.estimate import Estimate
 from varimp.stats.inference import SHARE_OVERLAP, Inference, infer
 from varimp.stats.losses import brier
 from varimp.work import Seed
@@ -59,6 +60,7 @@ def share(
     sample_weight: Any = None,
     offset: Any = None,
     query: Any = None,
+    segments: Any = None,
     cv_groups: Any = None,
     time: Any = None,
     cache: Folder = None,
@@ -131,6 +133,7 @@ def run(problem: Problem, families: Sequence[Ints] = ()) -> Shares:
         notes.append(DRIFT.format(between))
     players, outputs = Players.of(list(problem.features.values()), families), _one_by_one(target)
     groups = structure.groups if blocks is None or structure.is_panel else None
+    parts, n_parts = _parts(problem)
     bands, leaves = [], []
     for output in outputs:
         training = prepare(problem.table, output, problem.workers)
@@ -146,8 +149,8 @@ def run(problem: Problem, families: Sequence[Ints] = ()) -> Shares:
             ),
             players=players,
             n_outputs=training.n_outputs,
-            cell_of=observations * target.n_strata + target.strata,
-            shape=(int(observations.max()) + 1, target.n_strata),
+            cell_of=observations * n_parts + parts,
+            shape=(int(observations.max()) + 1, n_parts),
         )
         game = with_leaf_size(game, problem.workers)
         bands += play(game, training.spread**2 / len(outputs), problem.seed, problem.workers)
@@ -162,12 +165,20 @@ def _one_by_one(target: Target) -> list[Target]:
     return [as_target(output, len(target), Regression(), target.weight) for output in target.values.T]
 
 
+def _parts(problem: Problem) -> tuple[Ints, int]:
+    """Each row's class within its segment, as one number, and how many such numbers there can be."""
+    target, segments = problem.target, problem.segments
+    if segments is None:
+        return target.strata, target.n_strata
+    return segments.codes * target.n_strata + target.strata, len(segments.labels) * target.n_strata
+
+
 def _observations(problem: Problem, structure: RowStructure) -> tuple[Ints, Ints | None]:
     """For each row, the observation that it counts in and, with time, its block."""
     target = problem.target
     if structure.time is None:
         most = min(
-            max(MOST_CELLS // (target.n_strata * len(problem.features)), FEWEST_OBSERVATIONS), OBSERVATIONS
+            max(MOST_CELLS // (_parts(problem)[1] * len(problem.features)), FEWEST_OBSERVATIONS), OBSERVATIONS
         )
         return _buckets(np.arange(len(target)) if structure.groups is None else structure.groups, most), None
     stretches = _stretches(structure, np.flatnonzero(target.weight))
@@ -234,22 +245,26 @@ class Shares:
         sums = sums or {name: [place] for place, name in enumerate(problem.features)}
         weights = np.bincount(problem.target.strata, problem.target.weight, len(classes))
         by_class = [
-            (label, self._importance(sums, code)) for code, label in enumerate(classes) if weights[code]
+            (label, self._importance(sums, problem.target.strata == code))
+            for code, label in enumerate(classes)
+            if weights[code]
         ]
         notes = [
             f"Refits are trees with at least {self.min_leaf:,} rows per leaf, grown on four blocks of rows."
         ]
-        return replace(
+        result = replace(
             self._importance(sums, None),
             classes=tuple(by_class),
             notes=(*notes, *problem.notes, *problem.structure.notes, *self.notes),
         )
+        return with_segments(result, problem, partial(self._importance, sums))
 
-    def _importance(self, sums: Mapping[Hashable, Sequence[int]], label: int | None) -> Importance:
+    def _importance(self, sums: Mapping[Hashable, Sequence[int]], marked: Flags | None) -> Importance:
+        """On all the rows, or those of a class or segment."""
         target, structure = self.problem.target, self.problem.structure
-        rows = rows_of(sample_of(target, np.arange(len(target))), label)
+        rows = np.flatnonzero(target.weight if marked is None else target.weight * marked)
         of_rows, of_seed = total_of_bands(
-            self.bands, slice(None) if label is None else slice(label, label + 1)
+            self.bands, slice(None) if marked is None else np.unique(_parts(self.problem)[0][rows])
         )
 
         def added(by_feature: Any) -> Any:
@@ -258,7 +273,11 @@ class Shares:
         estimate = Estimate(added(of_rows.value), added(of_rows.influence))
         seed_variance = np.square(added(of_seed)).sum(axis=1)
         n_independent = structure.n_independent(rows, target.weight) if self._has_blocks else 0
-        variance = self._pooled(estimate, TIME_BLOCKS).variance
+        pooled = self._pooled(estimate, TIME_BLOCKS)
+        variance, paired = pooled.variance, dict[str, Any]()
+        if marked is None:
+            digest = digest_of(np.array(pooled.influence.shape[1])) + self.problem.rows_digest
+            paired = {"buckets": scaled_to(in_buckets(pooled.influence), variance), "rows_digest": digest}
         inference = infer(estimate.value, variance + seed_variance, n_independent, overlap=SHARE_OVERLAP)
         if self._drifts.any():
             quarters = self._pooled(estimate, N_BLOCKS)
@@ -277,6 +296,7 @@ class Shares:
             baseline=float(guessing - of_rows.value.sum()),
             n_rows=len(rows),
             n_independent=n_independent,
+            **paired,
         )
 
     def _pooled(self, by_cell: Estimate, n_stretches: int) -> Estimate:

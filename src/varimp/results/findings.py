@@ -110,6 +110,11 @@ class Findings(Result):
         return self.importances.get(SHARE, self.reference)
 
     @property
+    def by_segment(self) -> Mapping[Hashable, Importance]:
+        """The shares on each segment's rows. The other methods have theirs in `importances`."""
+        return self.ranking.by_segment
+
+    @property
     def verdicts(self) -> Mapping[Hashable, Verdict]:
         return MappingProxyType({column.name: column.verdict for column in self.columns})
 

@@ -1,17 +1,19 @@
 """One method's value for each column."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from varimp.arrays import Floats, Ints
+from varimp.arrays import Floats, Ints, frozen
 from varimp.errors import InputError, listing, unknown, whole_number
 from varimp.results.base import Result, feature_index
-from varimp.stats.inference import LEVEL, adjust, infer
+from varimp.stats.inference import LEVEL, adjust, infer, p_unequal
+from varimp.stats.ranks import rank_ranges, settled_tops
 from varimp.views.document import (
     MOST_ROWS_SHOWN,
     Bar,
@@ -22,6 +24,7 @@ from varimp.views.document import (
     Paragraph,
     figure,
     figures,
+    p_text,
     percents,
     rest_note,
 )
@@ -29,7 +32,10 @@ from varimp.views.document import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_FOLDS_SHOWN = 5
+MOST_FOLDS_SHOWN, MANY = 5, 1000
+BY_SEGMENT = "Each figure is from the same models, fitted to all segments, and scored on one segment's rows."
+
+IN_PERCENT = " Percents are of the whole table's signal, so a segment's needn't add up to 100."
 
 Form = Literal["difference", "ratio"]
 
@@ -70,6 +76,9 @@ class Importance(Result):
         The rows scored, and how many independent rows, groups or stretches of time they make.
     beats_guessing : bool or None
         Whether the model does, for a method that scores rows. If not, the first note gives likely causes.
+    buckets, rows_digest : ndarray of shape (features, 48) or (0,), and str
+        Each value's error over hashed buckets of the rows, and a digest of those rows' targets. They pair
+        columns for the ranks, and results for `difference`.
     """
 
     method: str
@@ -93,12 +102,17 @@ class Importance(Result):
     notes: tuple[str, ...] = ()
     classes: tuple[tuple[Any, Importance], ...] = ()
     other_metrics: tuple[Importance, ...] = ()
+    segments: tuple[tuple[Any, Importance], ...] = ()
+    buckets: Floats = field(default_factory=lambda: np.empty(0))
+    rows_digest: str = ""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         vectors = (self.values, self.low, self.high, self.errors, self.p_values)
         matrices = (self.samples, self.halves)
         shapes = {v.shape for v in vectors} | {m.shape[:-1] for m in matrices} | {(len(self.directions),)}
+        shapes |= {self.buckets.shape[:-1]} if self.buckets.size else set()
+        shapes |= {(len(one),) for _, one in self.segments}
         if shapes != {(len(set(self.features)),)} or not self.features:
             raise InputError("An importance needs distinct names and one entry per name in each array")
 
@@ -133,7 +147,7 @@ class Importance(Result):
 
     def plain(self) -> Importance:
         """Without the extras that some methods add."""
-        return Importance(**{field.name: getattr(self, field.name) for field in fields(Importance)})
+        return Importance(**{one.name: getattr(self, one.name) for one in fields(Importance)})
 
     def label(self, position: int) -> str:
         return str(self.features[position])
@@ -153,6 +167,44 @@ class Importance(Result):
     def by_class(self) -> Mapping[Hashable, Importance]:
         """The importance for each class. Empty where the method or metric has none."""
         return MappingProxyType(dict(self.classes))
+
+    @property
+    def by_segment(self) -> Mapping[Hashable, Importance]:
+        """The importance on each segment's rows. Empty unless `segments` was given."""
+        return MappingProxyType(dict(self.segments))
+
+    @property
+    def segment_p_values(self) -> Floats:
+        """For "it differs between the segments", adjusted for the number of columns by Holm's method."""
+        if len(each := list(self.by_segment.values())) < 2:
+            return np.full(len(self), np.nan)
+        values, errors = (np.array([getattr(one, name) for one in each]) for name in ("values", "errors"))
+        return adjust(
+            p_unequal(values, errors, np.array([one.n_observations for one in each], float)), "holm"
+        )
+
+    @property
+    def n_observations(self) -> int:
+        """For degrees of freedom. A few methods of format 1 don't say, and had many."""
+        return self.n_independent or self.n_rows or MANY
+
+    @property
+    def rank_low(self) -> Floats:
+        """Each column's best rank, 1 being the top. With `rank_high`, all ranges hold together at 95%."""
+        return np.asarray(self._ranks[0])
+
+    @property
+    def rank_high(self) -> Floats:
+        """Each column's worst rank. Both are NaN where there are no intervals."""
+        return np.asarray(self._ranks[1])
+
+    @cached_property
+    def _ranks(self) -> Floats:
+        if np.isnan(self.errors).any():
+            return frozen(np.full((2, len(self)), np.nan))
+        return frozen(
+            np.array(rank_ranges(self.values, self.errors, self.buckets, self.n_observations), float)
+        )
 
     @property
     def by_metric(self) -> Mapping[str, Importance]:
@@ -190,7 +242,14 @@ class Importance(Result):
             for code, one in self.classes
         ]
         others = [one.renamed(features, labels) for one in self.other_metrics]
-        return replace(self, features=tuple(features), classes=tuple(classes), other_metrics=tuple(others))
+        segments = tuple((label, one.renamed(features, labels)) for label, one in self.segments)
+        return replace(
+            self,
+            features=tuple(features),
+            classes=tuple(classes),
+            other_metrics=tuple(others),
+            segments=segments,
+        )
 
     def adjusted(self, method: str = "holm") -> Floats:
         """The p-values adjusted for the number of columns, by "holm" or "fdr" (Benjamini-Hochberg)."""
@@ -209,6 +268,11 @@ class Importance(Result):
             columns |= {f"fold_{number}": values for number, values in enumerate(self.samples.T, 1)}
         if any(self.directions):
             columns["direction"] = self.directions
+        if self.has_ranks:
+            columns |= {"rank_low": self.rank_low.astype(int), "rank_high": self.rank_high.astype(int)}
+        columns |= {f"segment {label}": one.values for label, one in self.segments}
+        if self.segments:
+            columns["segment_p_value"] = self.segment_p_values
         return pd.DataFrame(columns, index=feature_index(self.features)).iloc[self.order]
 
     def plot(self, ax: Axes | None = None, *, kind: str = "bars", top: int = 30) -> Axes:
@@ -226,13 +290,62 @@ class Importance(Result):
         )
 
     @property
+    def has_ranks(self) -> bool:
+        return not np.isnan(self.errors).any()
+
+    def rank_text(self, position: int) -> str:
+        low, high = int(self.rank_low[position]), int(self.rank_high[position])
+        return str(low) if low == high else f"{low}-{high}"
+
+    def settled(self) -> str:
+        """Which leading places are sure, in a sentence."""
+        tops = settled_tops(self.rank_high.astype(int))
+        n_places = sum(top == place for place, top in enumerate(tops, 1))
+        if n_places == len(self) - 1:
+            return "Every place is settled."
+        places = "First place is" if n_places == 1 else f"Places 1 to {n_places} are"
+        if not (sets := [top for top in tops if top > n_places]):
+            return f"{places} settled." if n_places else "No leading place is settled."
+        if n_places:
+            return f"{places} settled, and so is which columns make the top {sets[0]}."
+        return f"It is settled which columns make the top {sets[0]}, but not which comes first."
+
+    def segment_blocks(self, full: bool, whole: float = np.nan) -> list[Block]:
+        """The values by segment: as percents of `whole`, if that is given."""
+        if not self.segments:
+            return []
+        shown, p_values = self.order[: None if full else MOST_ROWS_SHOWN].tolist(), self.segment_p_values
+        like = [value for _, one in self.segments for value in one.values[shown].tolist()]
+        columns = [Column("column", list(map(self.label, shown)))]
+        for label, one in self.segments:
+            values = one.values[shown].tolist()
+            columns.append(
+                Column(
+                    str(label), percents(values, whole) if whole > 0 else figures(values, like), numeric=True
+                )
+            )
+        columns.append(
+            Column(
+                "differs",
+                [f"yes (p {p_text(p_values[one])})" if p_values[one] < LEVEL else "" for one in shown],
+            )
+        )
+        return [Heading("By segment"), Grid(columns), Paragraph(BY_SEGMENT + IN_PERCENT * (whole > 0))]
+
+    @property
     def title(self) -> str:
         return f"{self.method} ({self.metric}, {self.form})" if self.metric else self.method
 
     def document(self, full: bool = False) -> list[Block]:
         baseline = "" if self.baseline is None else f": baseline {figure(self.baseline)}"
         notes, n_first = list(map(Paragraph, self.notes)), int(self.beats_guessing is False)
-        return [Heading(self.title + baseline), *notes[:n_first], *self.ranking(full), *notes[n_first:]]
+        return [
+            Heading(self.title + baseline),
+            *notes[:n_first],
+            *self.ranking(full),
+            *notes[n_first:],
+            *self.segment_blocks(full),
+        ]
 
     def ranking(self, full: bool, **labels: tuple[str | None, ...]) -> list[Block]:
         """The ranked table, with one more column for each of `labels`."""
@@ -259,6 +372,9 @@ class Importance(Result):
                 columns.append(
                     Column(f"fold {number}", figures(fold[shown].tolist(), like=values), numeric=True)
                 )
+        is_ranked = self.has_ranks and self.beats_guessing is not False and len(self) > 1
+        if is_ranked:
+            columns.append(Column("rank", list(map(self.rank_text, shown.tolist())), numeric=True))
         if self.method == "share":
             columns.append(Column("of signal", percents(values, self.signal), numeric=True))
         elif self.beats_guessing is not False:
@@ -269,7 +385,11 @@ class Importance(Result):
         for title, cells in ({"direction": self.directions} | labels).items():
             if any(cells):
                 columns.append(Column(title, [cells[position] or "" for position in shown]))
-        return [Grid(columns), *rest_note(len(self) - len(shown))]
+        return [
+            Grid(columns),
+            *rest_note(len(self) - len(shown)),
+            *([Paragraph(self.settled())] if is_ranked else []),
+        ]
 
 
 def across_folds(results: Sequence[Importance]) -> Importance:

@@ -11,6 +11,7 @@ from varimp.errors import InputError, reading
 from varimp.results.analysis import Analysis
 from varimp.results.base import Result
 from varimp.results.comparison import Comparison
+from varimp.results.difference import Difference
 from varimp.results.explanation import Explanation
 from varimp.results.files import FORMAT_VERSION
 from varimp.results.importance import Importance
@@ -20,7 +21,17 @@ from varimp.results.shap_values import ShapValues
 from varimp.results.surrogates import Surrogates
 from varimp.work.memory import require_memory
 
-_KINDS = (Importance, ShapValues, Surrogates, Interactions, Comparison, Analysis, Explanation, Selection)
+_KINDS = (
+    Importance,
+    Difference,
+    ShapValues,
+    Surrogates,
+    Interactions,
+    Comparison,
+    Analysis,
+    Explanation,
+    Selection,
+)
 _DAMAGE = (ValueError, TypeError, LookupError, ArithmeticError)
 _TYPES: dict[str, type[Result]] = {kind.__name__: kind for kind in _KINDS}
 

@@ -40,6 +40,7 @@ def screen(analysis: Findings) -> list[Block]:
     if aside:
         blocks.append(Paragraph(f"Set aside: {first_few(aside)}."))
     blocks += _families(analysis, MOST_FAMILIES)
+    blocks += analysis.ranking.segment_blocks(False, _signal(analysis))
     if stand_ins := _stand_ins(analysis):
         blocks.append(Paragraph(f"Replaceable: {first_few(stand_ins, MOST_REPLACEABLE)}."))
     return [*blocks, *analysis.comparison.summary_blocks()]
@@ -63,6 +64,7 @@ def report(analysis: Findings) -> list[Block]:
         *map(Paragraph, _trust(analysis)),
         *_ranking(analysis, None),
         *_families(analysis, None),
+        *analysis.ranking.segment_blocks(True, _signal(analysis)),
         Heading(f"What a refit loses without each column ({analysis.metric})"),
         *analysis.reference.ranking(full=True),
         *analysis.comparison.summary_blocks(),
@@ -192,6 +194,10 @@ def _ranking(analysis: Findings, most: int | None) -> list[Block]:
         legend.append(
             "share: its part of the gain over guessing. refit loses: the model's gain lost without it"
         )
+    is_ranked = ranking.has_ranks and len(ranking) > 1
+    if is_ranked:
+        columns.append(Column("rank", list(map(ranking.rank_text, shown.tolist())), numeric=True))
+        legend.append(f"rank: ranges that all hold together at 95%. {ranking.settled()}")
     columns.append(_lost(analysis, analysis.reference.values[shown].tolist()))
     reliance = analysis.importances.get("permutation", ranking)
     directions = [

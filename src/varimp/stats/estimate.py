@@ -25,6 +25,10 @@ class Estimate:
     def variance(self) -> Floats:
         return np.asarray(np.einsum("...i,...i", self.influence, self.influence))
 
+    def reduced(self) -> Estimate:
+        """With the same variance in one part, and so no covariances."""
+        return Estimate(self.value, np.sqrt(self.variance)[..., None])
+
     def clustered(self, clusters: Ints | None) -> Estimate:
         """The same estimate with one influence per cluster, for rows that aren't independent."""
         if clusters is None:

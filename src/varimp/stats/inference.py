@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import fdtrc, stdtr, stdtrit
 from scipy.stats import false_discovery_control
 
 from varimp.arrays import Floats
@@ -16,6 +16,7 @@ PERMUTATION_OVERLAP = 0.7
 REFIT_OVERLAP = 0.5
 SHARE_OVERLAP = 0.5
 LASTING_OVERLAP = 0.1
+MOST_GROWTH = 1.5  # of the variance from training, between a value and the far end of its interval
 
 
 class Inference(NamedTuple):
@@ -49,6 +50,40 @@ def infer(
         low, high = values - quantile * error_if(low), values + quantile * error_if(high)
     p_values = p_above(values - null, error_if(np.full_like(values, null)), n_rows)
     return Inference(error_if(values), low, high, p_values)
+
+
+def with_training(found: Inference, values: Floats, training: Floats, null: float, n_rows: int) -> Inference:
+    """Allow for other training rows too, which add the variance `training` at the values themselves.
+
+    That variance grows with the importance, and a test of a useless column already allows for its own. So
+    each bound takes the part that a true value there would have, and the p-values stay.
+    """
+    quantile, excess = stdtrit(max(n_rows - 1, 1), 1 - LEVEL / 2), values - null
+    # Each row moves the model as it moves the score, so the two errors are taken to add up in full.
+    added = (training + 2 * np.sqrt(training) * found.errors) * (found.errors > 0)
+    slope = added / np.maximum(np.abs(excess), np.where(found.errors > 0, quantile * found.errors, 1e-300))
+
+    def reach(gap: Floats, way: int) -> Floats:
+        """The distance d with d ** 2 = gap ** 2 + quantile ** 2 * slope * |excess + way * d|."""
+        start, half = way * excess, quantile**2 * slope / 2
+        inward = np.sqrt(np.maximum(half**2 + gap**2 - 2 * half * start, 0)) - half
+        outward = np.sqrt(np.maximum(half**2 + gap**2 + 2 * half * start, 0)) + half
+        most = np.sqrt(gap**2 + quantile**2 * MOST_GROWTH * added)
+        return np.asarray(np.where(start + gap < 0, inward, np.minimum(outward, most)))
+
+    low, high = values - reach(values - found.low, -1), values + reach(found.high - values, 1)
+    return Inference(np.sqrt(found.errors**2 + added), low, high, found.p_values)
+
+
+def p_unequal(values: Floats, errors: Floats, sizes: Floats) -> Floats:
+    """Welch's test that several independent estimates (groups, features) have one mean."""
+    n_groups, least = len(values), 1e-6 * errors.max(axis=0)
+    weights = 1 / np.square(np.where(least > 0, np.maximum(errors, least), 1))
+    shares = weights / weights.sum(axis=0)
+    spread = (weights * np.square(values - (shares * values).sum(axis=0))).sum(axis=0) / (n_groups - 1)
+    doubt = (np.square(1 - shares) / np.maximum(sizes - 1, 1)[:, None]).sum(axis=0) / (n_groups**2 - 1)
+    p_values = fdtrc(n_groups - 1, 1 / (3 * doubt), spread / (1 + 2 * (n_groups - 2) * doubt))
+    return np.where(np.isnan(least), np.nan, p_values)
 
 
 def p_above(values: Floats, errors: Floats, n_rows: int) -> Floats:

@@ -71,6 +71,10 @@ def percents(values: Sequence[float], whole: float) -> list[str]:
     return ["" if math.isnan(value / whole) else f"{value / whole:z.1%}" for value in values]
 
 
+def p_text(p_value: float) -> str:
+    return "" if math.isnan(p_value) else "< 0.001" if p_value < 0.001 else f"{p_value:.3f}"
+
+
 def first_few(items: Sequence[str], most: int = 8) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 

@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from varimp.arrays import Floats
+import numpy as np
+
+from varimp.arrays import Flags, Floats
 from varimp.data.tasks.base import Response
 from varimp.evaluation.differences import Key, LossDifferences, Scores, Scoring, loss_differences, rows_of
 from varimp.evaluation.folds import Folds
@@ -22,6 +24,12 @@ class Predictions:
     sample: Sample
     full: Mapping[Response, Floats]
     refits: Mapping[Response, Floats]
+
+    def within(self, marked: Flags) -> Predictions:
+        kept = np.flatnonzero(marked[self.sample.rows])
+        full = {response: each[kept] for response, each in self.full.items()}
+        refits = {response: each.take(kept, axis=2) for response, each in self.refits.items()}
+        return Predictions(self.sample.take(kept), full, refits)
 
     def scores(self, metric: Metric, label: int | None) -> Scores:
         rows = rows_of(self.sample, label)
@@ -58,8 +66,12 @@ class Refits(ABC):
     def folds(self) -> Folds:
         """The models with every column, ready for the methods that need no refit."""
 
-    def differences(self, features: Mapping[Hashable, Collection[int]]) -> dict[Key, LossDifferences]:
+    def differences(
+        self, features: Mapping[Hashable, Collection[int]], marked: Flags | None = None
+    ) -> dict[Key, LossDifferences]:
+        """On all the rows, or the marked ones."""
         self.plan(features.values())
-        return loss_differences(
-            self.problem, self.scoring, list(features), self.without(list(features.values()))
-        )
+        folds = self.without(list(features.values()))
+        if marked is not None:
+            folds = (fold.within(marked) for fold in folds if marked[fold.sample.rows].any())
+        return loss_differences(self.problem, self.scoring, list(features), folds)

@@ -8,7 +8,6 @@ import numpy as np
 
 from varimp.arrays import Ints
 from varimp.data.rows import cross_fitted
-from varimp.data.tasks.base import RESPONSES
 from varimp.errors import InputError, whole_number
 from varimp.evaluation.differences import Scoring
 from varimp.evaluation.folds import NONE_LEFT_OUT, Folds, folds_of_fitted, folds_of_splits
@@ -77,6 +76,7 @@ class ForestRefits(Refits):
         self.plan(column_sets)
         self._grow()
         target = self.problem.target
+        responses = {target.task.response, *(metric.response for metric in self._metrics)}
         worlds = np.array([self._world_of[frozenset(columns)] for columns in column_sets], np.intp)
         for growth, rows in zip(self._growths, self._scored, strict=True):
             full = growth.predictions(half=half)
@@ -85,7 +85,7 @@ class ForestRefits(Refits):
                 raise InputError(NONE_LEFT_OUT)
             without = growth.predictions(worlds, half)
             without = without if len(known) == len(rows) else without.take(known, axis=1)
-            both = (dict.fromkeys(RESPONSES, part) for part in (full[known], without[:, None]))
+            both = (dict.fromkeys(responses, part) for part in (full[known], without[:, None]))
             yield Predictions(sample_of(target, rows[known]), *both)
 
     def _grow(self) -> None:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from varimp.data.features import Groups
 from varimp.errors import InputError, whole_number
-from varimp.evaluation.folds import make_folds
+from varimp.evaluation.halves import scored_folds
 from varimp.evaluation.problem import Oob, Options, make_problem
 from varimp.evaluation.refits.learner import LearnerRefits
 from varimp.methods import drop_column
@@ -33,6 +33,7 @@ def permutation(
     offset: Any = None,
     query: Any = None,
     fit_params: Mapping[str, Any] | None = None,
+    segments: Any = None,
     oob: Oob = None,
     cv: Any = None,
     cv_groups: Any = None,
@@ -77,17 +78,24 @@ def permutation(
     options = Options.among(locals())
     n_repeats = None if n_repeats is None else whole_number("n_repeats", n_repeats, 1)
     if is_partitioned(X):
-        if refit or gap or options.asks_for_folds or offset is not None or query is not None:
+        if (
+            refit
+            or gap
+            or options.asks_for_folds
+            or offset is not None
+            or query is not None
+            or segments is not None
+        ):
             raise InputError(
                 "A Dask frame is scored by a fitted model, without refit, cv, cv_groups, time, offset or "
-                "query."
+                "query, and without segments."
             )
         return permute_partitions(
             opened(model), Partitions(X, y, sample_weight, options.workers), options, n_repeats
         )
     if not refit:
         problem = make_problem(model, X, y, options)
-        return run(problem, make_folds(problem), n_repeats)
+        return run(problem, scored_folds(problem), n_repeats)
     if oob:
         raise InputError("refit scores on folds, so it can't be combined with oob.")
     problem = make_problem(model, X, y, options, refit=True).with_splits()

@@ -17,9 +17,11 @@ from varimp.evaluation.differences import Scores
 from varimp.evaluation.predictors import TreePredictor
 from varimp.kernels.permutation.tally import tally_terms
 from varimp.methods.permutation.pairs import caused_by_donors, trace_pairs
+from varimp.stats.buckets import N_BUCKETS, bucket_of
 from varimp.stats.estimate import correlated
 from varimp.stats.metrics import MeanMetric, Metric
 from varimp.trees.bound import BoundEnsemble
+from varimp.work import blocks
 
 N_TERMS = 4  # The last depends on the column, and the others are common to all.
 
@@ -43,6 +45,7 @@ class PairSums(NamedTuple):
     by_step: Floats  # (metrics, strata, steps, terms)
     given: Floats
     moves: Floats
+    by_bucket: Floats  # (buckets, columns + 1): the first metric's weighted rises, and the weights
 
 
 def sum_pairs(
@@ -55,6 +58,8 @@ def sum_pairs(
     shapes = ((3,), (3, 3), (n_columns, N_TERMS), (n_steps, N_TERMS), (n_steps,))
     common, common_products, rise_products, by_step, given = (np.zeros((*each, *shape)) for shape in shapes)
     moves = np.zeros((n_columns, target.one_hot.shape[1], 2))
+    by_bucket, members = np.zeros((N_BUCKETS, n_columns + 1)), np.eye(N_BUCKETS)
+    buckets = bucket_of(predictor.rows)
     for block in trace_pairs(predictor, target, measured, census.counts, metrics):
         weight = target.weight[block.rows] / census.mean_weight
         strata = target.strata[block.rows]
@@ -67,10 +72,12 @@ def sum_pairs(
                 tally_terms(
                     block.slots, strata, terms, block.received[index], by_step[index], rise_products[index]
                 )
+            in_bucket = members[buckets[block.rows]].T * weight
+            by_bucket += np.column_stack([in_bucket @ block.received[0], in_bucket.sum(axis=1)])
             given += block.given / census.mean_weight
         moves += block.moves
     n_rows = np.bincount(target.strata, minlength=target.n_strata).astype(np.float64)
-    return PairSums(n_rows, common, common_products, rise_products, by_step, given, moves)
+    return PairSums(n_rows, common, common_products, rise_products, by_step, given, moves, by_bucket)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +98,7 @@ class SummedPairs:
         index = self.metrics.index(metric)
         strata = np.flatnonzero(self.sums.n_rows) if label is None else np.array([label])
         common, common_products, rise_products, by_step, given = (
-            part[index, strata] for part in self.sums[1:-1]
+            part[index, strata] for part in self.sums[1:-2]
         )
         shares, n_columns = metric.shares(common[:, 0]), len(self.columns)
 
@@ -123,6 +130,20 @@ class SummedPairs:
             [shares @ common[:, 1], shares @ common[:, 2], means[:, 2]], covariance, rounding
         )
         return Scores(metric.finish(own, lambda: spread), metric.finish(own + rise, lambda: spread))
+
+    def buckets(self) -> Floats:
+        """(columns, buckets): parts in the error of the first metric's mean rise, as receivers and donors."""
+        trees, rises, weights = self.trees, self.sums.by_bucket[:, :-1].T, self.sums.by_bucket[:, -1]
+        mean = rises.sum(axis=1) / weights.sum()
+        found = (rises - mean[:, None] * weights) / weights.sum()
+        shares = np.full(len(self.sums.n_rows), 1 / weights.sum())
+        as_donor = (
+            caused_by_donors(trees, self.sums.given[0], shares) - mean[trees.step_column]
+        ) / self.census.n_rows
+        members, buckets = np.eye(N_BUCKETS), bucket_of(np.arange(len(trees.slots)))
+        for rows in blocks(len(buckets), 2**17 // max(len(mean), N_BUCKETS)):
+            found += as_donor[trees.slots[rows][:, : 2 * len(mean) : 2]].T @ members[buckets[rows]]
+        return np.asarray(found[self.columns])
 
     def _per_column(self, by_step: Floats) -> Floats:
         """Total (strata, steps, ...) to (strata, columns, ...)."""

@@ -1,6 +1,9 @@
 """Choose how to permute, and run every fold that way."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +13,7 @@ from varimp.errors import InputError
 from varimp.evaluation.differences import (
     BATCH_CELLS,
     Batch,
+    Key,
     LossDifferences,
     Scorable,
     check_form,
@@ -19,6 +23,7 @@ from varimp.evaluation.differences import (
     to_importance,
 )
 from varimp.evaluation.folds import Folds
+from varimp.evaluation.halves import training_variance
 from varimp.evaluation.predictors import (
     LinearPredictor,
     ModelPredictor,
@@ -27,6 +32,7 @@ from varimp.evaluation.predictors import (
     predictor_for,
 )
 from varimp.evaluation.problem import Problem
+from varimp.evaluation.segments import with_segments
 from varimp.methods.permutation.directions import order_key, with_directions
 from varimp.methods.permutation.donors import AnyQuery, AnyRow, Donors
 from varimp.methods.permutation.pair_rows import PairRows
@@ -54,6 +60,14 @@ _HOW = {
 
 def run(problem: Problem, folds: Folds, n_repeats: int | None = None) -> Importance:
     """Exact where possible, unless a number of shuffles is asked for."""
+    return with_segments(
+        _run(problem, folds, n_repeats),
+        problem,
+        lambda marked: _run(problem, folds.within(marked), n_repeats),
+    )
+
+
+def _run(problem: Problem, folds: Folds, n_repeats: int | None) -> Importance:
     routes, target = Routes(problem, folds), problem.target
     if routes.can_be_exact and not n_repeats:
         return routes.exact()
@@ -80,6 +94,7 @@ class Routes:
             [place[one] for one in columns if one in place] for columns in problem.features.values()
         ]
         self._predictors = [predictor_for(fold, problem.workers) for fold in folds.each]
+        self._halves = [[predictor_for(half, problem.workers) for half in pair] for pair in folds.halves]
         _check_predictions(self._predictors[0], metrics, problem.target)
 
         # The members of a forest share one layout.
@@ -97,22 +112,25 @@ class Routes:
         return self.on_trees[0].column_of_each([self._inputs[place] for place in self._wanted])
 
     def exact(self) -> Importance:
-        if len(self.on_trees) > 1 or not self._problem.structure.independent:
+        if len(self.on_trees) > 1 or self._halves or not self._problem.structure.independent:
             return self._in_batches("exact", self.on_trees, None)
         predictor, target = self.on_trees[0], self._problem.target
         scored = target.take(predictor.rows)
         mean_target = mean_of(scored.values[:, 0], scored.weight)
         census = Census(len(target), predictor.trees.step_counts, float(scored.weight.mean()), mean_target)
-        return self.from_sums(sum_pairs(predictor, scored, self.columns, census, self.means), census)
+        return self.from_sums(
+            sum_pairs(predictor, scored, self.columns, census, self.means), census, has_rows=True
+        )
 
-    def from_sums(self, sums: PairSums, census: Census) -> Importance:
+    def from_sums(self, sums: PairSums, census: Census, has_rows: bool = False) -> Importance:
+        """With `has_rows`, the trees are laid out over the whole table, which gives the buckets."""
         problem, trees, columns = self._problem, self.on_trees[0].trees, self.columns
         summed, found = SummedPairs(sums, census, trees, columns, self.means), {}
         for place, label in keys_for(problem, self._folds.scoring, sums.n_rows):
             scores, rise = measure(
                 problem.form, self.means[place], label, summed.scores, self._names(self._wanted)
             )
-            n_rows = summed.n_rows(label)
+            n_rows, is_first = summed.n_rows(label), has_rows and (place, label) == (0, None)
             found[place, label] = LossDifferences(
                 rise,
                 rise.value[:, None],
@@ -120,6 +138,7 @@ class Routes:
                 n_rows,
                 n_rows,
                 float(np.sqrt(scores.baseline.variance.max(initial=0))),
+                buckets=summed.buckets() if is_first else np.empty(0),
             )
         moves = np.zeros((len(self._inputs), *sums.moves.shape[1:]))
         moves[self._wanted] = oriented(sums.moves, trees, columns, self._keys(self._wanted))
@@ -143,22 +162,46 @@ class Routes:
         n_repeats = donors.n_repeats if donors else 0
         moves = np.zeros((len(self._inputs), target.one_hot.shape[1], 2))
 
-        def permuted(places: Ints) -> Iterator[Scorable]:
-            batch, keys = [self._inputs[place] for place in places], list(self._keys(places))
+        def permuted(places: Ints, predictor: Predictor) -> PairRows | Shuffles:
+            batch, sample = [self._inputs[place] for place in places], sample_of(target, predictor.rows)
+            if (
+                not donors
+                and isinstance(predictor, TreePredictor)
+                and all(len(predictor.columns_of(one)) <= 1 for one in batch)
+            ):
+                return PairRows(predictor, sample, predictor.column_of_each(batch), self.means)
+            return Shuffles(
+                predictor,
+                sample,
+                batch,
+                donors or AnyRow(len(target), DEFAULT_REPEATS, problem.seed),
+                scoring.metrics,
+            )
+
+        def with_moves(places: Ints) -> Iterator[Scorable]:
+            keys = list(self._keys(places))
             for predictor in predictors:
-                sample = sample_of(target, predictor.rows)
-                fold: PairRows | Shuffles
-                if donors:
-                    fold = Shuffles(predictor, sample, batch, donors, scoring.metrics)
-                else:
-                    assert isinstance(predictor, TreePredictor)
-                    fold = PairRows(predictor, sample, predictor.column_of_each(batch), self.means)
-                moves[places] += fold.moves(keys)
+                moves[places] += (fold := permuted(places, predictor)).moves(keys)
                 yield fold
+
+        def measured(places: Ints) -> dict[Key, LossDifferences]:
+            names, apart = self._names(places), defaultdict(list)
+            found = loss_differences(problem, scoring, names, with_moves(places))
+            for pair in self._halves:
+                with suppress(InputError):  # The metric may have no value for a model of so few rows.
+                    one, other = (
+                        loss_differences(problem, scoring, names, [permuted(places, half)]) for half in pair
+                    )
+                    for key in one.keys() & found.keys():
+                        apart[key].append((one[key].estimate - other[key].estimate).reduced())
+            share = self._folds.halves_share
+            return found | {
+                key: replace(found[key], training=training_variance(apart[key], share)) for key in apart
+            }
 
         cells_per_feature = target.one_hot.size * max(n_repeats, len(scoring.metrics))
         batches = (
-            (places, loss_differences(problem, scoring, self._names(places), permuted(places)))
+            (places, measured(places))
             for places in _disjoint_batches(self._inputs, self._wanted, BATCH_CELLS // cells_per_feature)
         )
         return with_directions(self._importance(route, n_repeats, batches), moves)
