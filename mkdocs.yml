@@ -27,6 +27,7 @@ nav:
       - analyze.md
       - rows.md
       - trained.md
+      - decisions.md
       - select.md
       - files.md
       - large.md

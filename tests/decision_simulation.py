@@ -6,6 +6,7 @@ from scipy.special import stdtrit
 
 import varimp
 from tests.simulation import EFFECTS, QUIET, booster, draw, forest
+from tests.tables import autoregression
 
 N_LEADING = 4
 
@@ -103,3 +104,35 @@ def paired_change_is_held(n_rows, classes, rng, n_fresh=40_000):
         for rows in (draw(n_rows, classes, rng), draw(n_fresh, classes, rng))
     )
     return ((found.low <= truth.values) & (truth.values <= found.high))[EFFECTS > 0].mean()
+
+
+def echoes(rng, n_rows=1000):
+    """Whether conditional takes each of three echoes of a cause for one."""
+
+    def table():
+        cause, *noise = rng.normal(size=(5, n_rows))
+        X = np.column_stack(
+            [
+                cause,
+                cause + 0.4 * noise[0],
+                cause**2 + 0.3 * noise[1],
+                np.digitize(cause + 0.3 * noise[2], [-1, 0, 1]),
+            ]
+        )
+        return X, cause + cause**2 + noise[3]
+
+    model = varimp.ForestRegressor(50, max_features=1, min_samples_leaf=5, n_jobs=1).fit(*table())
+    return varimp.conditional(model, *table(), **QUIET).p_values[1:] < 0.05
+
+
+def in_time(method):
+    """Whether it takes an unrelated slow series for a cause."""
+
+    def run(rng):
+        X, y = autoregression(1000, rng)
+        return (
+            method(booster(False), X, y, time=np.arange(len(y)), gap=5, features=["drift"], **QUIET).p_values
+            < 0.05
+        )
+
+    return run

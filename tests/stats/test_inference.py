@@ -1,21 +1,21 @@
-"""A small version of benchmarks/coverage.py. The bounds allow three standard errors of the simulation."""
+"""A small version of benchmarks/coverage.py. False alarms get two standard errors of the simulation."""
 
 import numpy as np
 import pytest
 
 from tests import objective_simulation, simulation
 
-N_RUNS = 40
+N_RUNS = 60
 
 
 @pytest.mark.parametrize(
     ("route", "classes"), [(route, index % 2 == 0) for index, route in enumerate(simulation.ROUTES)]
 )
 def test_intervals_and_tests_hold_their_level(route, classes, monkeypatch):
-    monkeypatch.setattr(simulation, "FRESH_ROWS", 5000)
+    monkeypatch.setattr(simulation, "FRESH_ROWS", 4000)
     covered, false_alarms = simulation.simulate(route, 200, classes, N_RUNS)
     assert covered > 0.95 - 3 * np.sqrt(0.95 * 0.05 / (3 * N_RUNS))
-    assert false_alarms < 0.05 + 3 * np.sqrt(0.95 * 0.05 / (5 * N_RUNS))
+    assert false_alarms < 0.05 + 2 * np.sqrt(0.95 * 0.05 / (5 * N_RUNS))
 
 
 @pytest.mark.parametrize("metric", objective_simulation.OBJECTIVES)

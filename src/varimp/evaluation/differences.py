@@ -130,11 +130,13 @@ def loss_differences(
     weight = (
         problem.target.weight if scoring.sampled_by or scoring.cross_fitted else np.ones(len(problem.target))
     )
+    is_series = problem.structure.time is not None and not problem.structure.is_panel
     for key, mean in means.items():
         rows, (scores_each, variances) = mean.rows, np.transpose(baselines[key])
+        estimate = mean.estimate().clustered(clusters)
         variance = variances.mean() if np.isfinite(variances).all() else scores_each.var()
         found[key] = LossDifferences(
-            mean.estimate().clustered(clusters),
+            estimate.in_sequence() if is_series else estimate,
             repeats[key] if key in repeats and len(mean.values) == 1 else np.stack(mean.values, axis=-1),
             float(scores_each.mean()),
             len(rows),

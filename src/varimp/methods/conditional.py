@@ -82,6 +82,8 @@ def run(problem: Problem, folds: Folds, n_repeats: int) -> Importance:
     donors = SimilarRows(
         dependence, n_repeats, problem.seed, not problem.structure.independent, problem.target.query
     )
+    # Each row helps to match the others, much as it helps to fit their models in K folds.
+    folds = folds._replace(scoring=folds.scoring._replace(cross_fitted=True))
     result = Routes(problem, folds, "conditional").shuffled(donors)
     return replace(result, directions=(None,) * len(result))
 

@@ -39,6 +39,13 @@ class Estimate:
         starts = np.flatnonzero(np.diff(clusters[order], prepend=-1))
         return Estimate(self.value, np.add.reduceat(self.influence[..., order], starts, axis=-1))
 
+    def in_sequence(self) -> Estimate:
+        """For parts that follow each other in time. Where neighbours go together, the variance is larger."""
+        together = np.einsum("...i,...i", self.influence[..., 1:], self.influence[..., :-1]).clip(min=0)
+        return self.mapped(
+            self.value, np.sqrt(1 + 2 * together / np.where(self.variance > 0, self.variance, 1))
+        )
+
     def _clustered_both_ways(self, first: Ints, second: Ints) -> Estimate:
         """The two ways' variances add up, less what both count: the rows that agree in both."""
         one, other = self.clustered(first), self.clustered(second)
