@@ -185,6 +185,13 @@ def command(name):
         analysing = seconds("-m", "varimp", "analyze", "rows.csv", "-t", "y", "-j", "1", "--max-trees", "100")
         starting = seconds("-c", "import pandas, sklearn.ensemble; pandas.read_csv('rows.csv')")
         same = data._replace(X=rows, y=labels)
+        settings = {
+            "max_features": int(np.ceil(0.7 * rows.shape[1])),
+            "min_samples_leaf": min(len(rows) // 50, 5),
+        }
+        fits = {peer: rivals.FOREST_FITS[peer](same, settings) for peer in ("scikit-learn", "oneDAL")}
+        peer = min((peer for peer in fits if fits[peer]), key=fits.get)
+        yield "analyze, 100 trees", Race(analysing, peer, starting + fits[peer] * (rows.shape[1] + 1))
 
 
 METHODS = [permutation, shap, interactions, conditional, drop_column, select, surrogate, builtin, command]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from varimp.methods.conditional import conditional as conditional
     from varimp.methods.difference import difference as difference
     from varimp.methods.drop_column import drop_column as drop_column
+    from varimp.methods.effects.method import effects as effects
     from varimp.methods.interactions import interactions as interactions
     from varimp.methods.permutation.method import permutation as permutation
     from varimp.methods.shap import shap as shap
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from varimp.methods.surrogate import surrogate as surrogate
     from varimp.results.analysis import Analysis as Analysis
     from varimp.results.comparison import Comparison as Comparison
+    from varimp.results.effects import Effects as Effects
     from varimp.results.importance import Importance as Importance
     from varimp.results.loading import load as load
     from varimp.results.selection import Selection as Selection
@@ -36,6 +38,8 @@ _HOMES = {
     "builtin": "methods.builtin",
     "compare": "methods.compare",
     "difference": "methods.difference",
+    "effects": "methods.effects.method",
+    "Effects": "results.effects",
     "drop_column": "methods.drop_column",
     "permutation": "methods.permutation.method",
     "conditional": "methods.conditional",

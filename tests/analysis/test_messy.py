@@ -438,3 +438,16 @@ def test_selection_reads_a_thousand_levels(rng):
     result = select_from_table(table, "y", "forest", 0.01, "drop_column")
     assert (result.keep, result.drop) == (("store",), ("noise",))
     assert result.score < 0.35 * result.no_information_score
+
+
+def test_batches_of_one_class_are_not_drift_where_other_columns_tell_the_class():
+    rng = np.random.default_rng(0)
+    days = np.arange(60).repeat(6)
+    kind = rng.integers(3, size=60)[days]
+    table = pd.DataFrame(np.eye(3)[kind] + rng.normal(0, 0.45, (len(days), 3)), columns=list("abc"))
+    table = table.assign(
+        day=pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D"), y=np.array(list("uvw"))[kind]
+    )
+    assert not any(
+        "forward" in note for note in varimp.analyze(table.sample(frac=1, random_state=0), "y").notes
+    )

@@ -45,7 +45,7 @@ def test_each_kernel_compiles_once_whatever_the_input(monkeypatch):
 def test_an_interrupt_tells_running_trees_to_stop(monkeypatch):
     flags = []
 
-    def interrupted(seeds, data, rules, worlds, work, *buffers):
+    def interrupted(seeds, data, leaders, rules, worlds, work, *buffers):
         flags.append(work.stop)
         raise KeyboardInterrupt
 

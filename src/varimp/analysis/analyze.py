@@ -7,12 +7,14 @@ from typing import Any, Literal
 import numpy as np
 
 from varimp.analysis.dataset import Dataset, load_dataset
+from varimp.analysis.directions import leading_effects
 from varimp.analysis.evidence import collect_evidence
 from varimp.analysis.families import family_labels, group_reports
 from varimp.analysis.leaks import find_leak
 from varimp.analysis.learners import problem_for, share_problem
 from varimp.analysis.sampling import MaxRows
 from varimp.analysis.skill import NO_SKILL, ONLY_SHARES, measure_skill
+from varimp.analysis.targets import as_list
 from varimp.analysis.verdicts import find_relatives, give_verdicts, joint_excess
 from varimp.data.features import Groups, features_of
 from varimp.data.target import Target
@@ -25,6 +27,7 @@ from varimp.errors import listing, whole_number
 from varimp.evaluation.problem import Options
 from varimp.methods import share
 from varimp.methods.compare import compare
+from varimp.methods.permutation.directions import higher_levels, toward
 from varimp.results.analysis import Analysis
 from varimp.results.findings import REFERENCE, SHARE, ColumnReport, Verdict
 from varimp.stats.inference import LEVEL
@@ -52,6 +55,7 @@ def analyze(
     query: Any = None,
     fit_params: Mapping[str, Any] | None = None,
     segments: Any = None,
+    positive: Hashable | None = None,
     cv: Any = None,
     cv_groups: Any = None,
     time: Any = None,
@@ -87,6 +91,8 @@ def analyze(
         What orders the rows. By default a plain time order is noticed and used; False turns that off.
     cv_groups : column name, array or False, optional
         What groups the rows. By default copies and one subject's rows are noticed; False turns that off.
+    positive : label, optional
+        The class that directions and effects are about. By default yes, true or 1, and otherwise the rarest.
     groups : mapping, optional
         Named families of columns, beside those that are found. Each gets its joint share and joint drop.
     **reading
@@ -111,6 +117,8 @@ def analyze(
     choices: dict[str, Any] = {"task": task, "keep": keep, "ignore": ignore, "max_rows": max_rows, **reading}
     choices |= {"event": event, "exposure": exposure}
     dataset = load_dataset(table, target, model, options, **choices)
+    targets = as_list(target) if not dataset.sequences else []
+    about = positive if len(targets) > 1 else dataset.target.positive(positive)
     problem, names, workers = problem_for(dataset, model), dataset.table.names, options.workers
     asked = _asked_groups(dataset, None if is_auto(groups) else groups)
     dependence = Dependence.sampled(dataset.table, workers, dataset.in_order)
@@ -124,6 +132,10 @@ def analyze(
         method: result.renamed(names, dataset.target.task.classes)
         for method, result in (evidence.importances | {SHARE: shares.importance()}).items()
     }
+    higher = higher_levels(
+        dataset.table, ([place] for place in range(len(names)))
+    )  # A booster saw only codes.
+    importances["permutation"] = replace(toward(importances["permutation"], about), higher_levels=higher)
     reference, ranking = importances[REFERENCE], importances[SHARE].order.tolist()
     joint, excess_p = joint_excess(refits, relatives.sets, evidence.widening)
     loss = metric_used.shortfall(reference.baseline or 0)
@@ -179,15 +191,14 @@ def analyze(
         mapped=tuple(names[position] for position in mapped),
         dependence=dependence.pairwise[np.ix_(mapped, mapped)].round(3),
         command=_as_call(
-            target
-            if isinstance(target, list) and len(target) > 1 and not dataset.sequences
-            else dataset.target_name,
+            targets if len(targets) > 1 else dataset.target_name,
             model=model,
             event=event,
             exposure=exposure,
             offset=offset,
             query=query,
             segments=segments,
+            positive=positive,
             fit_params=fit_params and list(fit_params),
             task=task,
             keep=keep,
@@ -204,7 +215,9 @@ def analyze(
             time=time,
             **reading,
         ),
+        effects=leading_effects(dataset, evidence, ranking, about, targets),
         notes=(*warnings, *refits.scoring.warnings, *dataset.notes, *shares.notes),
+        warnings=(*warnings, *refits.scoring.warnings, *dataset.warnings, *shares.notes),
     )
 
 

@@ -11,7 +11,7 @@ from varimp.adapters import adapter_for
 from varimp.analysis.choices import TaskName
 from varimp.analysis.ordering import with_row_order
 from varimp.analysis.sampling import MaxRows, gap_in_sample, sample_rows
-from varimp.analysis.scales import on_best_scale
+from varimp.analysis.scales import Scale, on_best_scale
 from varimp.analysis.sequences import channels_of, with_channels
 from varimp.analysis.targets import Outcome, as_list, read_outcome, target_names
 from varimp.arrays import Ints
@@ -56,7 +56,9 @@ class Dataset:
     options: Options  # for these rows, and with arrays in place of columns' names
     profiles: dict[Hashable, Profile]  # of the offered columns
     n_rows_without_target: int
+    scale: Scale
     notes: tuple[str, ...]
+    warnings: tuple[str, ...]  # the notes that change what the answer means
 
 
 def load_dataset(
@@ -151,7 +153,7 @@ def load_dataset(
     structure, ids = noticed(structure, analysed, outcome, cv, cv_groups, time)
     profiles |= {name: replace(profiles[name], objection=GROUPS) for name in ids}
     analysed = _without_objections(offered, profiles, kept, found.name)
-    outcome, task_notes = _by_evidence(
+    outcome, task_notes, scale = _by_evidence(
         outcome, found.name, analysed, structure, options, given_task, own_model
     )
     if (
@@ -186,6 +188,8 @@ def load_dataset(
         options=replace(options, sample_weight=sample.weight, cv=cv, **for_rows),
         profiles=profiles,
         n_rows_without_target=len(whole) - len(found.rows),
+        scale=scale,
+        warnings=(*structure.notes * (structure.time is not None), *filter(None, [scale.description])),
         notes=(*sample.notes, *found.notes, *whole.notes, *structure.notes, *task_notes),
     )
 
@@ -224,18 +228,18 @@ def _by_evidence(
     options: Options,
     given_task: Task | None,
     own_model: Any,
-) -> tuple[Target, list[str]]:
+) -> tuple[Target, list[str], Scale]:
     """The target with the task and the scale that a quick forest finds best, where those are left open."""
-    task, y, notes = target.task, target.given, list[str]()
+    task, y, notes, scale = target.task, target.given, list[str](), Scale(target.given)
     trials = partial(Trial.of, table, target.weight, structure.groups, options.workers)
     if given_task is None and (options.metric is None or not asks_for_classes(options.metric)):
         task, notes = reconsidered(task, y, name, trials)
     if type(task) is Regression and target.offset is None and options.metric is None:
-        y, on_scale = on_best_scale(as_numbers(y, name), name, trials, may_bend=own_model is None)
-        notes += on_scale
+        scale = on_best_scale(as_numbers(y, name), name, trials, may_bend=own_model is None)
+        y, notes = scale.values, notes + [scale.description] * bool(scale.description)
     if task is target.task and y is target.given:
-        return target, notes
-    return as_target(y, len(y), task, target.weight if target.weighted else None), notes
+        return target, notes, scale
+    return as_target(y, len(y), task, target.weight if target.weighted else None), notes, scale
 
 
 def _profiles(

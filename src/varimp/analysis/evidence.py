@@ -31,6 +31,7 @@ SURROGATE_CELLS = 20_000_000  # trees x rows x columns
 
 class Evidence(NamedTuple):
     refits: Refits
+    folds: Folds
     widening: float  # of the refits' variance, for seed error
     importances: dict[str, Importance]
     description: str
@@ -61,7 +62,12 @@ def collect_evidence(problem: Problem, sets: Sequence[Sequence[int]], max_trees:
         )
         description = f"{type(problem.model).__name__}, scored on {len(problem.splits)} folds"
     return Evidence(
-        refits, widening, {REFERENCE: reference, **_quick_methods(problem, folds)}, description, n_trees
+        refits,
+        folds,
+        widening,
+        {REFERENCE: reference, **_quick_methods(problem, folds)},
+        description,
+        n_trees,
     )
 
 

@@ -10,18 +10,24 @@ import numpy as np
 import pandas as pd
 
 from varimp.adapters.files import open_file
+from varimp.analysis.directions import MOST_COLUMNS, N_PAIRS
 from varimp.analysis.levels import as_labels, with_known_levels
 from varimp.analysis.targets import LEFT_OUT, event_name, read_outcome, target_names
 from varimp.data.table import Table, as_table
-from varimp.errors import InputError, listing, option
+from varimp.errors import InputError, listing, option, whole_number
+from varimp.evaluation.problem import NO_TARGET, Options, make_problem
 from varimp.io.settings import Reading
 from varimp.io.sources import TableSource
 from varimp.methods.builtin import read_kind
 from varimp.methods.compare import compare
+from varimp.methods.effects.method import Asked, of_fitted
 from varimp.methods.permutation.method import permutation
 from varimp.methods.shap import shap
 from varimp.models.fitted import FittedModel
+from varimp.results.contributions import Contributions
+from varimp.results.effects import Effects
 from varimp.results.explanation import Explanation
+from varimp.results.importance import Importance
 from varimp.trees.importances import kinds_of
 from varimp.work import Workers
 from varimp.work.backends import chosen_backend
@@ -38,16 +44,30 @@ def explain(
     exposure: Hashable | None = None,
     offset: Hashable | None = None,
     query: Hashable | None = None,
+    row: int | None = None,
+    positive: Hashable | None = None,
     metric: Any = None,
     n_jobs: int | None = None,
     random_state: int | None = None,
     **reading: Any,
-) -> Explanation:
-    """Every built-in kind that the model has and, given rows, permutation and SHAP."""
+) -> Explanation | Contributions:
+    """Every built-in kind and, given rows, permutation, SHAP and effects. Or else just one row."""
+    if row is not None:
+        others = [exposure, offset, query]
+        return _one_row(
+            open_file(path),
+            source,
+            target,
+            event,
+            others,
+            row,
+            positive,
+            Reading.of(Workers(n_jobs), **reading),
+        )
     if (source is None) != (target is None):
         raise InputError("Give both a table and its target column, or neither.")
     model, table, results, notes = open_file(path), None, {}, list[str]()
-    imported = model.imported
+    imported, effects = model.imported, None
     assert imported is not None
     if exposure is not None and model.task.link != "exp":
         raise InputError(
@@ -56,11 +76,8 @@ def explain(
         )
     if source is not None:
         settings, others = Reading.of(Workers(n_jobs), **reading), [exposure, offset, query]
-        inputs_among = partial(_inputs, model, target, event, others)
-        whole = TableSource(
-            source, replace(settings, verbatim=partial(_category_columns, model, target, inputs_among))
-        )
-        names, table = target_names(whole.header, target), inputs_among(whole.header.names)
+        whole, table = _opened(model, source, target, event, others, settings)
+        names = target_names(whole.header, target)
         per_row: dict[str, Any] = {}
         if whole.parquet is not None and getattr(chosen_backend(), "client", None):
             if reading:
@@ -91,10 +108,14 @@ def explain(
             X = with_known_levels(model, rows.select(rows.positions(table.names)), settings, notes)
         notes = [*whole.notes, *notes]
         results["permutation"] = permutation(
-            model, X, y, metric=metric, n_jobs=n_jobs, random_state=random_state, **per_row
+            model, X, y, positive=positive, metric=metric, n_jobs=n_jobs, random_state=random_state, **per_row
         )
         if results["permutation"].route != "model shuffles" or imported.own_shap:
             results["shap"] = shap(model, X, n_jobs=n_jobs).plain()
+        if isinstance(X, Table):
+            effects = _effects(
+                model, X, y, names, results["permutation"], Options(n_jobs=n_jobs, random_state=random_state)
+            )
     fitted = FittedModel.of(model, table)
     fitted = fitted.take(np.arange(0))  # The header has no real row to check the trees on.
     for kind in sorted(kinds_of(imported), key=lambda kind: kind != imported.default_kind):
@@ -103,7 +124,65 @@ def explain(
         raise InputError(f"{path} has no built-in importances: {imported.obstacle}. Give a table to permute.")
     first = next(iter(results.values()))
     results[first.method] = replace(first, notes=(*first.notes, *notes))
-    return Explanation(importances=results, comparison=compare(results) if len(results) > 1 else None)
+    return Explanation(
+        importances=results, comparison=compare(results) if len(results) > 1 else None, effects=effects
+    )
+
+
+def _opened(
+    model: Any,
+    source: Any,
+    target: Any,
+    event: Hashable | None,
+    others: Sequence[Hashable],
+    settings: Reading,
+) -> tuple[TableSource, Table]:
+    """The file, and a header with the model's columns."""
+    inputs_among = partial(_inputs, model, target, event, others)
+    whole = TableSource(
+        source, replace(settings, verbatim=partial(_category_columns, model, target, inputs_among))
+    )
+    return whole, inputs_among(whole.header.names)
+
+
+def _one_row(
+    model: Any,
+    source: Any,
+    target: Any,
+    event: Hashable | None,
+    others: Sequence[Hashable],
+    row: int,
+    positive: Hashable | None,
+    settings: Reading,
+) -> Contributions:
+    if source is None:
+        raise InputError(f"{option('row')} needs the table that has the row.")
+    whole, header = _opened(model, source, target, event, others, settings)
+    if whole_number("row", row, 0) >= len(whole):
+        raise InputError(f"There is no row {row:,}. They count from 0 to {len(whole) - 1:,}.")
+    # Other rows show how the file spells the model's levels.
+    rows = whole.take(near := np.union1d(np.arange(min(len(whole), CHECKED_ROWS)), [row]))
+    X, own = rows.select(rows.positions(header.names)), np.flatnonzero(near == row)
+    values = shap(model, with_known_levels(model, X, settings, []).take(own))
+    if target is not None and model.n_classes and not model.classes:
+        labels = as_labels(
+            whole.column(target_names(whole.header, target)[0], verbatim=True), model, settings
+        )
+        classes = FittedModel.of(model, header).labelled_by(labels.dropna(), False)[0].task.classes
+        values = replace(values, classes=tuple(zip(classes, values.by_class.values(), strict=False)))
+    return replace(values.with_cells(X.take(own)).row(0, positive), row=row)
+
+
+def _effects(
+    model: Any, X: Table, y: Any, targets: Sequence[Hashable], reliance: Importance, options: Options
+) -> Effects:
+    """Of the leading columns."""
+    leading = [reliance.features[place] for place in reliance.order[:MOST_COLUMNS]]
+    problem = make_problem(model, X, NO_TARGET, replace(options, features=leading))
+    assert problem.fitted is not None
+    problem = replace(problem, fitted=problem.fitted.labelled_by(y, False)[0])
+    name = targets[0] if len(targets) == 1 else None
+    return of_fitted(problem, Asked(pairs=N_PAIRS, positive=reliance.positive), name)
 
 
 def _header(names: Sequence[Hashable]) -> Table:
@@ -115,7 +194,10 @@ def _inputs(
 ) -> Table:
     """A header with the model's columns, in its order and under the file's names."""
     header = _header(names)
-    outcomes = {*target_names(header, target), *([] if event is None else event_name(header, event)[:1])}
+    outcomes = {
+        *([] if target is None else target_names(header, target)),
+        *([] if event is None else event_name(header, event)[:1]),
+    }
     left = header.without(outcomes | (set() if model.names else set(others)))
     return left.select(FittedModel.of(model, left).positions)
 
@@ -125,6 +207,6 @@ def _category_columns(
 ) -> list[Hashable]:
     inputs, labels = (
         inputs_among(names).names,
-        target_names(_header(names), target) if model.n_classes else [],
+        target_names(_header(names), target) if model.n_classes and target is not None else [],
     )
     return [*(inputs[position] for position in model.categories), *labels]

@@ -27,6 +27,7 @@ from varimp.evaluation.problem import Options, Problem, as_fitted, make_problem
 from varimp.forest.binning import LevelBins, learn_bins
 from varimp.forest.estimators import Forest
 from varimp.forest.parts import with_parts
+from varimp.methods.permutation.directions import two_levels
 from varimp.models.learner import seeded_clone
 from varimp.models.narrowing import narrowed
 
@@ -139,6 +140,8 @@ def _for_trees(adapter: ModelAdapter, table: Table) -> Table:
     for position, name in enumerate(table.names):
         column = table.column(position)
         if isinstance(bins := learn_bins(name, column), LevelBins):
+            if len(bins.levels) == 2:  # Their order sets the direction.
+                bins = replace(bins, levels=tuple(two_levels(column)))
             rarest = len(bins.levels)  # Missing joins these.
             codes = np.minimum(bins.apply(column), rarest).astype(np.int64)
             columns[name] = pd.Categorical(codes) if adapter.takes_category_dtype else codes

@@ -1,7 +1,8 @@
 """Choose the scale on which a numeric target is analysed, from how well each can be predicted."""
 
-from collections.abc import Hashable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
@@ -21,14 +22,15 @@ FEWEST_EXPLAINED = 10  # Fewer wild rows than this are often predicted by luck.
 
 class Scale(NamedTuple):
     values: Floats
-    description: str
+    description: str = ""
+    unbend: Callable[[Floats], Any] | None = None  # back to the target's own units
 
 
-def on_best_scale(y: Floats, name: Hashable, trials: Trials, may_bend: bool) -> tuple[Floats, list[str]]:
+def on_best_scale(y: Floats, name: Hashable, trials: Trials, may_bend: bool) -> Scale:
     """Large values that the columns explain stay as they are. Without `may_bend`, so do all but wild ones."""
     squares = np.sort((y - y.mean()) ** 2)
     if squares[-max(int(TAIL * len(y)), 1) :].sum() < TAILS_HOLD * squares.sum():
-        return y, []
+        return Scale(y)
     trial = trials(y)
 
     def skill(values: Floats) -> float:
@@ -36,18 +38,18 @@ def on_best_scale(y: Floats, name: Hashable, trials: Trials, may_bend: bool) -> 
 
     is_wild = _wild(y)
     if is_wild.sum() >= FEWEST_EXPLAINED and skill(is_wild.astype(float)) > 2 * CHANCE / len(trial.rows):
-        return y, [f"{_naming(y, is_wild, name)}. The columns help to explain them, so they stay."]
+        return Scale(y, f"{_naming(y, is_wild, name)}. The columns help to explain them, so they stay.")
     chosen, plain = None, skill(y)
     best = plain
     for scale in _other_scales(y, is_wild, name, may_bend):
         if (found := skill(scale.values)) > max(MUCH_BETTER * best, CHANCE / len(trial.rows)):
             chosen, best = scale, found
     if chosen is None:
-        return y, []
-    return chosen.values, [
-        f"{chosen.description}. A quick model then explains {best:.0%} of it, against {plain:.0%}. "
-        f"To leave it as it is, say {option('metric', 'mse')}."
-    ]
+        return Scale(y)
+    return chosen._replace(
+        description=f"{chosen.description}. A quick model then explains {best:.0%} of it, against "
+        f"{plain:.0%}. To leave it as it is, say {option('metric', 'mse')}."
+    )
 
 
 def _wild(y: Floats) -> Flags:
@@ -73,5 +75,7 @@ def _other_scales(y: Floats, is_wild: Flags, name: Hashable, may_bend: bool) -> 
     if not may_bend:
         return
     if y.min() > 0:
-        yield Scale(np.log(y), f"{name} is skewed, so its logarithm is analysed")
-    yield Scale(rankdata(y) / len(y), f"A few values dominate {name}, so its ranks are analysed, from 0 to 1")
+        yield Scale(np.log(y), f"{name} is skewed, so its logarithm is analysed", np.exp)
+    ranks, order = rankdata(y) / len(y), np.argsort(y)
+    unbend = partial(np.interp, xp=ranks[order], fp=y[order])
+    yield Scale(ranks, f"A few values dominate {name}, so its ranks are analysed, from 0 to 1", unbend)

@@ -27,6 +27,7 @@ from varimp.cli.options import (
     File,
     ModelName,
     Outputs,
+    Positive,
     TargetName,
     as_flag,
     given,
@@ -64,6 +65,7 @@ def analyze(
     segments: Annotated[
         str | None, typer.Option(help="A column of labels. Each gets its own figures.")
     ] = None,
+    positive: Positive = None,
     max_trees: Annotated[
         int | None,
         typer.Option(help="Add trees until drop-column's ranking is stable, up to this."),
@@ -80,7 +82,14 @@ def analyze(
             for name, _, members in (one.partition("=") for one in group or ())
         }
         result = analyze(
-            file, target, model, groups=groups, segments=segments, max_trees=max_trees, **given(options)
+            file,
+            target,
+            model,
+            groups=groups,
+            segments=segments,
+            positive=positive,
+            max_trees=max_trees,
+            **given(options),
         )
         typed = [Path(word).name if Path(word) in (file, *(output or ())) else word for word in sys.argv[1:]]
         _deliver(replace(result, command=shlex.join(["varimp", *typed])), output)
@@ -118,14 +127,19 @@ def explain(
     target: Annotated[
         list[str] | None, typer.Option("--target", "-t", help="The file's target column.")
     ] = None,
+    row: Annotated[
+        int | None,
+        typer.Option(help="Explain just this row's prediction, counting from 0."),
+    ] = None,
+    positive: Positive = None,
     output: Outputs = None,
     **options: Any,
 ) -> None:
-    """Show a saved model's built-in importances side by side and, given rows, permutation and SHAP."""
+    """Show a saved model's built-in importances and, given rows, permutation, SHAP and effects."""
     with _running(output, [model, *([file] if file else [])]), connected(options.pop("scheduler")):
         from varimp.analysis.explain import explain
 
-        _deliver(explain(model, file, target or None, **given(options)), output)
+        _deliver(explain(model, file, target or None, row=row, positive=positive, **given(options)), output)
 
 
 @app.command()

@@ -25,6 +25,10 @@ TargetName = Annotated[
 ModelName = Annotated[
     Model, Option(help="The learner. Any but the forest is fitted once per column and fold.")
 ]
+Positive = Annotated[
+    str | None,
+    Option(help="The class that effects are about. By default yes, true or 1, or else the rarest."),
+]
 Outputs = Annotated[
     list[Path] | None, Option("--output", "-o", help="Also save as .html, .md, .csv or .json. Repeatable.")
 ]

@@ -68,18 +68,24 @@ class ColumnSwapper:
         return np.asarray(codes[self.receivers] != codes[donors])
 
     def copied(self, columns: Sequence[int], donors: Ints, pairs: Ints | slice = slice(None)) -> Table:
-        receivers, donors = self.receivers[pairs], donors[pairs]
+        receivers = self.receivers[pairs]
+        rows = self._by_row[receivers] if self.table.kind == "sparse" else self.table.take(receivers).data
+        return self.onto(replace(self.table, data=rows), columns, donors[pairs])
+
+    def onto(self, copy: Table, columns: Sequence[int], donors: Ints) -> Table:
+        """Some copied rows, which this uses up, with the donors' values in these columns."""
+        rows = copy.data
         if self.table.kind == "sparse":
-            own, other = self._by_row[receivers].tocoo(), self._by_row[donors].tocoo()
-            return replace(self.table, data=spliced(own, other, lambda part: np.isin(part.col, columns)))
-        rows = self.table.take(receivers).data
-        if self.table.is_frame:
+            rows = spliced(
+                rows.tocoo(), self._by_row[donors].tocoo(), lambda part: np.isin(part.col, columns)
+            )
+        elif self.table.is_frame:
             rows = rows.reset_index(drop=True)
             for column in columns:
                 rows.isetitem(column, self.table.column(column).iloc[donors].reset_index(drop=True))
         else:
-            rows[:, columns] = self.table.data[np.ix_(donors, np.array(columns))]
-        return replace(self.table, data=rows)
+            rows[:, columns] = self.table.data[np.ix_(donors, np.array(columns, np.intp))]
+        return replace(copy, data=rows)
 
 
 def shuffles(n_rows: int, n_repeats: int, seed: int) -> Ints:

@@ -37,6 +37,11 @@ class Table:
     def is_frame(self) -> bool:
         return isinstance(self.data, pd.DataFrame)
 
+    @property
+    def width(self) -> int:
+        """The cells that a row takes up."""
+        return int(self.data.nnz // len(self) + 1) if self.kind == "sparse" else len(self.names)
+
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
         return {name: position for position, name in enumerate(self.names)}

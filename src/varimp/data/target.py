@@ -1,5 +1,6 @@
 """The target and the row weights, checked and in the shape that predictions have."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 
 from varimp.arrays import Floats, Ints
 from varimp.data.fit_params import FitParams
+from varimp.data.positive import positive_place
 from varimp.data.tasks.base import Task
 from varimp.data.tasks.regression import Regression
 from varimp.errors import InputError, refusing
@@ -42,6 +44,14 @@ class Target:
     def one_hot(self) -> Floats:
         """The perfect prediction."""
         return self.task.one_hot(self.values)
+
+    def positive(self, wanted: Hashable | None) -> Hashable | None:
+        """The class that directions are about, if there are classes."""
+        classes = self.task.classes
+        if not classes and wanted is None:
+            return None
+        place = positive_place(classes, np.bincount(self.strata, self.weight, len(classes)), wanted)
+        return classes[place]
 
     @property
     def guess(self) -> Floats:

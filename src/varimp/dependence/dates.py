@@ -15,6 +15,7 @@ from varimp.stats.agreement import serial_correlation, spearman
 FEWEST_DATES, MOST_BLANK, FEWEST_ROWS = 20, 0.05, 100
 TREND_DEGREE, MOST_ERAS = 5, 12
 TARGET_SERIAL, COLUMN_SERIAL, SAME_ORDER = 0.1, 0.5, 0.98
+JUMPY, ROWS_PER_COLUMN = 0.6, 10  # the most serial correlation of such a column, and the rows to fit one
 
 
 def filled_dates(table: Table, name: Hashable) -> Floats:
@@ -50,9 +51,21 @@ def drifting_date(table: Table, one_hot: Floats) -> Hashable | None:
         trends = np.column_stack(
             [legvander(np.linspace(-1, 1, len(order)), TREND_DEGREE), *map(_indicators, eras)]
         )
-        if any(_wandering(one, trends) > least for one in outputs) or any(
-            _wandering(values, trends) > COLUMN_SERIAL and abs(spearman(values, dates[order])) < SAME_ORDER
-            for values in numbers
+        # Rows of a kind may come in batches. That isn't drift if columns that jump about tell the kind.
+        jumpy = [rankdata(one) for one in numbers if serial_correlation(rankdata(one)) < JUMPY]
+        if len(jumpy) < len(order) / ROWS_PER_COLUMN:
+            outputs = [
+                one
+                for one in outputs
+                if _wandering(one, np.column_stack([np.ones(len(one)), *jumpy]), True) > least
+            ]
+        if any(_wandering(one, trends) > least for one in outputs) or (
+            outputs
+            and any(
+                _wandering(values, trends) > COLUMN_SERIAL
+                and abs(spearman(values, dates[order])) < SAME_ORDER
+                for values in numbers
+            )
         ):
             return name
     return None
@@ -73,8 +86,12 @@ def _indicators(values: Floats) -> Flags:
     return np.asarray(values[:, None] == np.unique(values))
 
 
-def _wandering(values: Floats, trends: Floats) -> float:
-    """The correlation of neighbours, less the `trends`: smooth ones, and eras that a column marks."""
+def _wandering(values: Floats, trends: Floats, of_whole: bool = False) -> float:
+    """The correlation of neighbours, less the `trends`: smooth ones, and eras that a column marks.
+
+    With `of_whole`, it is a share of all the variance, and not of what the trends leave.
+    """
     ranks = rankdata(values)
     left = ranks - trends @ np.linalg.lstsq(trends, ranks)[0]
-    return float(left[1:] @ left[:-1] / (left @ left + 1))
+    whole = ranks - ranks.mean() if of_whole else left
+    return float(left[1:] @ left[:-1] / (whole @ whole + 1))

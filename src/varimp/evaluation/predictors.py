@@ -16,11 +16,13 @@ from varimp.evaluation.folds import Fold
 from varimp.models.linear import Linear, linear_form
 from varimp.models.trees import ModelTrees
 from varimp.trees.curves import ROWS_PER_JOB, Curves, in_sixty_fours, terms_if_quicker
+from varimp.trees.tracing import Tracer
 from varimp.work import Workers, blocks
 
 # Large enough to hide a call's overhead, and small enough for the model to work in cache.
 CELLS_PER_CALL = 2**20
 ROWS_PER_CALL = 2**14
+MOST_REWALKS = 7  # For more donors per row, tracing its whole step functions is quicker.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,24 +62,51 @@ class TreePredictor:
         return self.trees.ensemble.finish(self.sums, self.n_trees)
 
     def swapped(self, column_sets: Sequence[Sequence[int]], donors: Ints, response: Response) -> Floats:
-        """(sets, repeats, rows, outputs), for donors (sets, repeats, rows)."""
+        """(sets, repeats, rows, outputs), for donors (sets, repeats, rows), or 1 in place of the rows."""
         trees, columns = self.trees, [self.columns_of(one) for one in column_sets]
-        lone = self.column_of_each(column_sets)
-        if max(map(len, columns), default=0) == 1 and (
-            terms := terms_if_quicker(trees, lone[lone >= 0], len(self.rows), self.oob_mask)
-        ):
-            sums = self._read_off(Curves(trees, terms, lone[lone >= 0]), lone, donors)
+        lone, are_lone = self.column_of_each(column_sets), max(map(len, columns), default=0) == 1
+        if are_lone and (terms := terms_if_quicker(trees, lone[lone >= 0], len(self.rows), self.oob_mask)):
+            sums = self._read_off(Curves(trees, terms, lone[lone >= 0]), lone, self._steps(lone, donors))
+        elif are_lone and donors.shape[1] > MOST_REWALKS:
+            sums = self._look_up(Tracer(trees, lone[lone >= 0]), self._steps(lone, donors))
         else:
+            donors = np.broadcast_to(donors, (*donors.shape[:2], len(self.rows)))
             sums = trees.swap_changes(self.rows, self.oob_mask, donors, columns, self.workers) + self.sums
         return trees.ensemble.finish(sums, self.n_trees)
 
-    def _read_off(self, curves: Curves, columns: Ints, donors: Ints) -> Floats:
+    def _steps(self, columns: Ints, donors: Ints) -> Ints:
+        """The donors' steps. For a set that the trees don't use, it is the last step, which is empty."""
+        steps = np.full(donors.shape, self.trees.first_step[-1] - 1, np.int32)
+        for place in np.flatnonzero(columns >= 0):
+            steps[place] = np.ascontiguousarray(self.trees.steps(columns[place]))[donors[place]]
+        return steps
+
+    def _look_up(self, tracer: Tracer, steps: Ints) -> Floats:
+        """Among each row's pieces. Where it has none, it keeps its own sum."""
+        trees, n_steps = self.trees, self.trees.first_step[-1]
+        steps = np.broadcast_to(steps, (*steps.shape[:2], len(self.rows)))
+        sums = np.empty((*steps.shape, trees.ensemble.n_outputs))
+
+        def one_job(job: slice) -> None:
+            jumps = tracer.jumps(trees.slots[self.rows[job]], trees.block_mask(job, self.oob_mask))
+            for rows, pieces in tracer.curves(jumps):
+                places, starts = (
+                    slice(job.start + rows.start, job.start + rows.stop),
+                    np.arange(rows.stop - rows.start) * n_steps,
+                )
+                wanted, offsets = steps[:, :, places].T + starts[:, None, None], starts.repeat(pieces.per_row)
+                piece = np.searchsorted(offsets + pieces.low, wanted, "right") - 1
+                inside = wanted < np.append(offsets + pieces.high, 0)[piece]
+                source = np.where(inside, piece, len(offsets) + np.arange(len(starts))[:, None, None])
+                sums[:, :, places] = np.concatenate([pieces.sums, jumps.sums[rows]]).take(source.T, axis=0)
+
+        self.workers.run(one_job, trees.row_blocks(len(self.rows)), "Permuting")
+        return sums
+
+    def _read_off(self, curves: Curves, columns: Ints, steps: Ints) -> Floats:
         """With whole curves at hand, a swap is a look-up at the donor's step."""
         trees = self.trees
-        sums = np.empty((*donors.shape, trees.ensemble.n_outputs))
-        steps = np.zeros(donors.shape, np.int32)
-        for place in np.flatnonzero(columns >= 0):
-            steps[place] = np.ascontiguousarray(trees.steps(columns[place]))[donors[place]]
+        sums = np.empty((*steps.shape[:2], len(self.rows), trees.ensemble.n_outputs))
         own_sums = np.empty(sums.shape[2:])
 
         def one_job(job: slice) -> None:
@@ -93,9 +122,12 @@ class TreePredictor:
                     inside = np.flatnonzero(
                         (stretch.columns.start <= columns) & (columns < stretch.columns.stop)
                     )
-                    sums[inside, :, places] = stretch.sums[
-                        steps[inside, :, places] - stretch.first_step[0], lanes
-                    ]
+                    first = stretch.first_step[0]
+                    sums[inside, :, places] = (
+                        stretch.sums[steps[inside, :, places] - first, lanes]
+                        if steps.shape[2] > 1
+                        else stretch.sums[steps[inside, :, 0] - first, : len(lanes)]
+                    )
 
         self.workers.run(one_job, blocks(len(self.rows), ROWS_PER_JOB), "Permuting")
         vars(self)["sums"] = own_sums  # They came for free.
@@ -109,6 +141,9 @@ class LinearPredictor:
     linear: Linear
     rows: Ints
 
+    def of(self, part: slice) -> LinearPredictor:
+        return replace(self, rows=self.rows[part])
+
     def columns_of(self, inputs: Sequence[int]) -> list[int]:
         return [column for position in inputs for column in self.linear.columns_by_input.get(position, ())]
 
@@ -117,7 +152,7 @@ class LinearPredictor:
 
     def swapped(self, column_sets: Sequence[Sequence[int]], donors: Ints, response: Response) -> Floats:
         """(sets, repeats, rows, outputs), for donors (sets, repeats, rows)."""
-        raw = np.empty((*donors.shape, self.linear.raw.shape[1]))
+        raw = np.empty((*donors.shape[:2], len(self.rows), self.linear.raw.shape[1]))
         for columns, theirs, out in zip(column_sets, donors, raw, strict=True):
             term = self.linear.term(self.columns_of(columns))
             np.subtract(term.take(theirs, axis=0), term[self.rows], out=out)
@@ -131,9 +166,14 @@ class ModelPredictor:
     def __init__(self, fold: Fold, workers: Workers) -> None:
         self.model, self.rows, self.oob_mask, self.workers = fold.model, fold.rows, fold.oob_mask, workers
         self._own: dict[Response, Floats] = {}
-        table, self._fold = fold.model.inputs, fold.number
-        width = table.data.nnz / len(table) + 1 if table.kind == "sparse" else len(table.names)
-        self._rows_per_call = max(min(int(CELLS_PER_CALL / width), ROWS_PER_CALL), 1)
+        self._fold, self._rows_per_call = (
+            fold,
+            max(min(CELLS_PER_CALL // fold.model.inputs.width, ROWS_PER_CALL), 1),
+        )
+
+    def of(self, part: slice) -> ModelPredictor:
+        oob_mask = None if self.oob_mask is None else self.oob_mask[part]
+        return ModelPredictor(replace(self._fold, rows=self.rows[part], oob_mask=oob_mask), self.workers)
 
     def columns_of(self, inputs: Sequence[int]) -> list[int]:
         return list(inputs)
@@ -150,6 +190,7 @@ class ModelPredictor:
     def swapped(self, column_sets: Sequence[Sequence[int]], donors: Ints, response: Response) -> Floats:
         """(sets, repeats, rows, outputs), for donors (sets, repeats, rows). One call serves all repeats."""
         own, n_repeats = self.own(response), donors.shape[1]
+        donors = np.broadcast_to(donors, (*donors.shape[:2], len(own)))
         predictions = np.empty((len(column_sets), n_repeats, *own.shape))
         parts = blocks(len(own), self._rows_per_call // n_repeats)
         with self.workers.bar("Permuting", len(parts) * len(column_sets)) as advance:
@@ -171,7 +212,7 @@ class ModelPredictor:
             if len(columns)
             else " with nothing shuffled"
         )
-        when += "" if self._fold is None else f" on fold {self._fold + 1}"
+        when += "" if self._fold.number is None else f" on fold {self._fold.number + 1}"
         try:
             if self.oob_mask is None:
                 prediction = self.model.predict(rows, response, self.workers.threads)

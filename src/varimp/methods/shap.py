@@ -18,7 +18,7 @@ from varimp.evaluation.shapley import Magnitudes, RowShapley, magnitudes_of
 from varimp.models.wrappers import opened
 from varimp.partitions import Part, Partitions, is_partitioned
 from varimp.results.importance import Importance, across_folds
-from varimp.results.shap_values import ShapValues
+from varimp.results.shap_values import Scale, ShapValues
 from varimp.stats.buckets import N_BUCKETS, scaled_to
 from varimp.work.memory import require_memory
 
@@ -31,7 +31,7 @@ def shap(
     features: Iterable[Hashable] | None = None,
     sample_weight: Any = None,
     segments: Any = None,
-    per_row: bool = False,
+    per_row: bool | None = None,
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> ShapValues:
@@ -42,8 +42,8 @@ def shap(
 
     Parameters
     ----------
-    per_row : bool
-        Also keep every row's values, as `row_values`.
+    per_row : bool, optional
+        Also keep every row's values, for `row_values` and `row(i)`. By default only for a single row.
 
     Examples
     --------
@@ -74,7 +74,7 @@ def shap(
         part = replace(problem, fitted=problem.fitted.take(np.flatnonzero(marked)))
         return _mean_magnitude(problem, row_shapley(part).magnitudes(weight[marked]))
 
-    if not per_row:
+    if not (n_rows == 1 if per_row is None else per_row):
         return ShapValues(
             **with_segments(_mean_magnitude(problem, shapley.magnitudes(weight)), problem, on_rows).fields()
         )
@@ -87,9 +87,24 @@ def shap(
     values, base = shapley.all_values()
     result = _mean_magnitude(problem, magnitudes_of([values], np.arange(n_features), weight))
     result = with_segments(result, problem, on_rows)
-    return ShapValues(
-        **result.fields(), row_values=values[0].T if len(values) == 1 else values.T, base_values=base
-    )
+    by_row = values[0].T if len(values) == 1 else values.T
+    result = ShapValues(**result.fields(), row_values=by_row, base_values=base, scale=_raw_scale(problem))
+    return result.with_cells(problem.table)
+
+
+def _raw_scale(problem: Problem) -> Scale:
+    assert problem.fitted is not None
+    imported, task = problem.fitted.imported, problem.fitted.task
+    ensemble = imported.ensemble if imported else None
+    if problem.fitted.parts.altered or (ensemble and ensemble.steepness != 1):
+        return "raw"
+    link = ensemble.link if ensemble else task.link
+    scales: dict[str, Scale] = {
+        "identity": "chance" if task.classes else "prediction",
+        "sigmoid": "log-odds",
+        "exp": "log",
+    }
+    return scales.get(link, "raw")
 
 
 def run(problem: Problem, folds: Folds) -> Importance:

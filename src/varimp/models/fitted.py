@@ -1,6 +1,6 @@
 """A fitted model facing one table: its columns, its task and its predictions."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -117,6 +117,14 @@ class FittedModel:
     @property
     def input_names(self) -> list[Hashable]:
         return [self.names[position] for position in self.positions]
+
+    def inputs_at(self, positions: Iterable[int]) -> list[int]:
+        """The model's own numbers for those of the table's columns that it reads."""
+        return [self._input_at[position] for position in positions if position in self._input_at]
+
+    @cached_property
+    def _input_at(self) -> dict[int, int]:
+        return {position: index for index, position in enumerate(self.positions)}
 
     @cached_property
     def origins(self) -> list[Origin]:

@@ -15,6 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from varimp.adapters import adapter_for
 from varimp.adapters.base import ModelAdapter
+from varimp.adapters.forest import ForestAdapter
 from varimp.data.coding import is_categorical
 from varimp.data.fit_params import last_part
 from varimp.data.presenting import Converter, as_given
@@ -52,7 +53,7 @@ def fit(learner: Any, table: Table, target: Target, structure: RowStructure, occ
 def _fit(learner: Any, table: Table, target: Target, structure: RowStructure, convert: Converter) -> None:
     inner = adapter_for(inner_learner(learner)[0])
     if not inner.knows(target):
-        target = target.for_regressors
+        target = target.working if isinstance(inner, ForestAdapter) else target.for_regressors
     stopping, own = None, {last_part(key): value for key, value in target.fit_params.shared.items()}
     if inner.stops_early(own):
         train, stop = _stopping_split(structure, table, target)

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
-from varimp.errors import unknown
-from varimp.results.base import feature_index
+from varimp.errors import unknown, whole_number
+from varimp.results.base import drawn, feature_index
 from varimp.results.findings import SHARE, Findings
-from varimp.results.report import report, screen
+from varimp.results.report import report, share_bars
+from varimp.results.screen import screen
+from varimp.views.charts import Heat
 from varimp.views.document import Block
 
 if TYPE_CHECKING:
@@ -36,6 +39,8 @@ class Analysis(Findings):
         By method name, over the columns that weren't set aside.
     groups : tuple of GroupReport
         Families of related columns, and any groups that were asked for, each followed by those within it.
+    effects : Effects or None
+        How the model's prediction moves with each of the 50 leading columns.
     dependence : ndarray
         [j, k] is how well column `mapped[k]` predicts column `mapped[j]`: up to 40, grouped ones first.
     """
@@ -59,10 +64,8 @@ class Analysis(Findings):
 
     def plot(self, ax: Axes | None = None, *, kind: str = "ranking", top: int = 30) -> Axes:
         """Draw the "ranking" with its intervals, the "methods" side by side, or the "dependence" map."""
-        from varimp.views.plots import dependence_map
-
         if kind == "ranking":
-            return self.ranking.plot(ax, top=top)
+            return drawn(share_bars(self, whole_number("top", top, 1)), ax)
         if kind == "methods":
             return self.comparison.plot(ax, top=top)
         if kind != "dependence":
@@ -74,7 +77,13 @@ class Analysis(Findings):
             for found in places
             if len(found) > 1 and max(found) - min(found) < len(found)
         ]
-        return dependence_map(list(map(str, names)), self.dependence[:top, :top], frames, ax)
+        labels, shares = (
+            list(map(str, names)),
+            np.where(np.eye(len(names)), np.nan, self.dependence[:top, :top]),
+        )
+        return drawn(
+            Heat(labels, labels, shares, "share of variance explained", "", "predicted from", frames), ax
+        )
 
     def document(self, full: bool = False) -> list[Block]:
         return report(self) if full else screen(self)

@@ -6,17 +6,31 @@ from dataclasses import fields as dataclass_fields
 from os import PathLike
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from varimp.arrays import frozen
+from varimp.errors import InputError
 from varimp.results.files import check_output, csv_bytes, json_bytes
+from varimp.views.charts import Chart
 from varimp.views.document import Block
-from varimp.views.markup import as_fragment, as_markdown, as_page
+from varimp.views.markdown import as_markdown
+from varimp.views.page import as_fragment, as_page
 from varimp.views.text import as_text
 from varimp.work.files import write_whole
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_NOTEBOOK_ROWS = 500
+
+
+class UnknownName(InputError, KeyError):
+    """Also a KeyError, since it comes from a lookup."""
+
+    __str__ = InputError.__str__
 
 
 class Result(ABC):
@@ -35,7 +49,7 @@ class Result(ABC):
         return as_text(self.document())
 
     def _repr_html_(self) -> str:
-        return as_fragment(self.document())
+        return as_fragment(self.document(full=len(self.to_frame()) <= MOST_NOTEBOOK_ROWS))
 
     def __getstate__(self) -> dict[str, Any]:
         return {
@@ -68,6 +82,12 @@ class Result(ABC):
             ".json": lambda: json_bytes(self),
         }
         write_whole(path, writers[path.suffix.lower()]())
+
+
+def drawn(chart: Chart, ax: Axes | None) -> Axes:
+    from varimp.views.plots import draw  # matplotlib takes long to import.
+
+    return draw(chart, ax)
 
 
 def feature_index(names: Iterable[Hashable]) -> pd.Index:

@@ -10,12 +10,35 @@ import pandas as pd
 
 from varimp.arrays import Floats
 from varimp.errors import InputError, unknown
-from varimp.results.base import Result, feature_index
+from varimp.results.base import Result, drawn, feature_index
+from varimp.results.meanings import METHODS
 from varimp.stats import agreement
-from varimp.views.document import MOST_ROWS_SHOWN, Block, Column, Grid, Heading, Paragraph, figures, rest_note
+from varimp.views.charts import Dots
+from varimp.views.document import (
+    MOST_BARS,
+    MOST_ROWS_SHOWN,
+    Block,
+    Column,
+    Figure,
+    Grid,
+    Heading,
+    Paragraph,
+    Terms,
+    figures,
+    rest_note,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+AGREEMENT = {
+    "Spearman, Kendall": (
+        "two measures of how alike the rankings are. 1 is the same order, and 0 is no relation"
+    ),
+    "same top": "how many of the leading places go to the same columns",
+    "sign errors": "columns that one method calls helpful and the other harmful",
+    "largest miss": "the column whose rank differs most",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -97,53 +120,65 @@ class Comparison(Result):
 
     def plot(self, ax: Axes | None = None, *, shifts: str | None = None, top: int = 30) -> Axes:
         """Draw the methods side by side or, with `shifts` naming one, how it moves each column's rank."""
-        from varimp.views import plots
-
-        frame = self.to_frame()
-        names = list(map(str, frame.index[:top]))
         if shifts is None:
-            methods = dict.fromkeys([self.reference, *self.values])
-            return plots.grouped_bars(
-                names, {m: frame[m].to_numpy()[:top] / (frame[m].abs().max() or 1) for m in methods}, ax
-            )
+            return drawn(self.chart(top), ax)
         table = self.table(shifts).iloc[:top]
-        label = f"rank by {self.reference} (circle) and by {shifts} (diamond)"
-        return plots.rank_shifts(
-            names, table["reference_rank"].to_numpy(), table["rank"].to_numpy(), label, ax
+        ranks, names = table[["reference_rank", "rank"]].to_numpy(), list(map(str, table.index))
+        return drawn(Dots(names, ranks, [self.reference, shifts], "rank", None, joined=True), ax)
+
+    def chart(self, top: int) -> Dots:
+        frame = self.to_frame()
+        scaled = (100 * frame / frame.abs().max().replace(0, 1)).iloc[:top]
+        others, label = scaled.drop(columns=self.reference), "Percent of each method's largest value"
+        names, reference = list(map(str, scaled.index)), scaled[self.reference].to_numpy()
+        return Dots(
+            names, others.to_numpy(), list(others.columns), label, bars=reference, bars_name=self.reference
         )
 
     def document(self, full: bool = False) -> list[Block]:
+        return [Heading("Every method, side by side"), *self.blocks(full)]
+
+    def blocks(self, full: bool) -> list[Block]:
         frame = self.to_frame()
         shown = frame.iloc[: None if full else MOST_ROWS_SHOWN]
         columns = [Column("column", list(map(str, shown.index)))]
         columns += [
-            Column(method.replace("_", " "), figures(shown[method].tolist()), numeric=True)
+            Column(method.replace("_", " "), figures(shown[method].tolist()), shown[method])
             for method in self.values
         ]
-        return [
-            Grid(columns),
-            *rest_note(len(frame) - len(shown)),
-            *self.summary_blocks(),
-        ]
+        meanings = Terms(
+            {method.replace("_", " "): METHODS[method] for method in self.values if method in METHODS}
+        )
+        picture, summary = Figure(self.chart(MOST_BARS)), self.summary_blocks()
+        if full:
+            return [meanings, picture, *summary, Terms(AGREEMENT), Heading("Their values"), Grid(columns)]
+        return [picture, Grid(columns), *rest_note(len(frame) - len(shown)), *summary]
 
     def summary_blocks(self) -> list[Block]:
         """The summary, the closest method first."""
         summary = self.summary.sort_values("spearman", ascending=False, kind="stable")
         columns = [
             Column("method", list(summary.index)),
-            Column("Spearman", [_two_places(value) for value in summary["spearman"]], numeric=True),
-            Column("Kendall", [_two_places(value) for value in summary["kendall"]], numeric=True),
+            Column("Spearman", [_two_places(value) for value in summary["spearman"]], summary["spearman"]),
+            Column("Kendall", [_two_places(value) for value in summary["kendall"]], summary["kendall"]),
             Column(
-                f"same top {self.top}", [f"{share:.0%}" for share in summary["top_overlap"]], numeric=True
+                f"same top {self.top}",
+                [f"{share:.0%}" for share in summary["top_overlap"]],
+                summary["top_overlap"],
             ),
-            Column("sign errors", [str(count) for count in summary["sign_errors"]], numeric=True),
+            Column("sign errors", [str(count) for count in summary["sign_errors"]], summary["sign_errors"]),
             Column("largest miss", [self._largest_miss(method) for method in summary.index]),
         ]
         blocks: list[Block] = [Heading(f"Agreement with {self.reference}"), Grid(columns)]
         if self.reliability is not None:
-            noise = f"reliability {self.reliability:.2f}, ceiling {self.ceiling:.2f}"
+            noise = (
+                f"reliability {self.reliability:.2f} with itself, so a ceiling {self.ceiling:.2f} for the "
+                "others"
+            )
             blocks.append(
-                Paragraph(f"Seed noise in {self.reference}: {noise}. Other rows would move it more.")
+                Paragraph(
+                    f"Under another seed, {self.reference} has {noise}. Other rows move it more.", "note"
+                )
             )
         return blocks
 

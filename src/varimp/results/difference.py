@@ -1,6 +1,6 @@
 """How each column's importance changed between two results."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,18 +9,31 @@ import pandas as pd
 from varimp.arrays import Floats, Ints
 from varimp.errors import InputError
 from varimp.results.importance import Importance
+from varimp.results.meanings import INTERVAL, METHODS
 from varimp.stats.inference import LEVEL
+from varimp.views.charts import Bars
 from varimp.views.document import (
+    MOST_BARS,
     MOST_ROWS_SHOWN,
     Block,
     Column,
+    Figure,
     Grid,
     Heading,
     Paragraph,
+    Terms,
     figures,
-    first_few,
+    intervals,
+    names,
     p_text,
     rest_note,
+)
+
+NO_CHANGE = "No column's change can be told from chance."
+UNTESTED = "One of the results has no intervals, so the changes can't be tested."
+ADJUSTED = (
+    "how often chance alone would give some column so clear a change. A verdict needs under 0.05, which is "
+    "stricter than one interval that misses 0"
 )
 
 
@@ -74,58 +87,50 @@ class Difference(Importance):
         }
         return frame.assign(**{name: values[self.order] for name, values in more.items()})
 
+    def bars(self, places: Ints) -> Bars:
+        return replace(
+            super().bars(places), texts=figures(self.values[places].tolist(), signed=True), signed=True
+        )
+
     def document(self, full: bool = False) -> list[Block]:
-        shown, adjusted = self.order[: None if full else MOST_ROWS_SHOWN].tolist(), self.adjusted()
-        like = [*self.before[shown], *self.after[shown]]
-        before, after, change, low, high = (
-            figures(one[shown].tolist(), like)
-            for one in (self.before, self.after, self.values, self.low, self.high)
+        shown = self.order[: None if full else MOST_ROWS_SHOWN]
+        like, adjusted = [*self.before[shown], *self.after[shown]], self.adjusted()[shown]
+        percent, numbers = (
+            self.percent[shown],
+            {"before": self.before, "after": self.after, "change": self.values},
         )
         columns = [
-            Column("column", list(map(self.label, shown))),
-            Column("before", before, numeric=True),
-            Column("after", after, numeric=True),
-            Column("change", change, numeric=True),
-            Column(
-                "percent",
-                ["" if np.isnan(one) else f"{one:+z,.0f}%" for one in self.percent[shown]],
-                numeric=True,
+            Column("column", self.labels(shown)),
+            *(
+                Column(title, figures(one[shown].tolist(), like), one[shown])
+                for title, one in numbers.items()
             ),
+            Column("percent", ["" if np.isnan(one) else f"{one:+z,.0f}%" for one in percent], percent),
         ]
-        if not np.isnan(adjusted).all():
-            verdicts = np.where(adjusted < LEVEL, np.where(self.values > 0, "rose", "fell"), "")
+        terms = {"change": f"after less before. {METHODS.get(self.route or '', '')}"}
+        if is_tested := not np.isnan(adjusted).all():
+            low, high = (figures(one[shown].tolist(), like) for one in (self.low, self.high))
+            verdicts = np.where(adjusted < LEVEL, np.where(self.values[shown] > 0, "rose", "fell"), "")
+            columns.insert(1 if full else len(columns), Column("verdict", verdicts.tolist()))
             columns += [
-                Column(
-                    "95% interval",
-                    [
-                        f"{start} to {end:>{max(map(len, high))}}"
-                        for start, end in zip(low, high, strict=True)
-                    ],
-                    numeric=True,
-                ),
-                Column("adjusted p", [p_text(adjusted[place]) for place in shown], numeric=True),
-                Column("verdict", verdicts[shown].tolist()),
+                Column("95% interval", intervals(low, high), self.low[shown]),
+                Column("adjusted p", list(map(p_text, adjusted)), adjusted),
             ]
-        lone = {"Only before": self.only_before, "Only after": self.only_after}
+            terms |= {"95% interval": INTERVAL, "adjusted p": ADJUSTED}
+        moves = [self._move(place) for place in map(self.features.index, self.changed)]
+        answer = names("Clearly changed", moves, full) or [Paragraph(NO_CHANGE if is_tested else UNTESTED)]
         return [
             Heading(self.title),
-            Paragraph(self._answer(full)),
+            *answer,
+            Figure(self.bars(shown[:MOST_BARS])),
+            *[Terms(terms)] * full,
             Grid(columns),
             *rest_note(len(self) - len(shown)),
-            *(
-                Paragraph(f"{lead}: {first_few(list(map(str, names)), len(names) if full else 8)}.")
-                for lead, names in lone.items()
-                if names
-            ),
-            *map(Paragraph, self.notes),
+            *names("Only before", self.only_before, full),
+            *names("Only after", self.only_after, full),
+            *(Paragraph(note, "note") for note in self.notes),
         ]
 
-    def _answer(self, full: bool) -> str:
-        if np.isnan(self.p_values).all():
-            return "One of the results has no intervals, so the changes can't be tested."
-        changed = [f"{name} {'rose' if self[name] > 0 else 'fell'}" for name in self.changed]
-        return (
-            f"{first_few(changed, len(changed) if full else 8)}."
-            if changed
-            else "No column's change can be told from chance."
-        )
+    def _move(self, place: int) -> str:
+        by = "" if np.isnan(self.percent[place]) else f" by {abs(self.percent[place]):,.0f}%"
+        return f"{self.label(place)} {'rose' if self.values[place] > 0 else 'fell'}{by}"

@@ -9,19 +9,27 @@ import pandas as pd
 from varimp.errors import InputError
 from varimp.results.base import Result
 from varimp.results.comparison import Comparison
+from varimp.results.effects import Effects
 from varimp.results.importance import Importance
-from varimp.views.document import Block, Heading, Paragraph
+from varimp.results.meanings import INTERVAL, METHODS, NOT_CAUSE, RANK
+from varimp.stats.inference import LEVEL
+from varimp.views.document import Block, Card, Figure, Folded, Heading, Paragraph, Terms, Tiles, in_a_row
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+N_LEADERS, N_BARS, N_CARDS = 3, 7, 6
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Explanation(Result):
-    """`importances` by method, the reference first. There is no `comparison` for a single one."""
+    """`importances` by method, the reference first. There is no `comparison` for a single one, nor
+    `effects` without rows.
+    """
 
     importances: Mapping[str, Importance]
     comparison: Comparison | None
+    effects: Effects | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -43,11 +51,48 @@ class Explanation(Result):
         return self.reference.plot(ax, top=top)
 
     def document(self, full: bool = False) -> list[Block]:
+        reference = self.reference
         if self.comparison is None:
-            return self.reference.document(full)
-        first = (
-            self.reference.document(full)
-            if self.reference.metric
-            else list(map(Paragraph, self.reference.notes))
+            return reference.document(full)
+        if full:
+            return [
+                *self._answer(),
+                Folded("Every column", [Paragraph(reference.title), *reference.ranking(True)]),
+                Folded("How the methods compare", self.comparison.blocks(True)),
+                Folded("How it was measured", list(map(Paragraph, reference.notes))),
+            ][: None if reference.notes else -1]
+        first = reference.document() if reference.metric else list(map(Paragraph, reference.notes))
+        return [*first, *self.comparison.document()]
+
+    def _answer(self) -> list[Block]:
+        reference, effects, title = self.reference, self.effects, Heading("What this model relies on")
+        if reference.beats_guessing is False:
+            return [title, Paragraph(reference.notes[0], "warning")]
+        is_clear = reference.adjusted() < LEVEL if reference.has_ranks else reference.values > 0
+        leading = reference.order[is_clear[reference.order]]
+        who = in_a_row(reference.labels(leading[:N_LEADERS]))
+        lead = (
+            f"The model relies most on {who}." if who else "These rows can't show that any one column helps."
         )
-        return [*first, Heading("Every method, side by side"), *self.comparison.document(full)]
+        points, cards = list[Block](), list[Block]()
+        if effects and who:
+            wanted = {reference.features[place] for place in leading}
+            points = [Paragraph(one, "point") for one in effects.clearest(wanted, N_LEADERS)]
+            tiles = [
+                Card(reference.label(place), f"rank {reference.rank_text(place)}" * reference.has_ranks, told)
+                for place in leading[:N_CARDS].tolist()
+                if (told := effects.told(reference.features[place]))
+            ]
+            cards = [
+                Heading("The leading columns"),
+                Terms({"rank": RANK} | effects.terms),
+                Tiles(tiles),
+            ]
+            cards += effects.surface_cards(notable=True)
+        how = [f"The bars show {reference.method.replace('_', ' ')}.", METHODS.get(reference.method, "")]
+        how += [f"Brackets and thin lines show 95% intervals: {INTERVAL}."] * reference.has_ranks
+        words, picture = (
+            Card("", "", [Paragraph(lead, "lead"), *points]),
+            Figure(reference.bars(reference.order[:N_BARS])),
+        )
+        return [title, Tiles([words, picture]), Paragraph(" ".join([*how, NOT_CAUSE]), "note"), *cards]

@@ -11,6 +11,7 @@ from varimp.arrays import Floats
 from varimp.errors import InputError
 from varimp.results.base import Result, hashable
 from varimp.results.comparison import Comparison
+from varimp.results.effects import Effects
 from varimp.results.importance import Importance
 
 REFERENCE, SHARE = "drop_column", "share"
@@ -88,6 +89,10 @@ class Findings(Result):
     explained: float | None = None
     auc: float | None = None
     repeatability: float | None = None
+    effects: Effects | None = None
+    warnings: tuple[str, ...] | None = (
+        None  # the notes that change the answer. Format 1 doesn't tell them apart.
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

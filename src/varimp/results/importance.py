@@ -10,20 +10,28 @@ import numpy as np
 import pandas as pd
 
 from varimp.arrays import Floats, Ints, frozen
+from varimp.data.positive import chance_of
 from varimp.errors import InputError, listing, unknown, whole_number
-from varimp.results.base import Result, feature_index
+from varimp.results.base import Result, UnknownName, drawn, feature_index
+from varimp.results.meanings import INTERVAL, METHODS, RANK
 from varimp.stats.inference import LEVEL, adjust, infer, p_unequal
 from varimp.stats.ranks import rank_ranges, settled_tops
+from varimp.views.charts import Bars, Dots
 from varimp.views.document import (
+    MOST_BARS,
     MOST_ROWS_SHOWN,
     Bar,
     Block,
     Column,
+    Figure,
     Grid,
     Heading,
     Paragraph,
+    Terms,
     figure,
     figures,
+    intervals,
+    names,
     p_text,
     percents,
     rest_note,
@@ -32,18 +40,12 @@ from varimp.views.document import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_FOLDS_SHOWN, MANY = 5, 1000
+MOST_FOLDS_SHOWN, MOST_SEGMENTS_DRAWN, MANY = 5, 6, 1000
 BY_SEGMENT = "Each figure is from the same models, fitted to all segments, and scored on one segment's rows."
 
 IN_PERCENT = " Percents are of the whole table's signal, so a segment's needn't add up to 100."
 
 Form = Literal["difference", "ratio"]
-
-
-class UnknownName(InputError, KeyError):
-    """Also a KeyError, since it comes from a lookup."""
-
-    __str__ = InputError.__str__
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -68,6 +70,8 @@ class Importance(Result):
         The values from each half of a forest's trees, which show how much is seed noise.
     directions : tuple
         "raises", "lowers" or "mixed": how the prediction moves as the column rises. None if unknown.
+    positive : label or None
+        The class that `directions` are about.
     baseline : float or None
         The metric with every column in place.
     route : str or None
@@ -105,6 +109,8 @@ class Importance(Result):
     segments: tuple[tuple[Any, Importance], ...] = ()
     buckets: Floats = field(default_factory=lambda: np.empty(0))
     rows_digest: str = ""
+    positive: Any = None
+    higher_levels: tuple[str, ...] = ()  # for each column of two labels, the one that its direction is about
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -112,6 +118,7 @@ class Importance(Result):
         matrices = (self.samples, self.halves)
         shapes = {v.shape for v in vectors} | {m.shape[:-1] for m in matrices} | {(len(self.directions),)}
         shapes |= {self.buckets.shape[:-1]} if self.buckets.size else set()
+        shapes |= {(len(self.higher_levels),)} if self.higher_levels else set()
         shapes |= {(len(one),) for _, one in self.segments}
         if shapes != {(len(set(self.features)),)} or not self.features:
             raise InputError("An importance needs distinct names and one entry per name in each array")
@@ -249,6 +256,9 @@ class Importance(Result):
             classes=tuple(classes),
             other_metrics=tuple(others),
             segments=segments,
+            positive=labels[self.positive]
+            if labels and self.positive not in (None, *labels)
+            else self.positive,
         )
 
     def adjusted(self, method: str = "holm") -> Floats:
@@ -277,16 +287,22 @@ class Importance(Result):
 
     def plot(self, ax: Axes | None = None, *, kind: str = "bars", top: int = 30) -> Axes:
         """Draw the `top` features: as "bars" with intervals, or their "spread" over the samples."""
-        from varimp.views import plots
-
         shown = self.order[: whole_number("top", top, 1)]
-        names = [self.label(position) for position in shown.tolist()]
-        if kind == "spread":
-            return plots.spread(names, self.samples[shown], self.title, self.null, ax)
-        if kind != "bars":
+        if kind not in ("bars", "spread"):
             raise unknown("kind of plot", kind, ("bars", "spread"))
-        return plots.ranked_bars(
-            names, self.values[shown], self.low[shown], self.high[shown], self.title, self.null, ax
+        if kind == "bars":
+            return drawn(self.bars(shown), ax)
+        return drawn(
+            Dots(self.labels(shown), self.samples[shown], (), self.title, self.null, self.values[shown]), ax
+        )
+
+    def labels(self, places: Ints) -> list[str]:
+        return [self.label(place) for place in places.tolist()]
+
+    def bars(self, places: Ints) -> Bars:
+        values, low, high = self.values[places], self.low[places], self.high[places]
+        return Bars(
+            self.labels(places), values, figures(values.tolist()), self.title, low, high, origin=self.null
         )
 
     @property
@@ -314,23 +330,28 @@ class Importance(Result):
         """The values by segment: as percents of `whole`, if that is given."""
         if not self.segments:
             return []
-        shown, p_values = self.order[: None if full else MOST_ROWS_SHOWN].tolist(), self.segment_p_values
-        like = [value for _, one in self.segments for value in one.values[shown].tolist()]
-        columns = [Column("column", list(map(self.label, shown)))]
-        for label, one in self.segments:
-            values = one.values[shown].tolist()
-            columns.append(
-                Column(
-                    str(label), percents(values, whole) if whole > 0 else figures(values, like), numeric=True
-                )
-            )
-        columns.append(
-            Column(
-                "differs",
-                [f"yes (p {p_text(p_values[one])})" if p_values[one] < LEVEL else "" for one in shown],
-            )
-        )
-        return [Heading("By segment"), Grid(columns), Paragraph(BY_SEGMENT + IN_PERCENT * (whole > 0))]
+        shown, p_values = self.order[: None if full else MOST_ROWS_SHOWN], self.segment_p_values
+        values = np.column_stack([one.values[shown] for _, one in self.segments])
+        titles, like = [str(label) for label, _ in self.segments], values.ravel().tolist()
+        columns = [Column("column", self.labels(shown))]
+        for title, own in zip(titles, values.T.tolist(), strict=True):
+            columns.append(Column(title, percents(own, whole) if whole > 0 else figures(own, like), own))
+        differs = p_values[shown] < LEVEL
+        texts = [f"yes (p {p_text(one)})" if one < LEVEL else "" for one in p_values[shown]]
+        label, scale = ("Share of the signal, in percent", 100 / whole) if whole > 0 else (self.title, 1)
+        picture = Dots(self.labels(shown[:MOST_BARS]), scale * values[:MOST_BARS], titles, label, self.null)
+        found = names("These matter more in some segments than in others", self.labels(shown[differs]), full)
+        return [
+            Heading("By segment"),
+            *(
+                (found or [Paragraph("No difference between the segments can be told from chance.")])
+                if full
+                else []
+            ),
+            *[Figure(picture)] * (len(titles) <= MOST_SEGMENTS_DRAWN),
+            Grid([*columns, Column("differs", texts)]),
+            Paragraph(BY_SEGMENT + IN_PERCENT * (whole > 0), "note"),
+        ]
 
     @property
     def title(self) -> str:
@@ -338,58 +359,69 @@ class Importance(Result):
 
     def document(self, full: bool = False) -> list[Block]:
         baseline = "" if self.baseline is None else f": baseline {figure(self.baseline)}"
-        notes, n_first = list(map(Paragraph, self.notes)), int(self.beats_guessing is False)
+        n_warnings = int(self.beats_guessing is False)
         return [
             Heading(self.title + baseline),
-            *notes[:n_first],
+            *(Paragraph(note, "warning") for note in self.notes[:n_warnings]),
+            *([Paragraph(METHODS[self.method], "lead")] if full and self.method in METHODS else []),
+            *([] if n_warnings else [Figure(self.bars(self.order[:MOST_BARS]))]),
             *self.ranking(full),
-            *notes[n_first:],
+            *(Paragraph(note, "note") for note in self.notes[n_warnings:]),
             *self.segment_blocks(full),
         ]
 
-    def ranking(self, full: bool, **labels: tuple[str | None, ...]) -> list[Block]:
-        """The ranked table, with one more column for each of `labels`."""
+    def ranking(self, full: bool) -> list[Block]:
+        """The ranked table, and what its columns mean."""
         shown = self.order[: None if full else MOST_ROWS_SHOWN]
         excess = self.values[shown] - self.null
         shares = excess / excess[0] if excess[0] > 0 else np.zeros(len(shown))
-        values = self.values[shown].tolist()
-        columns = [
-            Column("column", [self.label(position) for position in shown.tolist()]),
-            Column("value", figures(values), numeric=True),
-        ]
+        values, terms = self.values[shown].tolist(), dict[str, str]()
+
+        def like_values(title: str, numbers: Floats) -> Column:
+            return Column(title, figures(numbers[shown].tolist(), like=values), numbers[shown])
+
+        columns = [Column("column", self.labels(shown)), like_values("value", self.values)]
         if not np.isnan(self.low).all():
             low, high = (figures(bound[shown].tolist(), like=values) for bound in (self.low, self.high))
-            width = max(map(len, high))
-            intervals = [
-                f"{start} to {end:>{width}}" if start else "" for start, end in zip(low, high, strict=True)
-            ]
-            columns.append(Column("95% interval", intervals, numeric=True))
+            columns.append(Column("95% interval", intervals(low, high), self.low[shown]))
+            terms |= {"95% interval": INTERVAL} if full else {}
         elif self.sampled_by == "fold":
-            columns.append(Column("spread", figures(self.spread[shown].tolist(), like=values), numeric=True))
-            for number, fold in enumerate(
-                self.samples.T if self.samples.shape[1] <= MOST_FOLDS_SHOWN else (), 1
-            ):
-                columns.append(
-                    Column(f"fold {number}", figures(fold[shown].tolist(), like=values), numeric=True)
-                )
-        is_ranked = self.has_ranks and self.beats_guessing is not False and len(self) > 1
-        if is_ranked:
-            columns.append(Column("rank", list(map(self.rank_text, shown.tolist())), numeric=True))
+            folds = self.samples.T if self.samples.shape[1] <= MOST_FOLDS_SHOWN else ()
+            columns.append(like_values("spread", self.spread))
+            columns += [like_values(f"fold {number}", fold) for number, fold in enumerate(folds, 1)]
+        if is_ranked := self.has_ranks and self.beats_guessing is not False and len(self) > 1:
+            columns.append(self.rank_column(shown))
+            terms |= {"rank": RANK} if full else {}
         if self.method == "share":
-            columns.append(Column("of signal", percents(values, self.signal), numeric=True))
+            columns.append(Column("of signal", percents(values, self.signal), values))
         elif self.beats_guessing is not False:
-            of_top = [f"{share:z.0%}" if excess[0] > 0 else "" for share in shares]
-            columns.append(Column("of top", of_top, numeric=True))
+            columns.append(
+                Column("of top", [f"{share:z.0%}" if excess[0] > 0 else "" for share in shares], values)
+            )
         if self.beats_guessing is not False:
             columns.append(Column("", [Bar(share) for share in shares]))
-        for title, cells in ({"direction": self.directions} | labels).items():
-            if any(cells):
-                columns.append(Column(title, [cells[position] or "" for position in shown]))
+        if any(self.directions):
+            columns.append(Column("direction", list(map(self.direction_text, shown.tolist()))))
+            outcome = "the prediction" if self.positive is None else chance_of(self.positive, 2)
+            terms["direction"] = f"what a higher value, or the label named, does to {outcome}"
         return [
             Grid(columns),
             *rest_note(len(self) - len(shown)),
             *([Paragraph(self.settled())] if is_ranked else []),
+            *([Terms(terms)] if terms else []),
         ]
+
+    def rank_column(self, places: Ints) -> Column:
+        return Column(
+            "rank", list(map(self.rank_text, places.tolist())), (self.rank_low + self.rank_high)[places]
+        )
+
+    def direction_text(self, position: int) -> str:
+        word, level = (
+            self.directions[position] or "",
+            self.higher_levels[position] if self.higher_levels else "",
+        )
+        return f"{level} {word}".strip() if word in ("raises", "lowers") else word
 
 
 def across_folds(results: Sequence[Importance]) -> Importance:

@@ -11,7 +11,9 @@ from varimp.errors import InputError, reading
 from varimp.results.analysis import Analysis
 from varimp.results.base import Result
 from varimp.results.comparison import Comparison
+from varimp.results.contributions import Contributions
 from varimp.results.difference import Difference
+from varimp.results.effects import Effects
 from varimp.results.explanation import Explanation
 from varimp.results.files import FORMAT_VERSION
 from varimp.results.importance import Importance
@@ -24,6 +26,8 @@ from varimp.work.memory import require_memory
 _KINDS = (
     Importance,
     Difference,
+    Effects,
+    Contributions,
     ShapValues,
     Surrogates,
     Interactions,

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from varimp.errors import InputError
-from varimp.results.base import Result, feature_index, hashable
+from varimp.results.base import Result, drawn, feature_index, hashable
+from varimp.views.charts import Curve
 from varimp.views.document import (
     MOST_ROWS_SHOWN,
     Block,
     Column,
+    Figure,
     Grid,
     Heading,
     Paragraph,
@@ -95,11 +98,20 @@ class Selection(Result):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the loss against the number of columns left."""
-        from varimp.views.plots import selection_curve
 
-        points = [(step.n_features, step.loss, step.accepted) for step in self.steps]
-        return selection_curve(
-            points, self.steps[0].loss + self.tolerance * abs(self.steps[0].loss), self.metric, ax
+        return drawn(self._chart(), ax)
+
+    def _chart(self) -> Curve:
+        accepted, full = [step for step in self.steps if step.accepted][::-1], self.steps[0].loss
+        return Curve(
+            np.array([step.n_features for step in accepted], float),
+            np.array([step.loss for step in accepted]),
+            "columns left",
+            f"Loss ({self.metric}) in the search",
+            [str(step.n_features) for step in accepted],
+            level=full + self.tolerance * abs(full),
+            crosses=[(step.n_features, step.loss) for step in self.steps if not step.accepted],
+            aside="The line across is the tolerance, and a cross is a removal that cost too much.",
         )
 
     def document(self, full: bool = False) -> list[Block]:
@@ -114,6 +126,7 @@ class Selection(Result):
             Heading(f"Keep {len(self.keep):,} of {counted(len(self.keep) + len(self.drop), 'column')}"),
             *map(Paragraph, self.notes),
             Paragraph(first_few(list(map(str, self.keep)), len(self.keep) if full else MOST_ROWS_SHOWN)),
+            Figure(self._chart()),
             Heading(f"Cost, on {self.n_rows_checking:,} rows that took no part in choosing"),
             Paragraph(
                 f"{self.metric} {score} with these columns, {with_all} with all, and {guess} for guessing."

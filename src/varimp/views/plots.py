@@ -1,6 +1,6 @@
-"""Draw results with matplotlib. Each function takes axes, or None for new ones, and returns them."""
+"""Draw charts with matplotlib."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from itertools import cycle
 from typing import Any
@@ -12,11 +12,11 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from varimp.arrays import Floats
+from varimp.views.charts import Bars, Chart, Curve, Dots, Heat
 from varimp.views.text import printable
 
 LONGEST_LABEL = 36
-BLUE, ORANGE, GREY = "#6a9fcb", "#d9822b", "#777777"
+BLUE, PALE, ORANGE, GREY, INK = "#3b7fc4", "#b7d2ec", "#d9822b", "#777777", "#1a1a1a"
 _WIDE_FONTS = (
     "Noto Sans CJK JP",
     "Hiragino Sans",
@@ -27,108 +27,99 @@ _WIDE_FONTS = (
 )
 
 
-def ranked_bars(
-    names: Sequence[str],
-    values: Floats,
-    low: Floats,
-    high: Floats,
-    label: str,
-    origin: float,
-    ax: Axes | None,
-) -> Axes:
-    """Bars from `origin`, with a line for each interval."""
-    ax = _rows(ax, names, label, origin)
-    ax.barh(range(len(names)), values - origin, left=origin, color=BLUE)
-    ax.hlines(range(len(names)), low, high, color="#1a1a1a", linewidth=1.2)
-    return ax
+def draw(chart: Chart, ax: Axes | None) -> Axes:
+    """On the given axes, or on new ones."""
+    match chart:
+        case Bars():
+            return _bars(chart, _rows(ax, chart.names, chart.label, chart.origin))
+        case Dots():
+            return _dots(chart, _rows(ax, chart.names, chart.label, chart.origin))
+        case Curve():
+            return _curve(chart, ax or plt.subplots(figsize=(7, 4), layout="constrained")[1])
+        case Heat():
+            side = 4 + 0.18 * len(chart.down)
+            ax = ax or plt.subplots(figsize=(side + 1.5, side), layout="constrained")[1]
+            return _heat(chart, _rows(ax, chart.down, chart.across_label, None))
 
 
-def spread(names: Sequence[str], samples: Floats, label: str, origin: float, ax: Axes | None) -> Axes:
-    """A dot per fold or repeat, and a tick at their mean."""
-    ax, places = _rows(ax, names, label, origin), np.arange(len(names))
-    ax.plot(
-        samples,
-        places[:, None] + np.linspace(-0.15, 0.15, samples.shape[1]),
-        "o",
-        color=BLUE,
-        alpha=0.7,
-        markersize=4,
+def _bars(chart: Bars, ax: Axes) -> Axes:
+    places, starts = range(len(chart.names)), chart.origin if chart.starts is None else chart.starts
+    lengths = chart.values - starts
+    plain = BLUE if chart.parts is None else PALE
+    whole = ax.barh(
+        places, lengths, left=starts, color=[ORANGE if chart.signed and one > 0 else plain for one in lengths]
     )
-    ax.plot(samples.mean(axis=1), places, "|", color="#1a1a1a", markersize=12)
+    if chart.parts is not None:
+        _legend(ax, [ax.barh(places, chart.parts, left=starts, color=BLUE), whole], chart.legend)
+    if chart.low is not None and chart.high is not None:
+        ax.hlines(places, chart.low, chart.high, color=INK, linewidth=1.2)
+    if chart.starts is not None:
+        ax.bar_label(whole, chart.texts, padding=3)
+        ax.use_sticky_edges = False
+        ax.margins(x=0.15)
     return ax
 
 
-def grouped_bars(names: Sequence[str], shares: Mapping[str, Floats], ax: Axes | None) -> Axes:
-    """The first method as bars, and the others as markers of different shapes."""
-    ax, ((reference, first), *others) = _rows(ax, names, "share of the method's top value", 0), shares.items()
-    handles: list[Any] = [ax.barh(range(len(names)), first, color="#d5e3f0")]
-    for (_, values), marker in zip(others, cycle("osD^vP*X"), strict=False):
-        handles += ax.plot(values, range(len(names)), marker, markersize=5, fillstyle="none")
-    legend = ax.legend(
-        handles,
-        map(_shortened, [reference, *dict(others)]),
-        frameon=False,
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-    )
-    plt.setp(legend.get_texts(), **_plain_text())
+def _dots(chart: Dots, ax: Axes) -> Axes:
+    places, handles = np.arange(len(chart.names)), list[Any]()
+    if chart.bars is not None:
+        handles.append(ax.barh(places, chart.bars - (chart.origin or 0), left=chart.origin, color=PALE))
+    if chart.joined:
+        ax.hlines(places, chart.values.min(axis=1), chart.values.max(axis=1), color=GREY, linewidth=1)
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if not chart.series:
+        apart = np.linspace(-0.15, 0.15, chart.values.shape[1] + 2)[1:-1]
+        ax.plot(chart.values, places[:, None] + apart, "o", color=BLUE, alpha=0.7, markersize=4)
+        return ax
+    for values, marker in zip(chart.values.T, cycle("osD^vP*X"), strict=False):
+        handles += ax.plot(values, places, marker, markersize=5, fillstyle="none")
+    _legend(ax, handles, [*[chart.bars_name] * (chart.bars is not None), *chart.series])
     return ax
 
 
-def rank_shifts(
-    names: Sequence[str], reference_ranks: Floats, ranks: Floats, label: str, ax: Axes | None
-) -> Axes:
-    """A line from each reference rank to the method's."""
-    ax, places = _rows(ax, names, label, None), range(len(names))
-    ax.hlines(places, reference_ranks, ranks, color=GREY, linewidth=1)
-    ax.plot(reference_ranks, places, "o", color=BLUE, markersize=8)
-    ax.plot(ranks, places, "D", color=ORANGE, markersize=5)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+def _curve(chart: Curve, ax: Axes) -> Axes:
+    ax.axhline(chart.level, color=GREY, linewidth=0.8)
+    ax.plot(chart.x, chart.y, "o-", color=BLUE, markersize=3)
+    if chart.band is not None:
+        ax.fill_between(chart.x, *chart.band, color=PALE, alpha=0.6, linewidth=0)
+    if chart.rows is not None:
+        heights = 0.06 * chart.rows / chart.rows.max()
+        ax.vlines(chart.x, 0, heights, color=GREY, linewidth=2, transform=ax.get_xaxis_transform())
+    if chart.crosses:
+        ax.plot(*zip(*chart.crosses, strict=True), "x", color=ORANGE)
+    if not chart.is_numeric:
+        ax.set_xticks(chart.x, map(_shortened, chart.x_texts), rotation=90, **_plain_text())
+    ax.set_xlabel(printable(chart.x_label), **_plain_text())
+    ax.set_ylabel(printable(chart.label), **_plain_text())
+    ax.set_title(printable(chart.aside), fontsize="medium", **_plain_text())
+    ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
-def dependence_map(names: Sequence[str], shares: Floats, groups: Sequence[range], ax: Axes | None) -> Axes:
-    """How well the column below predicts the one on the left, with a frame round each group."""
-    side = 4 + 0.18 * len(names)
-    ax = _rows(
-        ax or plt.subplots(figsize=(side + 1.5, side), layout="constrained")[1], names, "predicted from", None
-    )
+def _heat(chart: Heat, ax: Axes) -> Axes:
+    known = chart.values[np.isfinite(chart.values)]
+    largest, is_signed = np.abs(known).max(initial=0) or 1, (known < 0).any()
     image = ax.imshow(
-        np.ma.masked_array(shares, np.eye(len(names), dtype=bool)), cmap="Blues", vmin=0, vmax=1
+        chart.values, cmap="RdBu_r" if is_signed else "Blues", vmin=-largest if is_signed else 0, vmax=largest
     )
-    ax.set_xticks(range(len(names)), map(_shortened, names), rotation=90, **_plain_text())
-    ax.figure.colorbar(image, ax=ax, label="share of variance explained", shrink=0.6)
-    for group in groups:
+    ax.set_xticks(range(len(chart.across)), map(_shortened, chart.across), rotation=90, **_plain_text())
+    ax.set_ylabel(printable(chart.down_label), **_plain_text())
+    ax.figure.colorbar(image, ax=ax, shrink=0.6).set_label(printable(chart.label), **_plain_text())
+    for frame in chart.frames:
+        corner = (frame.start - 0.5,) * 2
         ax.add_patch(
             Rectangle(
-                (group.start - 0.5,) * 2,
-                len(group),
-                len(group),
-                fill=False,
-                edgecolor=ORANGE,
-                linewidth=2,
-                clip_on=False,
+                corner, len(frame), len(frame), fill=False, edgecolor=ORANGE, linewidth=2, clip_on=False
             )
         )
     return ax
 
 
-def selection_curve(
-    points: Sequence[tuple[int, float, bool]], limit: float, metric: str, ax: Axes | None
-) -> Axes:
-    """Points are (columns left, loss, whether the removal was accepted)."""
-    ax = ax or plt.subplots(figsize=(7, 4), layout="constrained")[1]
-    for accepted, style, label in ((True, "o-", "removed"), (False, "x", "tried, and too costly")):
-        if chosen := [point[:2] for point in points if point[2] == accepted]:
-            ax.plot(*zip(*chosen, strict=True), style, label=label)
-    ax.axhline(limit, color=GREY, linestyle="--", linewidth=0.8, label="tolerance")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(xlabel="columns left", xscale="log" if points[0][0] > 50 else "linear")
-    ax.set_ylabel(f"loss ({metric}) on the rows that chose", **_plain_text())
-    ax.xaxis.set_inverted(True)
-    ax.legend(frameon=False)
-    ax.spines[["top", "right"]].set_visible(False)
-    return ax
+def _legend(ax: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
+    legend = ax.legend(
+        handles, map(_shortened, names), frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
+    )
+    plt.setp(legend.get_texts(), **_plain_text())
 
 
 def _rows(ax: Axes | None, names: Sequence[str], label: str, origin: float | None) -> Axes:

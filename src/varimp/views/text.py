@@ -3,12 +3,13 @@
 import io
 import re
 from collections.abc import Iterable
+from html import escape
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from varimp.views.document import Bar, Block, Grid, Heading
+from varimp.views.document import Bar, Block, Grid, Heading, Names, flattened
 
 BAR_WIDTH = 8
 PLAIN_WIDTH = 110
@@ -21,8 +22,13 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def escaped(text: str) -> str:
+    """For HTML and SVG."""
+    return escape(printable(text))
+
+
 def show(blocks: Iterable[Block], console: Console) -> None:
-    for position, block in enumerate(blocks):
+    for position, block in enumerate(flattened(blocks)):
         if isinstance(block, Grid):
             console.print(_table(block, console.options.ascii_only))
         elif isinstance(block, Heading):
@@ -54,7 +60,7 @@ def _table(grid: Grid, ascii_only: bool) -> Table:
             *(
                 Text(bar_text(cell, ascii_only), style="cyan")
                 if isinstance(cell, Bar)
-                else Text(printable(cell))
+                else Text(printable(cell.text if isinstance(cell, Names) else cell))
                 for cell in row
             )
         )

@@ -9,6 +9,7 @@ from varimp.evaluation.halves import scored_folds
 from varimp.evaluation.problem import Oob, Options, make_problem
 from varimp.evaluation.refits.learner import LearnerRefits
 from varimp.methods import drop_column
+from varimp.methods.permutation.directions import toward
 from varimp.methods.permutation.partitioned import permute_partitions
 from varimp.methods.permutation.routes import run
 from varimp.models.wrappers import opened
@@ -34,6 +35,7 @@ def permutation(
     query: Any = None,
     fit_params: Mapping[str, Any] | None = None,
     segments: Any = None,
+    positive: Hashable | None = None,
     oob: Oob = None,
     cv: Any = None,
     cv_groups: Any = None,
@@ -61,6 +63,8 @@ def permutation(
         A number of shuffles. By default the result is exact where it can be, and otherwise uses 5.
     refit : bool
         Shuffle the column in the training rows too, and fit again. By default once, on 5 folds.
+    positive : label, optional
+        The class that `directions` are about. By default yes, true or 1, and otherwise the rarest.
     oob : None, True, False or "per_tree"
         By default, out of bag if these are provably a bagged model's training rows.
     cv : int, splitter or iterable of splits, optional
@@ -90,12 +94,12 @@ def permutation(
                 "A Dask frame is scored by a fitted model, without refit, cv, cv_groups, time, offset or "
                 "query, and without segments."
             )
-        return permute_partitions(
-            opened(model), Partitions(X, y, sample_weight, options.workers), options, n_repeats
-        )
+        parts = Partitions(X, y, sample_weight, options.workers)
+        return permute_partitions(opened(model), parts, options, n_repeats, positive)
     if not refit:
         problem = make_problem(model, X, y, options)
-        return run(problem, scored_folds(problem), n_repeats)
+        positive = problem.target.positive(positive)
+        return toward(run(problem, scored_folds(problem), n_repeats), positive)
     if oob:
         raise InputError("refit scores on folds, so it can't be combined with oob.")
     problem = make_problem(model, X, y, options, refit=True).with_splits()

@@ -12,28 +12,50 @@ from typing import Any
 
 import numpy as np
 
+from varimp.data.positive import positive_place
 from varimp.data.table import Table, as_table
 from varimp.data.target import as_target
+from varimp.data.tasks.base import Task
+from varimp.data.tasks.counts import Counts
+from varimp.data.tasks.regression import Regression
 from varimp.errors import InputError
 from varimp.evaluation.folds import NOT_OUT_OF_BAG, make_folds
 from varimp.evaluation.partitioned import for_workers
 from varimp.evaluation.problem import Options, Problem, make_problem
+from varimp.evaluation.soundness import guessed
+from varimp.methods.permutation.directions import toward
 from varimp.methods.permutation.outline import Outline, merged, outline_of
 from varimp.methods.permutation.pair_sums import PairSums, sum_pairs
 from varimp.methods.permutation.routes import Routes, run
 from varimp.models.fitted import FittedModel
 from varimp.partitions import Part, Partitions, stacked
 from varimp.results.importance import Importance
+from varimp.stats.estimate import Estimate
 from varimp.stats.inference import infer
+from varimp.stats.metrics import MeanMetric
 
 PILE_CELLS, FEWEST_PILE_ROWS = 2**22, 20_000
 
 
 type ProblemMaker = Callable[..., Problem]  # from X, y and options
+type Summed = tuple[PairSums, float]  # with their part in the mean loss of guessing the mean target
 type Pile = tuple[Importance, dict[Hashable, float]]  # a result, and the weight of each class
 
 
-def permute_partitions(model: Any, parts: Partitions, options: Options, n_repeats: int | None) -> Importance:
+def permute_partitions(
+    model: Any, parts: Partitions, options: Options, n_repeats: int | None, positive: Hashable | None
+) -> Importance:
+    result = _permuted(model, parts, options, n_repeats)
+    # A metric with no figures by class hasn't counted the classes, so the second stays the default.
+    sizes = {label: one.n_rows or 0 for label, one in result.classes}
+    if not sizes and positive is None:
+        return result
+    sizes = sizes or dict.fromkeys(FittedModel.of(model, parts.header).task.classes, 1)
+    place = positive_place(list(sizes), np.array(list(sizes.values())), positive)
+    return toward(result, list(sizes)[place])
+
+
+def _permuted(model: Any, parts: Partitions, options: Options, n_repeats: int | None) -> Importance:
     options = for_workers(model, parts, options)
     make, bags = partial(make_problem, model), FittedModel.of(model, parts.header).bags
     if options.oob is not False and bags and bags.may_have_seen(len(parts)):
@@ -44,10 +66,11 @@ def permute_partitions(model: Any, parts: Partitions, options: Options, n_repeat
     options, outline = replace(options, oob=False), parts.total(outline_of, model, merge=merged)
     problem = make(*_example(outline), options)
     make, folds = partial(make, task=problem.target.task), make_folds(problem)  # A part may lack a class.
-    folds = folds._replace(scoring=folds.scoring._replace(guessing=np.nan))  # Its rows aren't real ones.
     routes = Routes(problem, folds)
     if routes.can_be_exact and not n_repeats:
-        sums = parts.total(_sums_of, make, options, outline, merge=_added)
+        sums, mean_loss = parts.total(_sums_of, make, options, outline, merge=_added)
+        guessing = _guessing(problem.target.task, routes.means[0], sums, mean_loss)
+        routes = Routes(problem, folds._replace(scoring=folds.scoring._replace(guessing=guessing)))
         return routes.from_sums(sums, outline.census(folds.each[0].model, routes.on_trees[0].trees))
 
     n_piles = len(parts) // max(PILE_CELLS // len(parts.header.names), FEWEST_PILE_ROWS)
@@ -63,7 +86,7 @@ def _example(outline: Outline) -> tuple[Table, Any]:
     return outline.table.take(rows % len(outline.table)), outline.labels.iloc[rows % len(outline.labels)]
 
 
-def _sums_of(part: Part, make: ProblemMaker, options: Options, outline: Outline) -> PairSums:
+def _sums_of(part: Part, make: ProblemMaker, options: Options, outline: Outline) -> Summed:
     """With the outline above its rows, every part lays the trees out alike."""
     (example, labels), own = _example(outline), np.flatnonzero(part.weight)
     table = as_table(stacked([example.data, part.X]))
@@ -74,11 +97,27 @@ def _sums_of(part: Part, make: ProblemMaker, options: Options, outline: Outline)
     target = replace(as_target(part.y, len(part.X), problem.target.task), weight=part.weight)
     predictor = replace(routes.on_trees[0], rows=len(example) + own)
     census = outline.census(folds.each[0].model, predictor.trees)
-    return sum_pairs(predictor, target.take(own), routes.columns, census, routes.means)
+    scored = target.take(own)
+    by_mean = routes.means[0].losses(np.full(scored.one_hot.shape, outline.mean_target), scored.one_hot)
+    sums = sum_pairs(predictor, scored, routes.columns, census, routes.means)
+    return sums, float(scored.weight @ by_mean) / outline.total_weight
 
 
-def _added(sums: Sequence[PairSums], *_: Any) -> PairSums:
-    return PairSums._make(np.sum(field, axis=0) for field in zip(*sums, strict=True))
+def _added(parts: Sequence[Summed], *_: Any) -> Summed:
+    sums, losses = zip(*parts, strict=True)
+    return PairSums._make(np.sum(field, axis=0) for field in zip(*sums, strict=True)), sum(losses)
+
+
+def _guessing(task: Task, metric: MeanMetric, sums: PairSums, mean_loss: float) -> float:
+    """The score of the best constant. NaN where sums can't give that, as for a quantile."""
+    weights, _, spreads = sums.common[0].T
+    if task.classes:
+        each = as_target(np.array(task.classes), len(task.classes), task, weights)
+        return float(guessed(metric, each, each, np.flatnonzero(weights)).value)
+    if type(task) not in (Regression, Counts) or sums.moves.shape[1] > 1:
+        return np.nan
+    loss, spread = (Estimate(np.array(one), np.zeros(1)) for one in (mean_loss, spreads[0] / weights[0]))
+    return float(metric.finish(loss, lambda: spread).value)
 
 
 def _of_pile(part: Part, make: ProblemMaker, options: Options, n_repeats: int | None) -> Pile:

@@ -33,7 +33,7 @@ from varimp.evaluation.predictors import (
 )
 from varimp.evaluation.problem import Problem
 from varimp.evaluation.segments import with_segments
-from varimp.methods.permutation.directions import order_key, with_directions
+from varimp.methods.permutation.directions import higher_levels, order_key, with_directions
 from varimp.methods.permutation.donors import AnyQuery, AnyRow, Donors
 from varimp.methods.permutation.pair_rows import PairRows
 from varimp.methods.permutation.pair_sums import Census, PairSums, SummedPairs, sum_pairs
@@ -89,10 +89,7 @@ class Routes:
         self._problem, self._folds, self._method = problem, folds, method
         self._model, metrics = folds.each[0].model, folds.scoring.metrics
         check_form(problem.form, metrics)
-        place = {position: index for index, position in enumerate(self._model.positions)}
-        self._inputs = [
-            [place[one] for one in columns if one in place] for columns in problem.features.values()
-        ]
+        self._inputs = [self._model.inputs_at(columns) for columns in problem.features.values()]
         self._predictors = [predictor_for(fold, problem.workers) for fold in folds.each]
         self._halves = [[predictor_for(half, problem.workers) for half in pair] for pair in folds.halves]
         _check_predictions(self._predictors[0], metrics, problem.target)
@@ -142,7 +139,7 @@ class Routes:
             )
         moves = np.zeros((len(self._inputs), *sums.moves.shape[1:]))
         moves[self._wanted] = oriented(sums.moves, trees, columns, self._keys(self._wanted))
-        return with_directions(self._importance("exact", 0, [(self._wanted, found)]), moves)
+        return self._directed(self._importance("exact", 0, [(self._wanted, found)]), moves)
 
     def shuffled(self, donors: Donors) -> Importance:
         if all(isinstance(one, LinearPredictor) for one in self._predictors):
@@ -204,7 +201,11 @@ class Routes:
             (places, measured(places))
             for places in _disjoint_batches(self._inputs, self._wanted, BATCH_CELLS // cells_per_feature)
         )
-        return with_directions(self._importance(route, n_repeats, batches), moves)
+        return self._directed(self._importance(route, n_repeats, batches), moves)
+
+    def _directed(self, result: Importance, moves: Floats) -> Importance:
+        higher = higher_levels(self._model.inputs, self._inputs)
+        return with_directions(result, moves, self._problem.target.task.classes, higher)
 
     def _names(self, places: Ints) -> list[Hashable]:
         names = list(self._problem.features)

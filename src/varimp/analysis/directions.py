@@ -1,0 +1,38 @@
+"""Which way the leading columns of an analysis act."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+from varimp.analysis.dataset import Dataset
+from varimp.analysis.evidence import Evidence
+from varimp.data.tasks.counts import Counts
+from varimp.evaluation.predictors import predictor_for
+from varimp.methods.effects.method import Asked, run
+from varimp.methods.effects.outcomes import Outcomes
+from varimp.results.effects import Effects
+
+MOST_COLUMNS, N_PAIRS = 50, 2
+
+
+def leading_effects(
+    dataset: Dataset,
+    evidence: Evidence,
+    ranking: Sequence[int],
+    positive: Hashable | None,
+    targets: Sequence[Hashable],
+) -> Effects | None:
+    """Of the fitted models, on rows that they haven't seen. A sequence has no one value to move along."""
+    if dataset.sequences:
+        return None
+    problem, first, target = evidence.refits.problem, evidence.folds.each[0], dataset.target
+    features = list(problem.features)
+    problem = replace(problem, wanted=[features[place] for place in ranking[:MOST_COLUMNS]])
+    is_rate = isinstance(target.task, Counts) and target.offset is not None
+    name = f"{dataset.target_name} per unit of exposure" if is_rate else dataset.target_name
+    name = f"a typical {name}" if dataset.scale.unbend else name
+    response = first.model.offered[0]
+    width = predictor_for(first, problem.workers).of(slice(2)).own(response).shape[1]
+    outcomes = Outcomes(
+        target.task, response, width, name, targets if len(targets) > 1 else (), dataset.scale.unbend
+    )
+    return run(problem, evidence.folds, dataset.table, outcomes, Asked(pairs=N_PAIRS, positive=positive))
