@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from varimp.analysis.analyze import analyze as analyze
     from varimp.analysis.select import select as select
+    from varimp.analysis.transformers import Discoverer as Discoverer
     from varimp.analysis.transformers import Selector as Selector
     from varimp.analysis.transformers import WithImportance as WithImportance
     from varimp.errors import InputError as InputError
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from varimp.methods.compare import compare as compare
     from varimp.methods.conditional import conditional as conditional
     from varimp.methods.difference import difference as difference
+    from varimp.methods.discover import discover as discover
     from varimp.methods.drop_column import drop_column as drop_column
     from varimp.methods.interactions import interactions as interactions
     from varimp.methods.permutation.method import permutation as permutation
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from varimp.methods.surrogate import surrogate as surrogate
     from varimp.results.analysis import Analysis as Analysis
     from varimp.results.comparison import Comparison as Comparison
+    from varimp.results.discovery import Discovery as Discovery
     from varimp.results.importance import Importance as Importance
     from varimp.results.loading import load as load
     from varimp.results.selection import Selection as Selection
@@ -36,6 +39,9 @@ _HOMES = {
     "builtin": "methods.builtin",
     "compare": "methods.compare",
     "difference": "methods.difference",
+    "discover": "methods.discover",
+    "Discoverer": "analysis.transformers",
+    "Discovery": "results.discovery",
     "drop_column": "methods.drop_column",
     "permutation": "methods.permutation.method",
     "conditional": "methods.conditional",

@@ -56,7 +56,9 @@ def test_each_verdict_in_order():
 
     alone = Relatives([], [None] * 5, [], [False] * 5)
     shares, refits = result([0.2, 0, 0, 0.1, 0]), result([0.1, -0.1, -0.009, 0.002, 0])
-    verdicts = give_verdicts(shares, refits, 1.0, result([0.1, 0.1, 0, 0, 0]), alone, [], [])
+    verdicts = give_verdicts(
+        shares, refits, 1.0, result([0.1, 0.1, 0, 0, 0]), alone, [], [], np.zeros(5, bool)
+    )
     assert verdicts == ["needed", "harmful", "no evidence", "used", "no evidence"]
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from varimp.analysis.dataset import Dataset, load_dataset
+from varimp.analysis.discovering import discovered_if_wide
 from varimp.analysis.evidence import collect_evidence
 from varimp.analysis.families import family_labels, group_reports
 from varimp.analysis.leaks import find_leak
@@ -130,7 +131,10 @@ def analyze(
     # A model is noisy where rows are light, and shuffling a column that goes with the weights spreads that.
     weight = dataset.target.working.weight
     reliance = None if weight.std() > UNEVEN * weight.mean() else importances["permutation"]
-    verdicts = give_verdicts(importances[SHARE], reference, loss, reliance, relatives, joint, excess_p)
+    discovered, on_discovery = discovered_if_wide(dataset)
+    verdicts = give_verdicts(
+        importances[SHARE], reference, loss, reliance, relatives, joint, excess_p, discovered
+    )
     labelled = (
         replace(refits.problem, target=dataset.target) if dataset.target.task.classes else refits.problem
     )
@@ -204,7 +208,7 @@ def analyze(
             time=time,
             **reading,
         ),
-        notes=(*warnings, *refits.scoring.warnings, *dataset.notes, *shares.notes),
+        notes=(*warnings, *refits.scoring.warnings, *dataset.notes, *shares.notes, *on_discovery),
     )
 
 

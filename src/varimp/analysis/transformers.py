@@ -1,4 +1,4 @@
-"""varimp inside scikit-learn: selection as a transformer, and an estimator with our importances."""
+"""varimp inside scikit-learn: two transformers that pick columns, and an estimator with our importances."""
 
 from typing import Any, Self
 
@@ -11,13 +11,14 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from varimp.adapters import adapter_for
-from varimp.analysis.choices import Method
+from varimp.analysis.choices import Method, TaskName
 from varimp.analysis.select import select
 from varimp.arrays import Flags
 from varimp.data.validation import checked_column, checked_table
 from varimp.errors import unknown
 from varimp.evaluation.problem import Options, make_problem
 from varimp.methods.conditional import conditional
+from varimp.methods.discover import DEFAULT_FDR, discover
 from varimp.methods.drop_column import drop_column
 from varimp.methods.permutation.method import permutation
 from varimp.models.learner import seeded_clone
@@ -33,6 +34,13 @@ _METHODS: dict[str, Any] = {
 _FIT_PARAMS = {"sample_weight": "sample_weight", "groups": "cv_groups", "offset": "offset", "query": "query"}
 
 
+def _as_options(fit_params: dict[str, Any]) -> dict[str, Any]:
+    for name in fit_params:
+        if name not in _FIT_PARAMS:
+            raise unknown("fit parameter", name, _FIT_PARAMS)
+    return {_FIT_PARAMS[name]: value for name, value in fit_params.items()} | {"progress": False}
+
+
 class _Wrapper(MetaEstimatorMixin, BaseEstimator):
     model: Any
 
@@ -43,12 +51,9 @@ class _Wrapper(MetaEstimatorMixin, BaseEstimator):
         return tags
 
     def _options(self, fit_params: dict[str, Any]) -> dict[str, Any]:
-        for name in fit_params:
-            if name not in _FIT_PARAMS:
-                raise unknown("fit parameter", name, _FIT_PARAMS)
         settings = self.get_params(deep=False)
         shared = {key: settings[key] for key in ("metric", "cv", "n_jobs", "random_state")}
-        return shared | {_FIT_PARAMS[name]: value for name, value in fit_params.items()} | {"progress": False}
+        return shared | _as_options(fit_params)
 
 
 class Selector(SelectorMixin, _Wrapper):
@@ -87,6 +92,47 @@ class Selector(SelectorMixin, _Wrapper):
             self.model, table, checked_column(y, self.model), self.tolerance, method=self.method, **options
         )
         self.support_ = np.array([name in self.selection_.keep for name in table.names])
+        return self
+
+    def _get_support_mask(self) -> Flags:
+        check_is_fitted(self)
+        return self.support_
+
+
+class Discoverer(SelectorMixin, BaseEstimator):
+    """`discover` as a pipeline step. After `fit`, `discovery_` has the whole result.
+
+    Examples
+    --------
+    >>> a, b, noise = np.random.default_rng(0).normal(size=(3, 400))
+    >>> Discoverer().fit(np.column_stack([a, a + noise, b]), a).get_support()
+    array([ True,  True, False])
+    """
+
+    def __init__(
+        self,
+        fdr: float = DEFAULT_FDR,
+        *,
+        task: TaskName | None = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.fdr, self.task, self.n_jobs, self.random_state = fdr, task, n_jobs, random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        tags.target_tags.required = True
+        return tags
+
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        """It takes `sample_weight`, `offset`, `query`, and `groups` of rows that are shuffled as one."""
+        table = checked_table(self, X, reset=True, fewest_rows=2)
+        self.discovery_ = discover(
+            table, checked_column(y, self), **self.get_params(), **_as_options(fit_params)
+        )
+        found = set(self.discovery_.found)  # A column that names the groups or the offset isn't a feature.
+        self.support_ = np.array([name in found for name in table.names])
         return self
 
     def _get_support_mask(self) -> Flags:

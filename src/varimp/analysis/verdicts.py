@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varimp.arrays import Floats
+from varimp.arrays import Flags, Floats
 from varimp.dependence.relations import Dependence
 from varimp.evaluation.problem import Problem
 from varimp.evaluation.refits.base import Refits
@@ -81,8 +81,9 @@ def give_verdicts(
     relatives: Relatives,
     joint: Floats,
     excess_p: Floats,
+    discovered: Flags,
 ) -> list[Verdict]:
-    """For each column, the first verdict whose Holm-adjusted test passes."""
+    """For each column, the first verdict whose Holm-adjusted test passes, or `used` if discovered."""
     place = np.array([-1 if one is None else one for one in relatives.set_of])
     joint = np.append(joint, 0)[place]
     excess_p = np.append(excess_p, 1)[place]
@@ -101,7 +102,7 @@ def give_verdicts(
         "harmful": list(
             ~has_share & (adjust(p_above(harm, refits.errors, refits.n_independent or 0), "holm") < level)
         ),
-        "used": list(has_share | (is_relied_on & np.isfinite(refits.errors))),
+        "used": list(has_share | discovered | (is_relied_on & np.isfinite(refits.errors))),
         "no evidence": [True] * len(refits),
     }
     return [

@@ -107,6 +107,24 @@ def select(
 
 
 @app.command()
+@taking(SCORING, PROBLEM, LARGE, READING, but=("metric", "cv", "gap", "cache"))
+def discover(
+    file: File,
+    target: TargetName,
+    fdr: Annotated[
+        float, typer.Option(help="The share of the columns found that may be noise, on average.")
+    ] = 0.1,
+    output: Outputs = None,
+    **options: Any,
+) -> None:
+    """Find every column that carries information, at a stated false-discovery rate."""
+    with _running(output, [file]):
+        from varimp.analysis.discovering import discover_in_table
+
+        _deliver(discover_in_table(file, target, fdr, **given(options)), output)
+
+
+@app.command()
 @taking(SCORING, CLUSTER, READING)
 def explain(
     model: Annotated[

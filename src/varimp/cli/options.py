@@ -2,7 +2,7 @@
 
 import inspect
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -85,12 +85,14 @@ READING = _panel(
 )
 
 
-def taking[Command: Callable[..., None]](*panels: Mapping[str, Any]) -> Callable[[Command], Command]:
+def taking[Command: Callable[..., None]](
+    *panels: Mapping[str, Any], but: Collection[str] = ()
+) -> Callable[[Command], Command]:
     """Show Typer these options in place of a command's **options."""
 
     def extend(command: Command) -> Command:
         signature = inspect.signature(command)
-        shared = {name: kind for panel in panels for name, kind in panel.items()}
+        shared = {name: kind for panel in panels for name, kind in panel.items() if name not in but}
         own = [one for one in signature.parameters.values() if one.kind is not one.VAR_KEYWORD]
         extra = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)

@@ -168,6 +168,36 @@ class _Bench(NamedTuple):
     votes: Votes
     trees: Tree
 
+    @classmethod
+    def of(cls, training: Training, n_worlds: int, n_nodes: int, stop: Flags) -> _Bench:
+        data, n_outputs, n_scored = training.data, training.n_outputs, training.n_scored
+        n_rows = data.bins.shape[1]
+        return cls(
+            new_workspace(data, n_outputs, stop),
+            Scratch(
+                np.empty(len(data.weight), np.uint32),
+                np.empty(n_rows, np.uint32),
+                np.empty(n_rows, np.uint32),
+                new_tree(2 * n_rows if n_worlds else 0, n_outputs),
+            ),
+            Votes(
+                np.zeros(n_scored, np.int64),
+                np.zeros((n_scored, n_outputs), np.int64),
+                np.zeros((n_worlds, n_scored, n_outputs), np.int64),
+            ),
+            new_tree(n_nodes, n_outputs),
+        )
+
+
+def grow_shallow(training: Training, rules: Rules, seeds: Words) -> Grown:
+    """A forest of few levels, in one call on this thread. For such trees, handing out jobs costs the most."""
+    n_nodes, sizes = len(seeds) * 2 ** (rules.max_depth + 1), np.zeros(len(seeds), np.int64)
+    work, scratch, votes, trees = _Bench.of(training, 0, n_nodes, np.zeros(1, bool))
+    none = np.zeros(0, np.int64)
+    worlds = Worlds(np.zeros(1, np.int64), none, np.zeros(len(training.data.bins) + 1, np.int64), none)
+    grow_trees(seeds, training.data, training.leaders, rules, worlds, work, scratch, votes, trees, sizes)
+    return Grown(Tree._make(field[: sizes.sum()] for field in trees), sizes)
+
 
 def joined(grown: Sequence[Grown]) -> Grown:
     fields = zip(*(part.trees for part in grown), strict=True)
@@ -223,35 +253,17 @@ def _on_threads(
     dropped: Sequence[Sequence[int]],
     label: str,
 ) -> tuple[Votes, list[Grown]]:
-    data, n_outputs = training.data, training.n_outputs
+    data = training.data
     n_columns, n_rows = data.bins.shape
     worlds = _worlds(dropped, n_columns)
     trees_per_job = max(1, ROWS_PER_JOB // n_rows)
     stop = np.zeros(1, bool)
     benches: dict[int, _Bench] = {}
 
-    def new_bench() -> _Bench:
-        branch = new_tree(2 * n_rows, n_outputs)
-        return _Bench(
-            new_workspace(data, n_outputs, stop),
-            Scratch(
-                np.empty(len(data.weight), np.uint32),
-                np.empty(n_rows, np.uint32),
-                np.empty(n_rows, np.uint32),
-                branch,
-            ),
-            Votes(
-                np.zeros(training.n_scored, np.int64),
-                np.zeros((training.n_scored, n_outputs), np.int64),
-                np.zeros((len(dropped), training.n_scored, n_outputs), np.int64),
-            ),
-            new_tree(2 * n_rows * trees_per_job, n_outputs),
-        )
-
     def grow_some(part: slice) -> Grown | None:
         thread = threading.get_ident()
         if thread not in benches:
-            benches[thread] = new_bench()
+            benches[thread] = _Bench.of(training, len(dropped), 2 * n_rows * trees_per_job, stop)
         work, scratch, votes, trees = benches[thread]
         sizes = np.zeros(len(seeds[part]), np.int64)
         grow_trees(seeds[part], data, training.leaders, rules, worlds, work, scratch, votes, trees, sizes)

@@ -11,26 +11,21 @@ import pandas as pd
 from varimp.arrays import Flags, Floats, Ints
 from varimp.data.features import Groups
 from varimp.data.rows import TIME_BLOCKS, RowStructure
-from varimp.data.table import as_table
-from varimp.data.target import Target, as_column, as_target
-from varimp.data.tasks.labels import Labels, are_labels
+from varimp.data.target import Target, as_target
 from varimp.data.tasks.regression import Regression
 from varimp.dependence.association import code
 from varimp.dependence.dates import clocks
 from varimp.errors import InputError
-from varimp.evaluation.posing import posed, read_offset
-from varimp.evaluation.problem import Options, Problem, make_problem
+from varimp.evaluation.problem import Options, Problem
 from varimp.evaluation.segments import with_segments
-from varimp.evaluation.task_choice import named_task, reconsidered, settle_task
-from varimp.evaluation.trials import Trial
 from varimp.forest.dealing import Dealer
 from varimp.forest.growth import prepare
 from varimp.forest.orders import Players
-from varimp.forest.parts import with_parts
 from varimp.forest.shares import BandSums, play, total_of_bands, with_leaf_size
 from varimp.forest.squares import Game
 from varimp.kernels.forest.grow import Data, new_data
 from varimp.kernels.forest.prefixes import N_BLOCKS
+from varimp.methods.without_model import problem_without_model, with_all_parts
 from varimp.results.importance import Importance
 from varimp.stats.agreement import expected_agreement, share_between
 from varimp.stats.buckets import digest_of, in_buckets, scaled_to
@@ -88,35 +83,16 @@ def share(
     >>> (result.values / result.values.sum() * 4).round()
     array([1., 1., 2.])
     """
-    options = Options.among(locals())
-    values = as_column(y)
-    if values.ndim == 1 and not values.dtype.names and offset is None and query is None:
-        settled = settle_task(values, "y", named_task(task))
-    else:
-        settled = posed(
-            Labels() if are_labels(values) else Regression(),
-            values,
-            read_offset(as_table(X), offset),
-            query is not None,
-            False,
-        )
-    problem = make_problem(None, X, y, options, refit=True, task=settled)
+    problem = problem_without_model(X, y, task, Options.among(locals()))
     if not _fills_blocks(problem):
         raise InputError(TOO_FEW)
-    if task is None and problem.target.task.classes:
-        target = problem.target
-        trials = partial(Trial.of, problem.table, target.weight, problem.structure.groups, problem.workers)
-        better, notes = reconsidered(target.task, values, "y", trials)
-        if isinstance(better, Regression):
-            target = as_target(values, len(values), better, sample_weight)
-        problem = replace(problem, target=target, notes=notes)
     return run(problem).importance()
 
 
 def run(problem: Problem, families: Sequence[Ints] = ()) -> Shares:
     """With `families` of the features, each family's share is divided among its members (Owen values)."""
     posed_target, notes = problem.target, []
-    problem = _with_parts(replace(problem, target=posed_target.working))
+    problem = with_all_parts(replace(problem, target=posed_target.working))
     target, structure = problem.target, problem.structure
     counts = np.bincount(np.concatenate(list(problem.features.values())))
     if counts.max() > 1:
@@ -207,19 +183,6 @@ def _without(data: Data, columns: Sequence[int]) -> Data:
     bins = data.bins.copy()
     bins[columns] = 0
     return new_data(bins, data.columns["categorical"], data.weight, data.target)
-
-
-def _with_parts(problem: Problem) -> Problem:
-    """The same features, with the columns that the trees need to read dates and many levels in full."""
-    table, parts = with_parts(problem.table)
-    if not parts:
-        return problem
-    names = problem.table.names
-    groups = {
-        feature: [part for column in columns for part in parts.get(names[column], [names[column]])]
-        for feature, columns in problem.features.items()
-    }
-    return replace(problem, table=table, groups=groups, wanted=list(groups))
 
 
 def _stretches(structure: RowStructure, rows: Ints) -> Ints:

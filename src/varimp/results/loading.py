@@ -12,6 +12,7 @@ from varimp.results.analysis import Analysis
 from varimp.results.base import Result
 from varimp.results.comparison import Comparison
 from varimp.results.difference import Difference
+from varimp.results.discovery import Discovery
 from varimp.results.explanation import Explanation
 from varimp.results.files import FORMAT_VERSION
 from varimp.results.importance import Importance
@@ -31,6 +32,7 @@ _KINDS = (
     Analysis,
     Explanation,
     Selection,
+    Discovery,
 )
 _DAMAGE = (ValueError, TypeError, LookupError, ArithmeticError)
 _TYPES: dict[str, type[Result]] = {kind.__name__: kind for kind in _KINDS}

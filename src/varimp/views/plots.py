@@ -131,6 +131,14 @@ def selection_curve(
     return ax
 
 
+def q_value_dots(names: Sequence[str], q_values: Floats, fdr: float, ax: Axes | None) -> Axes:
+    """On a log scale, with a line at the rate. Those within it are coloured."""
+    ax = _rows(ax, names, f"q-value (found up to {fdr:g})", fdr)
+    ax.scatter(q_values, range(len(names)), color=[BLUE if q <= fdr else GREY for q in q_values])
+    ax.set_xscale("log")
+    return ax
+
+
 def _rows(ax: Axes | None, names: Sequence[str], label: str, origin: float | None) -> Axes:
     """Axes with a row per name, the first on top."""
     ax = ax or plt.subplots(figsize=(8, 1.6 + 0.26 * len(names)), layout="constrained")[1]
