@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.timing import header, row
 from tests import discovery_simulation as known
 from tests.discovery_simulation import LEVELS, discovered, judged, simulate
+from tests.tables import REAL_FOLDER, real_table
 
 TABLES = {
     "500 x 500, ten additive causes": known.additive,
@@ -24,7 +25,8 @@ TABLES = {
     "800 x 400 genotypes, two classes, eight causes": known.genotypes,
 }
 PATIENCE = 100  # CPU seconds for one run of a peer
-N_RUNS, N_LARGE_RUNS = 100, 10
+N_RUNS, N_LARGE_RUNS, N_REAL_RUNS = 200, 20, 40
+REAL = ("titanic", "bank_additional", "ames")
 
 
 def boruta_py(table):
@@ -91,9 +93,19 @@ def rates(tables, n_runs):
         row(name, n_runs, found, f"{false.mean():.3f}", f"{sem(false):.3f}")
 
 
+def halves():
+    tables = {
+        f"{name}, {kind}": partial(known.half_of, *real_table(name)[:2], signal=signal)
+        for name in (REAL if REAL_FOLDER.is_dir() else ())
+        for kind, signal in (("only noise", False), ("beside noise", True))
+    }
+    rates(tables, N_REAL_RUNS)
+
+
 PARTS = {
     "levels": partial(rates, LEVELS, N_RUNS),
     "large": partial(rates, TABLES, N_LARGE_RUNS),
+    "halves": halves,
     "peers": peers,
 }
 

@@ -96,6 +96,19 @@ def walks(seed, n_causes=1, n_subjects=1, n_times=600):
     return Known(X, y, range(n_causes), range(n_causes), options)
 
 
+def half_of(X, y, seed, signal):
+    """A random half of a real table. Beside it are its columns from the other half, which are noise.
+
+    Without `signal` only those are left. With it, all the table's own columns count as informative.
+    """
+    own, other = np.random.default_rng(seed).permutation(len(X))[: len(X) // 2 * 2].reshape(2, -1)
+    parts = [X.iloc[own]] * signal + [X.iloc[other].add_prefix("other ")]
+    real = range(X.shape[1] * signal)
+    return Known(
+        pd.concat([part.reset_index(drop=True) for part in parts], axis=1), y.to_numpy()[own], real, real
+    )
+
+
 LEVELS = {
     "No signal, independent columns": partial(additive, n_rows=200, n_columns=50, n_causes=0),
     "No signal, blocks correlated at 0.9": partial(blocks, n_columns=50, n_causes=0, correlation=0.9),
@@ -113,9 +126,9 @@ LEVELS = {
 
 
 def discovered(table):
-    """Positions."""
+    """The positions of the columns found."""
     result = varimp.discover(table.X, table.y, n_jobs=1, progress=False, **(table.options or {}))
-    return [result.features.index(name) for name in result.found]
+    return np.flatnonzero(result.support)
 
 
 def judged(table, found):

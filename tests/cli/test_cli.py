@@ -65,6 +65,7 @@ def test_the_demo_finds_its_causes():
         ("analyze shop.csv -t bought -o shop.csv", "would overwrite"),
         ("analyze shop.csv -t bought -o nowhere/out.csv", "no folder"),
         ("analyze shop.csv -t bought -o out.doc", "End its name"),
+        ("discover shop.csv -t bought --fdr 10", "--fdr must be"),
     ],
 )
 def test_bad_input_gets_one_line_and_exit_2(command, message):
@@ -118,6 +119,15 @@ def test_select_and_the_options_for_rows():
     assert (
         "row (groups the rows)" in run("analyze shop.csv -t bought --cv-groups row --model hgb --cv 2").stdout
     )
+
+
+def test_discover_screens_the_columns_and_saves(folder):
+    printed = run("discover shop.csv -t bought --fdr 0.05 -o found.csv -o found.json -o found.html").stdout
+    assert "Found 2 of 3 columns, at a false-discovery rate of 5%" in printed
+    assert "Set aside: row (identifier" in printed
+    assert pd.read_csv("found.csv").query("found")["feature"].tolist() == ["a", "b"]
+    assert run("report found.json").stdout == printed
+    assert "Found 2 of 3 columns" in (folder / "found.html").read_text()
 
 
 def test_report_renders_a_saved_result_without_the_data(folder):

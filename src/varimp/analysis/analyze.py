@@ -177,7 +177,7 @@ def analyze(
         no_information_accuracy=skill.no_information_accuracy,
         classes=skill.classes,
         columns=_column_reports(dataset, verdicts, dependence),
-        groups=group_reports(reported, titles, shares, refits, evidence.widening),
+        groups=group_reports(reported, titles, shares, refits, evidence.widening, discovered),
         importances=importances,
         comparison=compare(importances, REFERENCE),
         mapped=tuple(names[position] for position in mapped),

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from varimp.analysis.verdicts import columns_of
-from varimp.arrays import Ints
+from varimp.arrays import Flags, Ints
 from varimp.dependence.groups import group_name
 from varimp.dependence.relations import Dependence
 from varimp.evaluation.refits.base import Refits
@@ -33,6 +33,7 @@ def group_reports(
     shares: Shares,
     refits: Refits,
     widening: float,
+    discovered: Flags,
 ) -> tuple[GroupReport, ...]:
     """The largest share comes first, and each set is followed by those within it."""
     if not sets:
@@ -52,9 +53,8 @@ def group_reports(
     for place, depth in _nested(list(map(set, sets)), joint.order.tolist()):
         members = tuple(names[one] for one in sorted(sets[place], key=lambda one: -alone[one]))
         drop = drops.features.index(keys[place])
-        verdict: Verdict = (
-            "needed" if needed[drop] else "used" if joint.adjusted()[place] < LEVEL else "no evidence"
-        )
+        is_used = joint.adjusted()[place] < LEVEL or discovered[list(sets[place])].any()
+        verdict: Verdict = "needed" if needed[drop] else "used" if is_used else "no evidence"
         reports.append(
             GroupReport(
                 name=titles.get(tuple(sets[place])) or group_name(members),

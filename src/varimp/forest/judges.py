@@ -14,16 +14,19 @@ from varimp.kernels.forest.grow import LEAF, Rules, new_data
 from varimp.kernels.forest.split import MISSING_BIN
 from varimp.work import blocks
 
+type Bytes = NDArray[np.uint8]
+type Singles = NDArray[np.float32]
+
 N_TREES, N_CANDIDATES, DEPTH, FEWEST_ROWS = 32, 16, 6, 5
 N_BINS = 16  # Fewer cuts are quicker to try, and give noise fewer chances.
 RIDGE = 0.05  # Leaders may be copies of each other.
-CELLS_AT_ONCE = 2**17
+N_CODES, CELLS_AT_ONCE = MISSING_BIN + 1, 2**17
 
 
 class Heat(NamedTuple):
     """Columns that are scored together. The leaders come first."""
 
-    bins: NDArray[np.uint8]  # (columns, rows)
+    bins: Bytes  # (columns, rows)
     categorical: Flags
     n_leaders: int
     seed: int
@@ -32,7 +35,7 @@ class Heat(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Judges:
     order: Ints  # the table's position of each column here
-    bins: NDArray[np.uint8]
+    bins: Bytes
     categorical: Flags
     targets: Sequence[Training]  # The trees of a forest take them in turn.
     outputs: Floats  # (rows, outputs): the same as numbers, with a mean of 0
@@ -64,21 +67,39 @@ class Judges:
         return total
 
     def trends(self, heat: Heat) -> Floats:
-        """What a straight line in each column's bins explains, beyond such lines in the (other) leaders.
+        """What a line in a column's bins, or its levels' means, explain beyond lines in the other leaders.
 
         It needs fewer rows than trees do to see a weak, steady effect.
         """
-        leaders, others = self._unit_length(heat.bins[: heat.n_leaders]), heat.bins[heat.n_leaders :]
+        leaders = self._unit_length(heat.bins[: heat.n_leaders])
         outputs = (self.outputs * self._root_weight[:, None]).astype(np.float32)
         inverse = np.linalg.inv(leaders @ leaders.T + RIDGE * np.eye(len(leaders))).astype(np.float32)
         slopes = inverse @ (leaders @ outputs)
-        residuals = outputs - leaders.T @ slopes
-        parts = blocks(len(others), CELLS_AT_ONCE // len(outputs))
-        effects = [self._unit_length(others[part]) @ residuals for part in parts]
-        of_leaders = slopes / np.sqrt(inverse.diagonal())[:, None]
-        return np.asarray(np.square(np.vstack([of_leaders, *effects])).sum(axis=1), float)
+        residuals, scores = outputs - leaders.T @ slopes, np.empty(len(heat.bins))
+        scores[: heat.n_leaders] = np.square(slopes).sum(axis=1) / inverse.diagonal()
+        others = np.arange(heat.n_leaders, len(heat.bins))
+        for is_category, explained in ((False, self._by_line), (True, self._by_levels)):
+            columns = others[heat.categorical[others] == is_category]
+            for part in blocks(len(columns), CELLS_AT_ONCE // len(outputs)):
+                scores[columns[part]] = explained(heat.bins[columns[part]], residuals)
+        return scores
 
-    def _unit_length(self, bins: NDArray[np.uint8]) -> NDArray[np.float32]:
+    def _by_line(self, bins: Bytes, residuals: Singles) -> Floats:
+        return np.asarray(np.square(self._unit_length(bins) @ residuals).sum(axis=1))
+
+    def _by_levels(self, bins: Bytes, residuals: Singles) -> Floats:
+        """Scaled so that noise has the mean and spread that it has for a line, however many its levels."""
+        cells = (bins + N_CODES * np.arange(len(bins))[:, None]).ravel()
+
+        def by_level(values: Singles) -> Floats:
+            return np.bincount(cells, np.tile(values, len(bins)), N_CODES * len(bins)).reshape(-1, N_CODES)
+
+        weights, amounts = by_level(np.square(self._root_weight)), residuals.T * self._root_weight
+        between = (sum(np.square(by_level(one)) for one in amounts) / weights.clip(min=1e-30)).sum(axis=1)
+        freedom, by_chance = np.count_nonzero(weights, axis=1) - 1, np.square(amounts).sum()
+        return np.asarray(by_chance + (between - freedom * by_chance) / np.sqrt(freedom.clip(min=1)))
+
+    def _unit_length(self, bins: Bytes) -> Singles:
         """Centred and weighted. A missing value counts as the mean."""
         present = (bins != MISSING_BIN) * self._root_weight
         values = bins * present
@@ -88,6 +109,6 @@ class Judges:
         return np.asarray(values / np.sqrt(np.vecdot(values, values)).clip(min=1e-3)[:, None])
 
     @cached_property
-    def _root_weight(self) -> NDArray[np.float32]:
+    def _root_weight(self) -> Singles:
         weight = self.targets[0].data.weight
         return np.asarray(np.sqrt(weight / weight.sum()), np.float32)
