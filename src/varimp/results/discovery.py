@@ -56,8 +56,11 @@ class Discovery(Result):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "features", hashable(self.features))
-        if not self.q_values.shape == (len(self.features),) == (len(self.ranks),):
+        n_columns, rates = len(self.features), np.append(self.q_values, self.fdr)
+        if self.q_values.shape != (n_columns,) or sorted(self.ranks) != list(range(1, n_columns + 1)):
             raise InputError("A discovery needs a q-value and a rank for each column")
+        if self.n_copies < 1 or not ((rates > 0) & (rates <= 1)).all():
+            raise InputError("A discovery needs copies, and rates above 0 and up to 1")
 
     @property
     def support(self) -> Flags:
