@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from varimp.analysis.analyze import analyze as analyze
     from varimp.analysis.select import select as select
+    from varimp.analysis.transformers import Discoverer as Discoverer
     from varimp.analysis.transformers import Selector as Selector
     from varimp.analysis.transformers import WithImportance as WithImportance
     from varimp.errors import InputError as InputError
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from varimp.methods.compare import compare as compare
     from varimp.methods.conditional import conditional as conditional
     from varimp.methods.difference import difference as difference
+    from varimp.methods.discover import discover as discover
     from varimp.methods.drop_column import drop_column as drop_column
     from varimp.methods.effects.method import effects as effects
     from varimp.methods.interactions import interactions as interactions
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from varimp.methods.surrogate import surrogate as surrogate
     from varimp.results.analysis import Analysis as Analysis
     from varimp.results.comparison import Comparison as Comparison
+    from varimp.results.discovery import Discovery as Discovery
     from varimp.results.effects import Effects as Effects
     from varimp.results.importance import Importance as Importance
     from varimp.results.loading import load as load
@@ -40,6 +43,9 @@ _HOMES = {
     "difference": "methods.difference",
     "effects": "methods.effects.method",
     "Effects": "results.effects",
+    "discover": "methods.discover",
+    "Discoverer": "analysis.transformers",
+    "Discovery": "results.discovery",
     "drop_column": "methods.drop_column",
     "permutation": "methods.permutation.method",
     "conditional": "methods.conditional",

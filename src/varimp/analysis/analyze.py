@@ -8,6 +8,7 @@ import numpy as np
 
 from varimp.analysis.dataset import Dataset, load_dataset
 from varimp.analysis.directions import leading_effects
+from varimp.analysis.discovering import discovered_if_wide
 from varimp.analysis.evidence import collect_evidence
 from varimp.analysis.families import family_labels, group_reports
 from varimp.analysis.leaks import find_leak
@@ -142,7 +143,10 @@ def analyze(
     # A model is noisy where rows are light, and shuffling a column that goes with the weights spreads that.
     weight = dataset.target.working.weight
     reliance = None if weight.std() > UNEVEN * weight.mean() else importances["permutation"]
-    verdicts = give_verdicts(importances[SHARE], reference, loss, reliance, relatives, joint, excess_p)
+    discovered, on_discovery = discovered_if_wide(dataset)
+    verdicts = give_verdicts(
+        importances[SHARE], reference, loss, reliance, relatives, joint, excess_p, discovered
+    )
     labelled = (
         replace(refits.problem, target=dataset.target) if dataset.target.task.classes else refits.problem
     )
@@ -185,7 +189,7 @@ def analyze(
         no_information_accuracy=skill.no_information_accuracy,
         classes=skill.classes,
         columns=_column_reports(dataset, verdicts, dependence),
-        groups=group_reports(reported, titles, shares, refits, evidence.widening),
+        groups=group_reports(reported, titles, shares, refits, evidence.widening, discovered),
         importances=importances,
         comparison=compare(importances, REFERENCE),
         mapped=tuple(names[position] for position in mapped),
@@ -216,8 +220,8 @@ def analyze(
             **reading,
         ),
         effects=leading_effects(dataset, evidence, ranking, about, targets),
-        notes=(*warnings, *refits.scoring.warnings, *dataset.notes, *shares.notes),
-        warnings=(*warnings, *refits.scoring.warnings, *dataset.warnings, *shares.notes),
+        warnings=(*warnings, *refits.scoring.warnings, *dataset.warnings, *shares.notes, *on_discovery),
+        notes=(*warnings, *refits.scoring.warnings, *dataset.notes, *shares.notes, *on_discovery),
     )
 
 

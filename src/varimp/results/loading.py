@@ -13,6 +13,7 @@ from varimp.results.base import Result
 from varimp.results.comparison import Comparison
 from varimp.results.contributions import Contributions
 from varimp.results.difference import Difference
+from varimp.results.discovery import Discovery
 from varimp.results.effects import Effects
 from varimp.results.explanation import Explanation
 from varimp.results.files import FORMAT_VERSION
@@ -35,6 +36,7 @@ _KINDS = (
     Analysis,
     Explanation,
     Selection,
+    Discovery,
 )
 _DAMAGE = (ValueError, TypeError, LookupError, ArithmeticError)
 _TYPES: dict[str, type[Result]] = {kind.__name__: kind for kind in _KINDS}
