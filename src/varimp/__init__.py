@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from varimp.methods.effects.method import effects as effects
     from varimp.methods.interactions import interactions as interactions
     from varimp.methods.permutation.method import permutation as permutation
+    from varimp.methods.sage import sage as sage
     from varimp.methods.shap import shap as shap
     from varimp.methods.share import share as share
     from varimp.methods.surrogate import surrogate as surrogate
@@ -54,6 +55,7 @@ _HOMES = {
     "WithImportance": "analysis.transformers",
     "Selection": "results.selection",
     "surrogate": "methods.surrogate",
+    "sage": "methods.sage",
     "share": "methods.share",
     "shap": "methods.shap",
     "interactions": "methods.interactions",

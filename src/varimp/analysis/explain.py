@@ -1,6 +1,7 @@
 """Everything that can be said about a saved model, side by side."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -22,6 +23,7 @@ from varimp.methods.builtin import read_kind
 from varimp.methods.compare import compare
 from varimp.methods.effects.method import Asked, of_fitted
 from varimp.methods.permutation.method import permutation
+from varimp.methods.sage import sage
 from varimp.methods.shap import shap
 from varimp.models.fitted import FittedModel
 from varimp.results.contributions import Contributions
@@ -32,6 +34,7 @@ from varimp.trees.importances import kinds_of
 from varimp.work import Workers
 from varimp.work.backends import chosen_backend
 
+SAGE_TOLERANCE = 0.02
 CHECKED_ROWS = 10_000  # of a table that only a cluster reads whole
 
 
@@ -51,7 +54,7 @@ def explain(
     random_state: int | None = None,
     **reading: Any,
 ) -> Explanation | Contributions:
-    """Every built-in kind and, given rows, permutation, SHAP and effects. Or else just one row."""
+    """Every built-in kind and, given rows, permutation, SHAP, SAGE and effects. Or just one row."""
     if row is not None:
         others = [exposure, offset, query]
         return _one_row(
@@ -112,6 +115,18 @@ def explain(
         )
         if results["permutation"].route != "model shuffles" or imported.own_shap:
             results["shap"] = shap(model, X, n_jobs=n_jobs).plain()
+        if isinstance(X, Table) and per_row["query"] is None:
+            with suppress(InputError):  # It takes only a loss that is a mean over rows.
+                results["sage"] = sage(
+                    model,
+                    X,
+                    y,
+                    metric=metric,
+                    tolerance=SAGE_TOLERANCE,
+                    offset=per_row["offset"],
+                    n_jobs=n_jobs,
+                    random_state=random_state,
+                )
         if isinstance(X, Table):
             effects = _effects(
                 model, X, y, names, results["permutation"], Options(n_jobs=n_jobs, random_state=random_state)

@@ -153,7 +153,7 @@ def explain(
     output: Outputs = None,
     **options: Any,
 ) -> None:
-    """Show a saved model's built-in importances and, given rows, permutation, SHAP and effects."""
+    """Show a saved model's built-in importances and, given rows, permutation, SHAP, SAGE and effects."""
     with _running(output, [model, *([file] if file else [])]), connected(options.pop("scheduler")):
         from varimp.analysis.explain import explain
 

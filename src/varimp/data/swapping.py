@@ -22,8 +22,7 @@ class ColumnSwapper:
 
     def __init__(self, table: Table, receivers: Ints) -> None:
         self.table, self.receivers = table, receivers
-        dtypes = set(table.data.dtypes) if table.is_frame else {table.data.dtype}
-        self._one_dtype = table.kind != "sparse" and len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype)
+        self._one_dtype = table.has_one_dtype
 
     @contextmanager
     def of(self, columns: Sequence[int], donors: Ints) -> Iterator[tuple[Ints | slice, Table]]:

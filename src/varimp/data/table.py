@@ -38,6 +38,12 @@ class Table:
         return isinstance(self.data, pd.DataFrame)
 
     @property
+    def has_one_dtype(self) -> bool:
+        """Whether one dense array would hold it as it is."""
+        dtypes = set(self.data.dtypes) if self.is_frame else {self.data.dtype}
+        return self.kind != "sparse" and len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype)
+
+    @property
     def width(self) -> int:
         """The cells that a row takes up."""
         return int(self.data.nnz // len(self) + 1) if self.kind == "sparse" else len(self.names)
@@ -90,6 +96,40 @@ class Table:
             self.data.toarray() if self.kind == "sparse" else self.data, donors, axis=0
         )
         return replace(self, data=sparse.csc_matrix(cells) if self.kind == "sparse" else cells)
+
+    def staged(self, rows: Ints, donors: Ints, known_from: Ints, n_stages: int) -> Table:
+        """One row per row and stage: its own cells where they are known by then, else its donor's."""
+        is_known = known_from[:, None] <= np.arange(n_stages, dtype=known_from.dtype)[:, None]
+        if self.is_frame and not self.has_one_dtype:
+            return self.recombined(
+                np.where(is_known, rows[:, None, None], donors[:, None, None]).reshape(-1, len(self.names))
+            )
+        own, other = (self.take(one).data for one in (rows, donors))
+        own, other = (
+            np.ascontiguousarray(one.toarray() if self.kind == "sparse" else one) for one in (own, other)
+        )
+        cells = np.where(is_known, own[:, None], other[:, None]).reshape(-1, len(self.names))
+        if self.is_frame:
+            return replace(
+                self, data=pd.DataFrame(cells, columns=self.data.columns, dtype=cells.dtype, copy=False)
+            )
+        return replace(self, data=sparse.csc_matrix(cells) if self.kind == "sparse" else cells)
+
+    def followed_by(self, other: Table) -> Table:
+        """With the rows of a table that has the same columns."""
+        if self.kind == "sparse":
+            return replace(self, data=sparse.vstack([self.data, sparse.csc_matrix(other.data)], "csc"))
+        rows = other.data.toarray() if other.kind == "sparse" else other.data
+        if not self.is_frame:
+            return replace(self, data=np.concatenate([self.data, np.asarray(rows)]))
+        both = pd.concat(
+            [self.data, pd.DataFrame(rows).set_axis(self.data.columns, axis=1)], ignore_index=True
+        )
+        for position, dtype in enumerate(self.data.dtypes):
+            if isinstance(dtype, pd.CategoricalDtype) and both.dtypes.iloc[position] != dtype:
+                levels = dtype.categories.append(pd.Index(both.iloc[:, position].dropna().unique())).unique()
+                both.isetitem(position, pd.Categorical(both.iloc[:, position], levels, dtype.ordered))
+        return replace(self, data=both)
 
     def with_cells(self, rows: Ints, columns: Ints, donors: Ints) -> Table:
         """A copy of `rows`, in each of which one column holds a donor's value."""

@@ -59,7 +59,11 @@ class TreePredictor:
         return np.array([max(self.columns_of(one), default=-1) for one in column_sets], np.intp)
 
     def own(self, response: Response) -> Floats:
-        return self.trees.ensemble.finish(self.sums, self.n_trees)
+        return self._finished(self.sums, self.n_trees, response)
+
+    def _finished(self, sums: Floats, n_trees: Ints, response: Response) -> Floats:
+        ensemble = self.trees.ensemble
+        return ensemble.raw(sums, n_trees) if response == "margin" else ensemble.finish(sums, n_trees)
 
     def swapped(self, column_sets: Sequence[Sequence[int]], donors: Ints, response: Response) -> Floats:
         """(sets, repeats, rows, outputs), for donors (sets, repeats, rows), or 1 in place of the rows."""
@@ -73,6 +77,16 @@ class TreePredictor:
             donors = np.broadcast_to(donors, (*donors.shape[:2], len(self.rows)))
             sums = trees.swap_changes(self.rows, self.oob_mask, donors, columns, self.workers) + self.sums
         return trees.ensemble.finish(sums, self.n_trees)
+
+    def revealed(
+        self, places: Ints, donors: Ints, known_from: Ints, n_stages: int, response: Response
+    ) -> Floats:
+        """(places, stages, outputs). Each input has the donor's value until it is `known_from`."""
+        trees, oob_mask = self.trees, None if self.oob_mask is None else self.oob_mask[places]
+        sums = trees.revealed(
+            self.rows[places], oob_mask, donors, known_from[:, trees.source], n_stages, self.workers
+        )
+        return self._finished(sums, self.n_trees[places, None], response)
 
     def _steps(self, columns: Ints, donors: Ints) -> Ints:
         """The donors' steps. For a set that the trees don't use, it is the last step, which is empty."""
@@ -159,6 +173,16 @@ class LinearPredictor:
         raw += self.linear.raw[self.rows]
         return self.linear.respond(raw, response)
 
+    def revealed(
+        self, places: Ints, donors: Ints, known_from: Ints, n_stages: int, response: Response
+    ) -> Floats:
+        """As for trees."""
+        changes = np.zeros((len(places), n_stages, self.linear.raw.shape[1]))
+        changes[:, 0] = self.linear.raw[donors]
+        for position, term in self.linear.terms.items():
+            changes[np.arange(len(places)), known_from[:, position]] += term[self.rows[places]] - term[donors]
+        return self.linear.respond(np.cumsum(changes, axis=1), response)
+
 
 class ModelPredictor:
     """With `oob_mask`, each row is predicted by those members of a bagged model."""
@@ -204,6 +228,19 @@ class ModelPredictor:
                             prediction[changed] = self._predict(rows, places[changed], response, columns)
                     predictions[position, :, part] = prediction.reshape(n_repeats, -1, own.shape[1])
                     advance()
+        return predictions
+
+    def revealed(
+        self, places: Ints, donors: Ints, known_from: Ints, n_stages: int, response: Response
+    ) -> Floats:
+        """As for trees. The last stage is the row itself, which needs no call."""
+        table, own = self.model.inputs, self.own(response)
+        predictions = np.empty((len(places), n_stages, own.shape[1]))
+        predictions[:, -1], n_mixed = own[places], n_stages - 1
+        for part in blocks(len(places), min(CELLS_PER_CALL // len(table.names), ROWS_PER_CALL) // n_mixed):
+            rows = table.staged(self.rows[places[part]], donors[part], known_from[part], n_mixed)
+            mixed = self._predict(rows, places[part].repeat(n_mixed), response, range(len(table.names)))
+            predictions[part, :-1] = mixed.reshape(-1, n_mixed, own.shape[1])
         return predictions
 
     def _predict(self, rows: Table, places: Ints, response: Response, columns: Sequence[int]) -> Floats:

@@ -1,6 +1,6 @@
 """SHAP values of a fitted model's rows, added up by feature."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,11 +9,11 @@ from scipy import sparse
 
 from varimp.arrays import Floats, Ints
 from varimp.data.features import Features
+from varimp.evaluation.explainers import ByLibrary, ByPaths, Explained, Explainer
 from varimp.models.fitted import FittedModel
 from varimp.models.trees import ModelTrees, required_trees
 from varimp.stats.buckets import N_BUCKETS, bucket_of
 from varimp.stats.estimate import RunningMean
-from varimp.trees.shapley import Shapley
 from varimp.work import Workers, blocks
 
 CELLS_PER_CHUNK = 2**21
@@ -53,54 +53,53 @@ def magnitudes_of(chunks: Iterable[Floats], places: Ints, weight: Floats) -> Mag
     return Magnitudes(places, overall, per_output, int(np.count_nonzero(weight)), parts)
 
 
+def own_explainer(fitted: FittedModel, workers: Workers, trees: ModelTrees | None = None) -> Explainer:
+    """Path-dependent values. A library gives them where varimp can't read its trees."""
+    imported = fitted.imported
+    if imported and imported.own_shap and imported.ensemble is None and not fitted.parts.steps:
+        return ByLibrary(fitted, imported.own_shap)
+    return ByPaths(trees or required_trees(fitted, workers, "SHAP"))
+
+
 class RowShapley:
     """SHAP values of a model's rows, for the features at `places`. The model reads none of the others."""
 
     def __init__(
-        self, fitted: FittedModel, features: Features, workers: Workers, trees: ModelTrees | None = None
+        self, explainer: Explainer, fitted: FittedModel, features: Features, workers: Workers
     ) -> None:
-        imported = fitted.imported
-        self._own = (
-            imported.own_shap if imported and imported.ensemble is None and not fitted.parts.steps else None
-        )
-        self._trees = None if self._own else trees or required_trees(fitted, workers, "SHAP")
-        source = self._trees.source if self._trees else np.arange(len(fitted.positions))
-        members = membership(source, fitted, features)
+        members = membership(explainer.source, fitted, features)
         self.places = np.flatnonzero(np.diff(members.indptr))
-        self._fitted = fitted
-        self._workers = workers
-        self._members = members[self.places]
-        self._n_features = len(features)
+        self._explainer, self._workers, self._members = explainer, workers, members[self.places]
+        self._n_features, self._n_classes = len(features), len(fitted.task.classes)
 
     def magnitudes(self, weight: Floats) -> Magnitudes:
-        return magnitudes_of((values for values, _ in self._chunks()), self.places, weight)
+        return magnitudes_of((chunk.values for chunk in self._chunks()), self.places, weight)
 
-    def all_values(self) -> tuple[Floats, Floats]:
-        """(outputs, all features, rows), and the base values."""
-        chunks, bases = zip(*self._chunks(), strict=True)
-        values = np.zeros((len(bases[0]), self._n_features, sum(chunk.shape[2] for chunk in chunks)))
-        values[:, self.places] = np.concatenate(chunks, axis=2)
-        return values, bases[0]
+    def all_values(self) -> Explained:
+        """For all the features."""
+        values, bases, variances = zip(*self._chunks(), strict=True)
 
-    def _chunks(self) -> Iterator[tuple[Floats, Floats]]:
-        fitted, shapley = self._fitted, self._trees and Shapley(self._trees)
-        n_rows = len(self._trees.slots if self._trees else fitted.inputs)
-        size = CELLS_PER_CHUNK // max(
-            self._members.shape[1] * len(fitted.task.classes), self._members.shape[1], 1
-        )
-        chunks = blocks(n_rows, max(size, 1024))
+        def joined(chunks: Sequence[Floats]) -> Floats:
+            whole = np.zeros((len(bases[0]), self._n_features, self._explainer.n_rows))
+            whole[:, self.places] = np.concatenate(chunks, axis=2)
+            return whole
+
+        return Explained(joined(values), bases[0], None if variances[0] is None else joined(variances))
+
+    def _chunks(self) -> Iterator[Explained]:
+        size = CELLS_PER_CHUNK // max(self._members.shape[1] * max(self._n_classes, 1), 1)
+        chunks = blocks(self._explainer.n_rows, max(size, 1024))
+        quiet = replace(self._workers, progress=self._workers.progress and len(chunks) == 1)
         with self._workers.bar("SHAP", len(chunks)) as advance:
             for rows in chunks:
-                if shapley:
-                    quiet = replace(self._workers, progress=self._workers.progress and len(chunks) == 1)
-                    values, base = shapley.values(quiet, rows=rows), shapley.base
-                else:
-                    assert self._own is not None
-                    own = self._own(fitted.convert(fitted.inputs.take(rows)))
-                    by_input = own.reshape(len(own), -1, own.shape[-1]).transpose(1, 2, 0)
-                    values, base = by_input[:, :-1], by_input[:, -1, 0]
-                yield np.array([self._members @ output for output in values]), base
+                values, base, variance = self._explainer.explain(rows, quiet)
+                yield Explained(
+                    self._added(values), base, None if variance is None else self._added(variance)
+                )
                 advance()
+
+    def _added(self, by_player: Floats) -> Floats:
+        return np.array([self._members @ output for output in by_player])
 
 
 def membership(source: Ints, fitted: FittedModel, features: Features) -> Any:

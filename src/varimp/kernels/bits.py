@@ -23,6 +23,13 @@ def lowest_bit(word: np.uint64) -> int:
     return (int(word) & -int(word)).bit_length() - 1
 
 
+@compiled_by(
+    lambda word: types.int64, lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
+)
+def count_bits(word: Any) -> int:
+    return int(word).bit_count()
+
+
 @step
 def add_member(words: Words, member: Any) -> None:
     words[np.uint32(member) >> 6] |= ONE << np.uint64(member & 63)

@@ -16,7 +16,7 @@ from varimp.errors import InputError
 from varimp.evaluation.differences import BATCH_CELLS, Scoring, loss_differences, to_importance
 from varimp.evaluation.problem import Problem
 from varimp.evaluation.refits.base import Predictions
-from varimp.evaluation.shapley import RowShapley, membership
+from varimp.evaluation.shapley import RowShapley, membership, own_explainer
 from varimp.kernels.trees.nodes import credit_paths
 from varimp.models.fitted import FittedModel
 from varimp.models.trees import ModelTrees, required_trees
@@ -117,7 +117,10 @@ def loss_change(
         f"loss_change for {len(features):,} columns on {len(target):,} rows",
         "Give fewer rows, or name the columns with features.",
     )
-    by_output, base = RowShapley(_without_target_steps(model), with_all, problem.workers, trees).all_values()
+    bare = _without_target_steps(model)
+    by_output, base, _ = RowShapley(
+        own_explainer(bare, problem.workers, trees), bare, with_all, problem.workers
+    ).all_values()
     *values, total = by_output.transpose(1, 2, 0)
     full = _from_raw(model, raw := total + base)
     if full.shape != target.one_hot.shape:

@@ -1,49 +1,70 @@
-"""Path-dependent SHAP values of any tree model."""
+"""SHAP values of any model."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
-from varimp.arrays import Flags, Floats
+from varimp.arrays import Flags, Floats, sampled_rows
 from varimp.data.features import Groups
-from varimp.errors import InputError
+from varimp.data.table import as_table
+from varimp.errors import InputError, whole_number
+from varimp.evaluation.explainers import ByPaths
 from varimp.evaluation.folds import Fold, Folds
 from varimp.evaluation.halves import with_training_error
 from varimp.evaluation.partitioned import for_workers
 from varimp.evaluation.problem import NO_TARGET, Options, Problem, make_problem
 from varimp.evaluation.segments import with_segments
+from varimp.evaluation.shap_routes import Asked, Output, Route
 from varimp.evaluation.shapley import Magnitudes, RowShapley, magnitudes_of
 from varimp.models.wrappers import opened
 from varimp.partitions import Part, Partitions, is_partitioned
 from varimp.results.importance import Importance, across_folds
 from varimp.results.shap_values import Scale, ShapValues
 from varimp.stats.buckets import N_BUCKETS, scaled_to
+from varimp.work import Seed
 from varimp.work.memory import require_memory
+
+SAMPLED_ROWS = 2000  # for a mean size, where each row's values must be sampled
+ON_A_SAMPLE = "Measured on a sample of {:,} of the {:,} rows."
+
+type OfParts = tuple[Magnitudes, str, Scale, tuple[str, ...]]  # with their route, scale and notes
 
 
 def shap(
     model: Any,
     X: Any,
     *,
+    background: Any = None,
+    output: Output = "raw",
     groups: Groups | Literal["auto"] | None = None,
     features: Iterable[Hashable] | None = None,
     sample_weight: Any = None,
     segments: Any = None,
     per_row: bool | None = None,
+    n_repeats: int | None = None,
     n_jobs: int | None = None,
+    random_state: Seed = None,
     progress: bool = True,
 ) -> ShapValues:
     """Mean |SHAP|: how far each column moves the model's raw score, on average over these rows.
 
-    A group's SHAP value in a row is the sum of its members'. With several outputs or more than two
-    classes, the result is the mean over them, and `by_class` has each class.
+    The values are exact for trees and linear models, and sampled for any other. A group's value in a row
+    is the sum of its members'. With several outputs or more than two classes, the result is the mean over
+    them, and `by_class` has each class.
 
     Parameters
     ----------
+    background : table, optional
+        Rows whose values stand in for the unknown ones. Without it, trees go by the training rows that
+        took each path, and other models use X.
+    output : "raw" or "probability"
+        The second gives values that add up to the predicted probability, less the background's mean.
     per_row : bool, optional
         Also keep every row's values, for `row_values` and `row(i)`. By default only for a single row.
+    n_repeats : int, optional
+        Where values are sampled: the orders per row. By default 32 to 512, and more for fewer rows.
 
     Examples
     --------
@@ -53,30 +74,28 @@ def shap(
     array([5., 1.])
     """
     options = Options.among(locals())
+    n_repeats = None if n_repeats is None else whole_number("n_repeats", n_repeats, 4)
+    asked = Asked(None if background is None else as_table(background), output, n_repeats, options.seed)
     if is_partitioned(X):
-        if segments is not None:
-            raise InputError("A Dask frame takes no segments. Give it each segment's rows in turn.")
-        if per_row:
-            raise InputError(
-                "per_row would gather a value for every row. Give it one partition, or a sample."
-            )
-        parts, model = Partitions(X, None, sample_weight, options.workers), opened(model)
-        options = for_workers(model, parts, options)
-        found = parts.total(_magnitudes_of_part, model, options)
-        return ShapValues(
-            **_mean_magnitude(make_problem(model, parts.header, NO_TARGET, options), found).fields()
-        )
+        return _on_partitions(opened(model), X, options, asked, per_row)
     problem = make_problem(model, X, NO_TARGET, options)
-    shapley, n_rows, weight = row_shapley(problem), len(problem.table), problem.target.weight
+    assert problem.fitted is not None
+    route, n_rows = asked.route(problem.fitted, problem.workers), len(problem.table)
+    if asked.background is None and route.has_background:
+        asked = replace(asked, background=problem.table)  # also for a part of the rows
 
     def on_rows(marked: Flags) -> Importance:
         assert problem.fitted is not None
-        part = replace(problem, fitted=problem.fitted.take(np.flatnonzero(marked)))
-        return _mean_magnitude(problem, row_shapley(part).magnitudes(weight[marked]))
+        rows = np.flatnonzero(marked)
+        rows = rows[sampled_rows(len(rows), SAMPLED_ROWS)] if route.name == "sampled" else rows
+        part = route if len(rows) == n_rows else asked.route(problem.fitted.take(rows), problem.workers)
+        found = _mean_magnitude(problem, _row_shapley(problem, part).magnitudes(problem.target.weight[rows]))
+        on_sample = [ON_A_SAMPLE.format(len(rows), marked.sum())] * bool(len(rows) < marked.sum())
+        return replace(found, route=part.name, notes=(*part.notes, *on_sample))
 
     if not (n_rows == 1 if per_row is None else per_row):
         return ShapValues(
-            **with_segments(_mean_magnitude(problem, shapley.magnitudes(weight)), problem, on_rows).fields()
+            **with_segments(on_rows(np.ones(n_rows, bool)), problem, on_rows).fields(), scale=route.scale
         )
     n_features = len(problem.features)
     require_memory(
@@ -84,27 +103,29 @@ def shap(
         f"Keeping {n_features:,} SHAP values for {n_rows:,} rows",
         "Give fewer rows, or drop per_row.",
     )
-    values, base = shapley.all_values()
-    result = _mean_magnitude(problem, magnitudes_of([values], np.arange(n_features), weight))
-    result = with_segments(result, problem, on_rows)
-    by_row = values[0].T if len(values) == 1 else values.T
-    result = ShapValues(**result.fields(), row_values=by_row, base_values=base, scale=_raw_scale(problem))
-    return result.with_cells(problem.table)
+    values, base, variance = _row_shapley(problem, route).all_values()
+    result = _mean_magnitude(problem, magnitudes_of([values], np.arange(n_features), problem.target.weight))
+    result = with_segments(replace(result, route=route.name, notes=route.notes), problem, on_rows)
+    errors = np.empty(0) if variance is None else _by_row(np.sqrt(variance))
+    return ShapValues(
+        **result.fields(), row_values=_by_row(values), row_errors=errors, base_values=base, scale=route.scale
+    ).with_cells(problem.table)
 
 
-def _raw_scale(problem: Problem) -> Scale:
-    assert problem.fitted is not None
-    imported, task = problem.fitted.imported, problem.fitted.task
-    ensemble = imported.ensemble if imported else None
-    if problem.fitted.parts.altered or (ensemble and ensemble.steepness != 1):
-        return "raw"
-    link = ensemble.link if ensemble else task.link
-    scales: dict[str, Scale] = {
-        "identity": "chance" if task.classes else "prediction",
-        "sigmoid": "log-odds",
-        "exp": "log",
-    }
-    return scales.get(link, "raw")
+def _by_row(values: Floats) -> Floats:
+    return np.asarray(values[0].T if len(values) == 1 else values.T)
+
+
+def _on_partitions(model: Any, X: Any, options: Options, asked: Asked, per_row: bool | None) -> ShapValues:
+    if options.segments is not None:
+        raise InputError("A Dask frame takes no segments. Give it each segment's rows in turn.")
+    if per_row:
+        raise InputError("per_row would gather a value for every row. Give it one partition, or a sample.")
+    parts = Partitions(X, None, options.sample_weight, options.workers)
+    options = for_workers(model, parts, options)
+    found, route, scale, notes = parts.total(_magnitudes_of_part, model, options, asked, merge=_added)
+    result = _mean_magnitude(make_problem(model, parts.header, NO_TARGET, options), found)
+    return ShapValues(**replace(result, route=route, notes=notes).fields(), scale=scale)
 
 
 def run(problem: Problem, folds: Folds) -> Importance:
@@ -117,7 +138,9 @@ def run(problem: Problem, folds: Folds) -> Importance:
 def _of_folds(problem: Problem, folds: Folds) -> Importance:
     def of_fold(fold: Fold) -> Importance:
         assert fold.trees is not None
-        shapley = RowShapley(fold.model, problem.features, problem.workers, fold.trees.over(fold.rows))
+        shapley = RowShapley(
+            ByPaths(fold.trees.over(fold.rows)), fold.model, problem.features, problem.workers
+        )
         return _mean_magnitude(problem, shapley.magnitudes(problem.target.weight[fold.rows]))
 
     if len(folds.each) > 1:
@@ -126,13 +149,22 @@ def _of_folds(problem: Problem, folds: Folds) -> Importance:
     return with_training_error(of_fold(folds.each[0]), pairs, folds.halves_share)
 
 
-def row_shapley(problem: Problem) -> RowShapley:
+def _row_shapley(problem: Problem, route: Route) -> RowShapley:
     assert problem.fitted is not None
-    return RowShapley(problem.fitted, problem.features, problem.workers)
+    return RowShapley(route.explainer, problem.fitted, problem.features, problem.workers)
 
 
-def _magnitudes_of_part(part: Part, model: Any, options: Options) -> Magnitudes:
-    return row_shapley(make_problem(model, part.table, NO_TARGET, options)).magnitudes(part.weight)
+def _magnitudes_of_part(part: Part, model: Any, options: Options, asked: Asked) -> OfParts:
+    problem = make_problem(model, part.table, NO_TARGET, options)
+    assert problem.fitted is not None
+    route = asked.route(problem.fitted, problem.workers)
+    if asked.background is None and route.has_background:
+        raise InputError("On a Dask frame, this model or output needs a background of its own.")
+    return _row_shapley(problem, route).magnitudes(part.weight), route.name, route.scale, route.notes
+
+
+def _added(parts: Sequence[OfParts], *_: Any) -> OfParts:
+    return sum((one[0] for one in parts[1:]), parts[0][0]), *parts[0][1:]
 
 
 def _mean_magnitude(problem: Problem, found: Magnitudes) -> Importance:

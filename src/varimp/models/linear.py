@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,11 @@ class Linear:
     def term(self, columns: Sequence[int]) -> Floats:
         """(rows, outputs): these columns' part in the raw score."""
         return np.asarray(self.matrix[:, columns] @ self.coefficients[list(columns)])
+
+    @cached_property
+    def terms(self) -> dict[int, Floats]:
+        """Each input's."""
+        return {position: self.term(columns) for position, columns in self.columns_by_input.items()}
 
     def respond(self, raw: Floats, response: Response) -> Floats:
         return raw if response == "margin" else LINKS[self.link](raw)

@@ -33,17 +33,20 @@ SCALES = {
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ShapValues(Importance):
-    """Both arrays are empty unless `per_row` was asked for.
+    """The arrays are empty unless `per_row` was asked for.
 
     Attributes
     ----------
     row_values : ndarray of shape (rows, features) or (rows, features, outputs)
+    row_errors : ndarray
+        The standard errors of sampled values, in the same shape. Empty if they are exact.
     base_values : ndarray of shape (outputs,)
-        Added to a row's values, they give its raw score.
+        Added to a row's values, they give its raw score, or its probability.
     """
 
     row_values: Floats = field(default_factory=lambda: np.empty(0))
     base_values: Floats = field(default_factory=lambda: np.empty(0))
+    row_errors: Floats = field(default_factory=lambda: np.empty(0))
     scale: Scale = "raw"  # of the values
 
     def with_cells(self, table: Table) -> Self:

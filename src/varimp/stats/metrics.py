@@ -65,6 +65,11 @@ class MeanMetric(Metric):
     balanced: bool = False
     power: float | None = None  # if it is a deviance
 
+    @property
+    def is_plain_loss(self) -> bool:
+        """Whether it is just the mean of a loss that a blend of predictions has too."""
+        return self.from_mean is _as_it_is and not self.balanced and self.response != "label"
+
     def losses(self, prediction: Floats, one_hot: Floats) -> Floats:
         with np.errstate(all="ignore"):  # Callers refuse a result that isn't finite.
             return self.row_loss(prediction, one_hot)

@@ -11,6 +11,7 @@ import numpy as np
 from varimp.arrays import Flags, Floats, Ints, frozen
 from varimp.data.table import Table
 from varimp.kernels.permutation import rewalk
+from varimp.kernels.reveal import STAGES, Chains, reveal
 from varimp.kernels.trees.layout import NODE, NONE, REGION, Layout, TreeArrays, lay_out
 from varimp.kernels.trees.nodes import PLACE, Summary, summarise
 from varimp.kernels.trees.predict import new_paths, sum_leaves
@@ -105,6 +106,31 @@ class BoundEnsemble:
 
     def predict(self, workers: Workers) -> Floats:
         return self.ensemble.finish(self.sums(np.arange(len(self.slots)), workers), self.ensemble.n_trees)
+
+    def revealed(
+        self,
+        rows: Ints,
+        oob_mask: Flags | None,
+        donors: Ints,
+        known_from: Ints,
+        n_stages: int,
+        workers: Workers,
+    ) -> Floats:
+        """(rows, stages, outputs): sums with the donor's value in each column, until it is `known_from`."""
+        changes = np.zeros((len(rows), n_stages + 1, self.ensemble.n_outputs))
+
+        def walk_block(block: slice) -> None:
+            own, donated = self.slots[rows[block]], self.slots[donors[block]]
+            chains = Chains(
+                own,
+                donated,
+                np.ascontiguousarray(known_from[block], np.uint32),
+                self.block_mask(block, oob_mask),
+            )
+            reveal(self.layout, chains, np.empty((3, len(own) * n_stages + 2), STAGES), changes[block])
+
+        workers.run(walk_block, self.row_blocks(len(rows), 1024), "Revealing columns")
+        return np.cumsum(changes[:, :-1], axis=1)
 
     def swap_changes(
         self,

@@ -18,9 +18,26 @@ LANES, SHARED_ROWS = 128, 8192
 NODES_PER_CALL = 2**18  # Keeps a call short enough for Ctrl-C.
 
 
+def quadrature(n_points: Ints) -> Quadrature:
+    """Gauss-Legendre rules on [0, 1], for each number of points that occurs."""
+    points, weights = np.zeros((2, n_points.max(initial=1) + 1, n_points.max(initial=1)))
+    for count in np.unique(n_points):
+        rule = np.polynomial.legendre.leggauss(count)
+        points[count, :count], weights[count, :count] = (rule[0] + 1) / 2, rule[1] / 2
+    return Quadrature(points, weights, n_points)
+
+
+def per_leaf(trees: BoundEnsemble) -> float:
+    """What a unit of a leaf's value adds to the raw score."""
+    ensemble = trees.ensemble
+    return ensemble.scale / (
+        trees.n_trees * ensemble.value.shape[1] / ensemble.n_outputs if ensemble.average else 1
+    )
+
+
 class Shapley:
     def __init__(self, trees: BoundEnsemble) -> None:
-        self.trees, ensemble = trees, trees.ensemble
+        self.trees = trees
         places, roots = trees.summary.places, trees.layout.roots.astype(np.int64)
         # Another tree's nodes follow the last root of a shortened forest, which can only add points.
         n_columns = np.maximum.reduceat(places["n_columns"], roots) if len(roots) else roots
@@ -28,15 +45,11 @@ class Shapley:
             raise InputError(
                 f"A tree is {depth:,} levels deep, and SHAP takes up to {MAX_DEPTH:,}. Use permutation."
             )
-        n_points = np.maximum((n_columns.astype(np.int64) + 1) // 2, 1)
-        points, weights = np.zeros((2, n_points.max(initial=1) + 1, n_points.max(initial=1)))
-        for count in np.unique(n_points):
-            rule = np.polynomial.legendre.leggauss(count)
-            points[count, :count], weights[count, :count] = (rule[0] + 1) / 2, rule[1] / 2
-        self._rule, self._n_depths = Quadrature(points, weights, n_points), depth + 2
-        self._scale = ensemble.scale / (
-            trees.n_trees * ensemble.value.shape[1] / ensemble.n_outputs if ensemble.average else 1
+        self._rule, self._n_depths = (
+            quadrature(np.maximum((n_columns.astype(np.int64) + 1) // 2, 1)),
+            depth + 2,
         )
+        self._scale = per_leaf(trees)
 
     @property
     def base(self) -> Floats:

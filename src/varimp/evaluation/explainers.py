@@ -1,0 +1,164 @@
+"""The ways to a row's SHAP values: from trees or coefficients, or by sampling."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from varimp.arrays import Floats, Ints
+from varimp.data.features import features_in
+from varimp.data.tasks.base import Response
+from varimp.evaluation.folds import Fold
+from varimp.evaluation.predictors import predictor_for
+from varimp.evaluation.revealing import Revealer, closed
+from varimp.models.fitted import FittedModel
+from varimp.models.linear import Linear
+from varimp.models.trees import ModelTrees
+from varimp.trees.background import BackgroundShapley
+from varimp.trees.ensemble import Ensemble
+from varimp.trees.shapley import Shapley, quadrature
+from varimp.work import Workers, blocks
+
+SAMPLED_STAGES, FEWEST_REPEATS, MOST_REPEATS = (
+    2**22,
+    32,
+    512,
+)  # The default spends the first, within the others.
+SLOPE_POINTS, NUDGE = 8, 1e-5
+
+
+class Explained(NamedTuple):
+    values: Floats  # (outputs, players, rows)
+    base: Floats  # (outputs,)
+    variance: Floats | None = None  # of sampled values
+
+
+class Explainer(Protocol):
+    @property
+    def source(self) -> Ints:
+        """Each player's input, or the first of them."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def explain(self, rows: slice, workers: Workers) -> Explained: ...
+
+
+class ByPaths:
+    """Without background rows, the trees' own covers stand in for them."""
+
+    def __init__(self, trees: ModelTrees) -> None:
+        self.source, self.n_rows, self._shapley = trees.source, len(trees.slots), Shapley(trees)
+
+    def explain(self, rows: slice, workers: Workers) -> Explained:
+        return Explained(self._shapley.values(workers, rows=rows), self._shapley.base)
+
+
+class ByLibrary:
+    def __init__(self, fitted: FittedModel, own_shap: Any) -> None:
+        self.source, self.n_rows = np.arange(len(fitted.positions)), len(fitted.inputs)
+        self._fitted, self._own_shap = fitted, own_shap
+
+    def explain(self, rows: slice, workers: Workers) -> Explained:
+        own = self._own_shap(self._fitted.convert(self._fitted.inputs.take(rows)))
+        by_input = own.reshape(len(own), -1, own.shape[-1]).transpose(1, 2, 0)
+        return Explained(by_input[:, :-1], by_input[:, -1, 0])
+
+
+class ByPatterns:
+    """Exact against a background. An input is one player, however many of the trees' columns come from it."""
+
+    def __init__(self, trees: ModelTrees, background: ModelTrees, workers: Workers) -> None:
+        self.source, player_of = np.unique(trees.source, return_inverse=True)
+        self.n_rows, self._shapley = (
+            len(trees.slots),
+            BackgroundShapley(trees, background, player_of, workers),
+        )
+        self.background_raw = self._shapley.raw
+
+    def explain(self, rows: slice, workers: Workers) -> Explained:
+        return Explained(self._shapley.values(workers, rows), self.background_raw.mean(axis=0))
+
+
+class ByTerms:
+    """A linear model over the rows and then the background."""
+
+    def __init__(self, linear: Linear, n_rows: int) -> None:
+        self.source, self.n_rows, self._linear = np.array(list(linear.terms), np.intp), n_rows, linear
+
+    def explain(self, rows: slice, workers: Workers) -> Explained:
+        background, raw = slice(self.n_rows, None), self._linear.raw
+        values = [term[rows] - term[background].mean(axis=0) for term in self._linear.terms.values()]
+        by_player = np.reshape(values, (len(values), *raw[rows].shape))
+        return Explained(by_player.transpose(2, 0, 1), raw[background].mean(axis=0))
+
+
+class BySampling:
+    """Each row meets some donors. Each donor gets two or more orders, and each order is also run backward.
+
+    The model faces the rows and then the background.
+    """
+
+    def __init__(
+        self, fold: Fold, n_rows: int, response: Response, n_repeats: int | None, seed: int, workers: Workers
+    ) -> None:
+        inputs, predictor = fold.model.inputs, predictor_for(fold, workers)
+        players = list(features_in(inputs, None, None).values())
+        self._revealer = Revealer(predictor, players, len(inputs.names), response)
+        self.source = np.array([players[place][0] for place in self._revealer.places], np.intp)
+        self.n_rows, self._seed, self._own = n_rows, seed, predictor.own(response)
+        affordable = SAMPLED_STAGES // (2 * n_rows * self._revealer.n_stages)
+        n_repeats = n_repeats or min(max(affordable, FEWEST_REPEATS), MOST_REPEATS)
+        self._n_background = len(inputs) - n_rows
+        self._n_donors = min(n_repeats // 2, self._n_background)
+        self._n_orders = n_repeats // self._n_donors
+        self.n_repeats = self._n_donors * self._n_orders
+
+    def explain(self, rows: slice, workers: Workers) -> Explained:
+        places, base = np.arange(self.n_rows)[rows], self._own[self.n_rows :].mean(axis=0)
+        parts = blocks(len(places), self._revealer.chains_per_batch // (2 * self.n_repeats * len(base)))
+        found = replace(workers, n_jobs=1).map(
+            lambda part: self._sampled(places[part]), parts, "Sampling SHAP"
+        )
+        values, variance = map(np.concatenate, zip(*found, strict=True))
+        return Explained(closed(values, self._own[places] - base, variance).T, base, variance.T)
+
+    def _sampled(self, places: Ints) -> tuple[Floats, Floats]:
+        """Means and their variances, as (rows, players, outputs)."""
+        revealer, rng = self._revealer, np.random.default_rng([self._seed, places[0]])
+        n_donors, n_orders = self._n_donors, self._n_orders
+        # Neighbouring rows take the background in turn, so that all of it is used alike.
+        turns = (places[:, None] * n_donors + np.arange(n_donors)) % self._n_background
+        donors = self.n_rows + np.random.default_rng(self._seed).permutation(self._n_background)[turns]
+        forward = revealer.orders(len(places) * self.n_repeats, rng)
+        orders = np.concatenate([forward, revealer.n_stages - forward])
+        chains = np.tile(places.repeat(self.n_repeats), 2), np.tile(donors.repeat(n_orders), 2)
+        steps = revealer.steps(revealer.predictions(*chains, orders), orders)
+        steps = steps.reshape(2, len(places), n_donors, n_orders, *steps.shape[1:]).mean(axis=0)
+        by_donor, met = steps.mean(axis=2), n_donors / self._n_background
+        variance = met * steps.var(axis=2, ddof=1).mean(axis=1) / self.n_repeats
+        if met < 1:
+            variance += (1 - met) * by_donor.var(axis=1, ddof=1) / n_donors
+        return by_donor.mean(axis=1), variance
+
+
+class Rescaled:
+    """Raw values times the link's mean slope on the way from the mean raw score to the row's.
+
+    The link of a mean isn't the mean of the links. That gap is shared out by the values' sizes.
+    """
+
+    def __init__(self, raw: ByPatterns, ensemble: Ensemble) -> None:
+        self.source, self.n_rows, self._raw, self._link = raw.source, raw.n_rows, raw, ensemble.from_raw
+
+    def explain(self, rows: slice, workers: Workers) -> Explained:
+        found, link = self._raw.explain(rows, workers), self._link
+        values, base = found.values.T, link(self._raw.background_raw).mean(axis=0)
+        way, rule = values.sum(axis=1), quadrature(np.array([SLOPE_POINTS]))
+        nudges = NUDGE * np.eye(way.shape[1])
+        slopes = np.zeros((*way.shape, len(base)))
+        for point, weight in zip(rule.points[-1], rule.weights[-1], strict=True):
+            here = (found.base + point * way)[:, None]
+            slopes += weight * (link(here + nudges) - link(here - nudges)) / (2 * NUDGE)
+        sizes = np.abs(values).sum(axis=2, keepdims=True)
+        return Explained(closed(values @ slopes, link(found.base + way) - base, sizes).T, base)

@@ -1,0 +1,115 @@
+"""Choose how a model's SHAP values are worked out, and say what they are values of."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+
+from varimp.data.table import Table
+from varimp.data.tasks.base import Response
+from varimp.errors import InputError, option, unknown
+from varimp.evaluation.explainers import ByPaths, ByPatterns, BySampling, ByTerms, Explainer, Rescaled
+from varimp.evaluation.folds import Fold
+from varimp.evaluation.shapley import own_explainer
+from varimp.models.fitted import FittedModel
+from varimp.models.linear import linear_form
+from varimp.models.trees import ModelTrees, checked_trees
+from varimp.results.shap_values import Scale
+from varimp.trees.background import can_be_exact
+from varimp.work import Workers
+
+Output = Literal["raw", "probability"]
+
+EXACT = "Exact, against {:,} background rows."
+RESCALED = (
+    "These are the raw score's exact values, rescaled to add up to the probability. They aren't its exact "
+    "Shapley values."
+)
+SAMPLED = "Sampled, from {:,} orders per row and their reverses, against {:,} background rows."
+
+
+class Route(NamedTuple):
+    explainer: Explainer
+    name: str
+    scale: Scale
+    notes: tuple[str, ...] = ()
+
+    @property
+    def has_background(self) -> bool:
+        return self.name not in ("paths", "library")
+
+
+@dataclass(frozen=True)
+class Asked:
+    background: Table | None
+    output: Output
+    n_repeats: int | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        if self.output not in get_args(Output):
+            raise unknown("output", self.output, get_args(Output))
+
+    def route(self, model: FittedModel, workers: Workers) -> Route:
+        """Where it needs a background and has none, the model's own rows serve."""
+        wants_chance = self.output == "probability"
+        if wants_chance and "probability" not in model.offered:
+            raise InputError(
+                f"{option('output', 'probability')} needs a classifier that gives probabilities."
+            )
+        found, imported = checked_trees(model, workers), model.imported
+        trees = found if isinstance(found, ModelTrees) else None
+        if self.background is None and not wants_chance:
+            if trees:
+                return Route(ByPaths(trees), "paths", _raw_scale(model))
+            if imported and imported.own_shap and imported.ensemble is None and not model.parts.steps:
+                return Route(own_explainer(model, workers), "library", _raw_scale(model))
+        others = model if self.background is None else _facing(model, self.background)
+        if trees and can_be_exact(trees) and isinstance(theirs := checked_trees(others, workers), ModelTrees):
+            exact, notes = ByPatterns(trees, theirs, workers), (EXACT.format(len(others.inputs)),)
+            if wants_chance and trees.ensemble.link != "identity":
+                return Route(Rescaled(exact, trees.ensemble), "rescaled", "chance", (*notes, RESCALED))
+            return Route(exact, "exact", _raw_scale(model), notes)
+        return self._without_trees(model, others, bool(trees), workers)
+
+    def _without_trees(
+        self, model: FittedModel, others: FittedModel, has_trees: bool, workers: Workers
+    ) -> Route:
+        both = replace(model, inputs=model.first.prepare(model.inputs.followed_by(others.inputs)))
+        n_rows, n_others, is_raw = len(model.inputs), len(others.inputs), self.output == "raw"
+        if is_raw and (linear := linear_form(both)):
+            return Route(
+                ByTerms(linear, n_rows), "exact", _scale_of(linear.link, model), (EXACT.format(n_others),)
+            )
+        trees = checked_trees(both, workers) if has_trees else ""
+        fold = Fold(both, np.arange(len(both.inputs)), trees if isinstance(trees, ModelTrees) else None)
+        response: Response = (
+            "margin" if is_raw and (fold.trees or "margin" in model.offered) else model.offered[0]
+        )
+        sampler = BySampling(fold, n_rows, response, self.n_repeats, self.seed, workers)
+        scales: dict[Response, Scale] = {"number": "prediction", "probability": "chance", "label": "chance"}
+        scale = _raw_scale(model) if fold.trees and is_raw else scales.get(response, "raw")
+        return Route(sampler, "sampled", scale, (SAMPLED.format(sampler.n_repeats, n_others),))
+
+
+def _facing(model: FittedModel, background: Table) -> FittedModel:
+    """The same model, whose trees are read already."""
+    try:
+        if not model.first.names and model.inputs.is_frame and background.is_frame:
+            background = background.select(background.positions(model.inputs.names))
+        return replace(model, inputs=FittedModel.of(model.whole.model, background).inputs)
+    except InputError as error:
+        raise InputError(f"In the background: {error}") from error
+
+
+def _raw_scale(model: FittedModel) -> Scale:
+    ensemble = model.imported.ensemble if model.imported else None
+    if model.parts.altered or (ensemble and ensemble.steepness != 1):
+        return "raw"
+    return _scale_of(ensemble.link if ensemble else model.task.link, model)
+
+
+def _scale_of(link: str, model: FittedModel) -> Scale:
+    plain: Scale = "prediction" if model.task.response == "number" else "chance"
+    scales: dict[str, Scale] = {"identity": plain, "sigmoid": "log-odds", "exp": "log"}
+    return scales.get(link, "raw")
