@@ -29,5 +29,6 @@ def select_from_table(
         found,
         drop=(*found.drop, *aside),
         why=(*found.why, *(f"set aside: {objection}" for objection in aside.values())),
+        kept_in=(*found.kept_in, *(0.0 for _ in aside)),
         notes=(*found.notes, *dataset.notes),
     )

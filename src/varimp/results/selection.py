@@ -1,6 +1,6 @@
 """Which columns can go, and what that costs."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from varimp.views.document import (
     counted,
     figures,
     first_few,
+    percents,
     rest_note,
 )
 
@@ -39,6 +40,17 @@ class Step:
         object.__setattr__(self, "removed", hashable(self.removed))
 
 
+@dataclass(frozen=True)
+class Family:
+    """Related columns, and the share of the resamples that kept at least one of them."""
+
+    members: tuple[Any, ...]
+    firmness: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "members", hashable(self.members))
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Selection(Result):
     """The columns to keep and to drop.
@@ -47,9 +59,15 @@ class Selection(Result):
     ----------
     cost, cost_low, cost_high : float
         How much worse the metric is without all the dropped columns, with its 95% interval. Like the
-        three scores, it comes from rows that took no part in choosing.
+        three scores, it is cross-fitted: each row is scored with columns that were chosen without it.
     score, full_score, no_information_score : float
         The metric with the kept columns, with all, and for guessing.
+    full_loss : float
+        The loss with all columns, of which `tolerance` and `relative_cost` are shares.
+    put_back : tuple
+        The kept columns that the search had removed, until the check refused that.
+    families : tuple of Family
+        Each set of related columns: its `members`, and the `firmness` with which any of them is kept.
     """
 
     keep: tuple[Any, ...]
@@ -68,11 +86,28 @@ class Selection(Result):
     n_rows_choosing: int
     n_rows_checking: int
     notes: tuple[str, ...]
+    full_loss: float | None = None
+    put_back: tuple[Any, ...] = ()
+    n_resamples: int = 0
+    kept_in: tuple[float, ...] = ()  # for `keep` and then `drop`; see `firmness`
+    families: tuple[Family, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if len(self.why) != len(self.drop) or not self.steps:
             raise InputError("A selection needs its steps, and a reason for each dropped column")
+        if len(self.kept_in) not in (0, len(self.keep) + len(self.drop)):
+            raise InputError("A selection needs the firmness of every column, or of none")
+
+    @property
+    def relative_cost(self) -> float | None:
+        """`cost` as a share of the full model's loss, like `tolerance`. None if there is no such loss."""
+        return self.cost / abs(self.full_loss) if self.full_loss else None
+
+    @property
+    def firmness(self) -> Mapping[Hashable, float]:
+        """For each column, the share of the resamples that kept it when they kept as many columns."""
+        return MappingProxyType(dict(zip((*self.keep, *self.drop), self.kept_in, strict=False)))
 
     @property
     def reasons(self) -> Mapping[Hashable, str]:
@@ -86,11 +121,15 @@ class Selection(Result):
         return pd.DataFrame(rows, columns=["n_features", "loss", "removed"])
 
     def to_frame(self) -> pd.DataFrame:
-        """One row per column: whether to keep it and, if not, why."""
-        cells = {
+        """One row per column: whether to keep it, if not why, and how firmly it and its family are kept."""
+        cells: dict[str, Any] = {
             "keep": [True] * len(self.keep) + [False] * len(self.drop),
             "reason": [""] * len(self.keep) + list(self.why),
         }
+        if self.kept_in:
+            of_family = {name: family.firmness for family in self.families for name in family.members}
+            cells["firmness"] = self.kept_in
+            cells["family_firmness"] = [of_family.get(name, own) for name, own in self.firmness.items()]
         return pd.DataFrame(cells, index=feature_index([*self.keep, *self.drop]))
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -104,24 +143,53 @@ class Selection(Result):
 
     def document(self, full: bool = False) -> list[Block]:
         score, with_all, guess = figures([self.score, self.full_score, self.no_information_score])
-        cost, *bounds = figures(
-            [self.cost, *(bound for bound in (self.cost_low, self.cost_high) if bound is not None)]
-        )
-        interval = f" (95% interval {bounds[0]} to {bounds[1]})" if len(bounds) == 2 else ""
         shown = slice(None if full else MOST_ROWS_SHOWN)
         grid = Grid([Column("column", list(map(str, self.drop[shown]))), Column("reason", self.why[shown])])
         return [
             Heading(f"Keep {len(self.keep):,} of {counted(len(self.keep) + len(self.drop), 'column')}"),
             *map(Paragraph, self.notes),
             Paragraph(first_few(list(map(str, self.keep)), len(self.keep) if full else MOST_ROWS_SHOWN)),
-            Heading(f"Cost, on {self.n_rows_checking:,} rows that took no part in choosing"),
+            Heading(f"Cost, on {self.n_rows_checking:,} held-out rows"),
             Paragraph(
                 f"{self.metric} {score} with these columns, {with_all} with all, and {guess} for guessing."
             ),
-            Paragraph(f"The removal costs {cost}{interval}."),
+            *map(Paragraph, self._cost_lines()),
+            *(self._firmness_blocks(shown) if self.drop and self.kept_in else []),
             *(
                 [Heading("Drop"), grid, *rest_note(len(self.drop) - len(self.drop[shown]))]
                 if self.drop
                 else []
             ),
         ]
+
+    def _cost_lines(self) -> Iterator[str]:
+        costs = [self.cost, *(bound for bound in (self.cost_low, self.cost_high) if bound is not None)]
+        cost, *bounds = percents(costs, abs(self.full_loss)) if self.full_loss else figures(costs)
+        unit = " of the loss" if self.full_loss else ""
+        interval = f" (95% interval {bounds[0]} to {bounds[1]})" if len(bounds) == 2 else ""
+        yield f"The removal costs {cost}{unit}{interval}. The tolerance is {100 * self.tolerance:g}%."
+        if self.put_back:
+            yield (
+                f"Put back, since these rows can't show that the cost without them is within the tolerance: "
+                f"{first_few(list(map(str, self.put_back)))}."
+            )
+
+    def _firmness_blocks(self, shown: slice) -> list[Block]:
+        """A row for each family that has a kept column, and for each kept column that has no family."""
+        firmness = self.firmness
+        family_of = {name: family for family in self.families for name in family.members}
+        families = dict.fromkeys(family_of.get(name, Family((name,), firmness[name])) for name in self.keep)
+        rows = sorted(families, key=lambda family: -family.firmness)
+
+        def members(family: Family) -> str:
+            if len(family.members) == 1:
+                return str(family.members[0])
+            firmest = sorted(family.members, key=lambda name: (name not in self.keep, -firmness[name]))
+            return first_few([f"{name} {firmness[name]:.0%}" for name in firmest], 8 if shown.stop else len(firmest))
+
+        columns = [
+            Column("kept", [f"{family.firmness:.0%}" for family in rows[shown]], numeric=True),
+            Column("column, or any of a family", list(map(members, rows[shown]))),
+        ]
+        heading = Heading(f"How firmly, over {counted(self.n_resamples, 'resample')}")
+        return [heading, Grid(columns), *rest_note(sum(len(one.members) for one in rows[len(rows[shown]) :]))]

@@ -31,6 +31,11 @@ class Predictions:
         refits = {response: each.take(kept, axis=2) for response, each in self.refits.items()}
         return Predictions(self.sample.take(kept), full, refits)
 
+    def as_refitted(self) -> Predictions:
+        """With the first refit in the full model's place."""
+        full = {response: each[0, 0] for response, each in self.refits.items()}
+        return Predictions(self.sample, full, self.refits)
+
     def scores(self, metric: Metric, label: int | None) -> Scores:
         rows = rows_of(self.sample, label)
         sample, refits = self.sample.take(rows), self.refits[metric.response]

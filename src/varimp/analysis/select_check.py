@@ -1,0 +1,137 @@
+"""The check of `select`: the whole search is cross-validated, and that decides how many features stay."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from varimp.analysis.choices import Method
+from varimp.analysis.select_search import Search, search
+from varimp.analysis.skill import Skill, measure_skill
+from varimp.data.rows import Split, cross_fitted
+from varimp.errors import InputError
+from varimp.evaluation.differences import LossDifferences, loss_differences
+from varimp.evaluation.refits.base import Predictions
+from varimp.evaluation.refits.learner import LearnerRefits
+from varimp.stats.inference import REFIT_OVERLAP, infer
+from varimp.stats.metrics import Metric
+
+CHECK_FOLDS = 4
+INNER_FOLDS = 3  # Fewer than the search's own, which is quicker and errs on the safe side.
+CONFIDENCE = 0.95  # The promise is 90%. The rest allows for trying several sizes.
+MOST_SIZES, SIZES_AT_ONCE = 16, 4
+
+
+class Cost(NamedTuple):
+    """What a removal adds to the loss."""
+
+    found: LossDifferences
+    low: float
+    high: float
+    margin: float  # up to the one-sided bound at CONFIDENCE
+
+    @property
+    def value(self) -> float:
+        return float(self.found.estimate.value[0])
+
+
+@dataclass(frozen=True)
+class Check:
+    size: int  # how many features stay
+    repeats: Sequence[Search]  # the search without each fold
+    metric: Metric
+    cost: Cost
+    skill: Skill  # with the features that stay
+    warnings: Sequence[str]
+
+
+def check(found: Search, tolerance: float, method: Method) -> Check:
+    """The fewest features, from where the search stopped, whose cost is surely within the tolerance."""
+    held_out = _HeldOut(found, tolerance, method)
+    numbers = list(range(len(held_out.repeats)))
+    sizes = np.unique(np.geomspace(found.size, len(found.order), MOST_SIZES).round()).astype(int).tolist()
+
+    @cache
+    def cost_at(place: int) -> Cost:
+        if place % SIZES_AT_ONCE == 0:
+            held_out.plan(sizes[place : place + SIZES_AT_ONCE])
+        return held_out.cost(held_out.folds([sizes[place]] * len(numbers)))
+
+    def fewest_by(judges: list[int]) -> int:
+        for place, size in enumerate(sizes[:-1]):
+            cost = cost_at(place)
+            allowance = tolerance * abs(held_out.metric.shortfall(cost.found.baseline))
+            if cost.found.samples[0, judges].mean() + cost.margin <= allowance:
+                return int(size)
+        return len(found.order)
+
+    size = fewest_by(numbers)
+    scored_at = [size] * len(numbers)
+    if size < len(found.order) and len(numbers) > 1:
+        # The size that passes may have been lucky, so each fold is scored at the size that the others pick.
+        scored_at = [fewest_by([other for other in numbers if other != fold]) for fold in numbers]
+    folds = held_out.folds(scored_at)
+    skill = measure_skill(held_out.problem, [fold.as_refitted() for fold in folds], held_out.metric)
+    return Check(size, held_out.repeats, held_out.metric, held_out.cost(folds), skill, held_out.warnings)
+
+
+class _HeldOut:
+    """Each fold's rows, scored with the features that a search without those rows would leave."""
+
+    def __init__(self, found: Search, tolerance: float, method: Method) -> None:
+        splits, self.repeats = _repeated(found, tolerance, method)
+        self.problem = replace(found.problem, splits=splits)
+        # Once is enough to compare the refits with the user's own model.
+        originals = [*[None] * (len(splits) - 1), self.problem.original]
+        self._refits = [
+            LearnerRefits(replace(self.problem, splits=[split], original=original), ())
+            for split, original in zip(splits, originals, strict=True)
+        ]
+        self._scoring = self._refits[-1].scoring
+        self.metric = self._scoring.metrics[0]
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        return self._refits[-1].scoring.warnings
+
+    def plan(self, sizes: Sequence[int]) -> None:
+        for refits, repeat in zip(self._refits, self.repeats, strict=True):
+            refits.plan(map(repeat.dropped, sizes))
+
+    def folds(self, sizes: Sequence[int]) -> list[Predictions]:
+        """With a number of features for each fold."""
+        each = zip(self._refits, self.repeats, sizes, strict=True)
+        return [next(refits.without([repeat.dropped(size)])) for refits, repeat, size in each]
+
+    def cost(self, folds: Sequence[Predictions]) -> Cost:
+        found = loss_differences(self.problem, self._scoring, ["the dropped columns"], folds)[0, None]
+        variance, count = found.estimate.variance, found.n_independent
+        if np.isnan(variance).any():  # A scorer isn't built from single rows. It has only the folds' spread.
+            variance, count = found.samples.var(axis=1) / len(folds), len(folds)
+        overlap = REFIT_OVERLAP * cross_fitted(self.problem.splits)
+        error, low, high, _ = np.ravel(infer(found.estimate.value, variance, count, overlap=overlap)).tolist()
+        return Cost(found, low, high, error * stdtrit(count - 1, CONFIDENCE))
+
+
+def _repeated(found: Search, tolerance: float, method: Method) -> tuple[list[Split], list[Search]]:
+    """The folds, and the search on the training rows of each."""
+    problem = found.problem
+    # In time only the later half is scored, since a short past would favour small models.
+    n_folds = CHECK_FOLDS if problem.structure.time is None else 2 * CHECK_FOLDS - 1
+    outer = replace(problem, cv=n_folds, splits=()).with_splits().splits[-CHECK_FOLDS:]
+    inner = replace(problem, cv=INNER_FOLDS) if problem.cv is None and problem.splits else problem
+    splits, searches = list[Split](), []
+    for split in outer:
+        training = inner.take(split.train)
+        try:
+            training = training.with_splits() if problem.splits else training
+        except InputError:  # Given folds, a gap or a rare class may not suit every part of the rows.
+            if split is outer[-1] and not splits:
+                raise
+        else:
+            splits.append(split)
+            searches.append(search(training, tolerance, method))
+    return splits, searches
