@@ -46,7 +46,8 @@ def select(
     """Remove the least important columns while a refit without all of them stays within `tolerance`.
 
     The search flatters its own choice, so it is repeated without each quarter of the rows and scored on
-    that quarter. Columns are put back until those scores show that the cost is within `tolerance`.
+    that quarter. Columns are put back until those scores show that the cost is within `tolerance`. Few
+    rows can show little, so more columns then stay.
 
     Parameters
     ----------
@@ -77,7 +78,9 @@ def run(problem: Problem, tolerance: float, method: Method, parts: Groups | None
     checked = check(found, float(tolerance), method)
 
     owners = {part: name for name, members in (parts or {}).items() for part in members}
-    shown_as = [owners.get(name, problem.table.shown(place)) for place, name in enumerate(problem.table.names)]
+    shown_as = [
+        owners.get(name, problem.table.shown(place)) for place, name in enumerate(problem.table.names)
+    ]
     # A column's first part stands for all of them.
     columns = set(np.flatnonzero(~feature_index(shown_as).duplicated()).tolist())
     kept = sorted(columns.difference(found.dropped(checked.size)))

@@ -22,7 +22,7 @@ from varimp.stats.metrics import Metric
 CHECK_FOLDS = 4
 INNER_FOLDS = 3  # Fewer than the search's own, which is quicker and errs on the safe side.
 CONFIDENCE = 0.95  # The promise is 90%. The rest allows for trying several sizes.
-MOST_SIZES, SIZES_AT_ONCE = 16, 4
+MOST_SIZES = 16
 
 
 class Cost(NamedTuple):
@@ -51,19 +51,20 @@ class Check:
 def check(found: Search, tolerance: float, method: Method) -> Check:
     """The fewest features, from where the search stopped, whose cost is surely within the tolerance."""
     held_out = _HeldOut(found, tolerance, method)
-    numbers = list(range(len(held_out.repeats)))
+    numbers, width = list(range(len(held_out.repeats))), found.problem.workers.width
+    metric = held_out.scoring.metrics[0]
     sizes = np.unique(np.geomspace(found.size, len(found.order), MOST_SIZES).round()).astype(int).tolist()
 
     @cache
     def cost_at(place: int) -> Cost:
-        if place % SIZES_AT_ONCE == 0:
-            held_out.plan(sizes[place : place + SIZES_AT_ONCE])
+        if place and (place - 1) % width == 0:  # Sizes are fitted as they are needed, one for each worker.
+            held_out.plan(sizes[place : place + width])
         return held_out.cost(held_out.folds([sizes[place]] * len(numbers)))
 
     def fewest_by(judges: list[int]) -> int:
         for place, size in enumerate(sizes[:-1]):
             cost = cost_at(place)
-            allowance = tolerance * abs(held_out.metric.shortfall(cost.found.baseline))
+            allowance = tolerance * abs(metric.shortfall(cost.found.baseline))
             if cost.found.samples[0, judges].mean() + cost.margin <= allowance:
                 return int(size)
         return len(found.order)
@@ -74,8 +75,8 @@ def check(found: Search, tolerance: float, method: Method) -> Check:
         # The size that passes may have been lucky, so each fold is scored at the size that the others pick.
         scored_at = [fewest_by([other for other in numbers if other != fold]) for fold in numbers]
     folds = held_out.folds(scored_at)
-    skill = measure_skill(held_out.problem, [fold.as_refitted() for fold in folds], held_out.metric)
-    return Check(size, held_out.repeats, held_out.metric, held_out.cost(folds), skill, held_out.warnings)
+    skill = measure_skill(held_out.problem, [fold.as_refitted() for fold in folds], metric)
+    return Check(size, held_out.repeats, metric, held_out.cost(folds), skill, held_out.scoring.warnings)
 
 
 class _HeldOut:
@@ -90,12 +91,8 @@ class _HeldOut:
             LearnerRefits(replace(self.problem, splits=[split], original=original), ())
             for split, original in zip(splits, originals, strict=True)
         ]
-        self._scoring = self._refits[-1].scoring
-        self.metric = self._scoring.metrics[0]
-
-    @property
-    def warnings(self) -> Sequence[str]:
-        return self._refits[-1].scoring.warnings
+        self.folds([found.size] * len(splits))  # The warnings say how the narrowest refits went.
+        self.scoring = self._refits[-1].scoring
 
     def plan(self, sizes: Sequence[int]) -> None:
         for refits, repeat in zip(self._refits, self.repeats, strict=True):
@@ -107,13 +104,18 @@ class _HeldOut:
         return [next(refits.without([repeat.dropped(size)])) for refits, repeat, size in each]
 
     def cost(self, folds: Sequence[Predictions]) -> Cost:
-        found = loss_differences(self.problem, self._scoring, ["the dropped columns"], folds)[0, None]
+        found = loss_differences(self.problem, self.scoring, ["the dropped columns"], folds)[0, None]
         variance, count = found.estimate.variance, found.n_independent
         if np.isnan(variance).any():  # A scorer isn't built from single rows. It has only the folds' spread.
             variance, count = found.samples.var(axis=1) / len(folds), len(folds)
-        overlap = REFIT_OVERLAP * cross_fitted(self.problem.splits)
-        error, low, high, _ = np.ravel(infer(found.estimate.value, variance, count, overlap=overlap)).tolist()
-        return Cost(found, low, high, error * stdtrit(count - 1, CONFIDENCE))
+        splits, value = self.problem.splits, found.estimate.value
+        error = infer(value, variance, count, overlap=REFIT_OVERLAP * cross_fitted(splits)).errors[0]
+        # Much of a cost can be a gain from fitting less noise, which takes the full allowance; see `infer`.
+        interval = infer(value, variance, count, overlap=cross_fitted(splits))
+        # That gain also shrinks as rows are added, and the user's model will have them all.
+        unseen = 1 - np.mean([len(split.train) for split in splits]) / len(self.problem.table)
+        high = interval.high[0] + unseen * max(-value[0], 0)
+        return Cost(found, float(interval.low[0]), float(high), error * stdtrit(count - 1, CONFIDENCE))
 
 
 def _repeated(found: Search, tolerance: float, method: Method) -> tuple[list[Split], list[Search]]:

@@ -52,7 +52,9 @@ def search(problem: Problem, tolerance: float, method: Method) -> Search:
         for removed in _removals(values, allowance):
             left, candidate = values.keys() - removed, None
             if method == "drop_column" and len(removed) == 1:  # The ranking has made this refit.
-                loss = _loss_without(current, _columns(current.problem, removed) - _columns(current.problem, left))
+                loss = _loss_without(
+                    current, _columns(current.problem, removed) - _columns(current.problem, left)
+                )
             else:
                 candidate = _refits_with(problem, left)
                 loss = _full_loss(candidate)
@@ -87,7 +89,9 @@ def _removals(values: dict[Hashable, float], allowance: float) -> list[list[Hash
 def _ranking(refits: Refits, method: Method) -> dict[Hashable, float]:
     """Each feature's importance, the weakest first."""
     problem = refits.problem
-    found = routes.run(problem, refits.folds()) if method == "permutation" else drop_column.run(problem, refits)
+    found = (
+        routes.run(problem, refits.folds()) if method == "permutation" else drop_column.run(problem, refits)
+    )
     return dict(sorted(zip(problem.features, found.values.tolist(), strict=True), key=lambda pair: pair[1]))
 
 

@@ -26,6 +26,8 @@ from varimp.views.document import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+MOST_MEMBERS_SHOWN = 5
+
 
 @dataclass(frozen=True)
 class Step:
@@ -42,7 +44,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Family:
-    """Related columns, and the share of the resamples that kept at least one of them."""
+    """Related columns, and the share of the resamples whose search chose at least one of them."""
 
     members: tuple[Any, ...]
     firmness: float
@@ -67,7 +69,7 @@ class Selection(Result):
     put_back : tuple
         The kept columns that the search had removed, until the check refused that.
     families : tuple of Family
-        Each set of related columns: its `members`, and the `firmness` with which any of them is kept.
+        Each set of related columns: its `members`, and the `firmness` with which any of them is chosen.
     """
 
     keep: tuple[Any, ...]
@@ -101,12 +103,12 @@ class Selection(Result):
 
     @property
     def relative_cost(self) -> float | None:
-        """`cost` as a share of the full model's loss, like `tolerance`. None if there is no such loss."""
+        """`cost` as a share of the full model's loss, like `tolerance`. None if that loss is 0 or unknown."""
         return self.cost / abs(self.full_loss) if self.full_loss else None
 
     @property
     def firmness(self) -> Mapping[Hashable, float]:
-        """For each column, the share of the resamples that kept it when they kept as many columns."""
+        """For each column, the share of the resamples whose search chose it, before any were put back."""
         return MappingProxyType(dict(zip((*self.keep, *self.drop), self.kept_in, strict=False)))
 
     @property
@@ -154,7 +156,7 @@ class Selection(Result):
                 f"{self.metric} {score} with these columns, {with_all} with all, and {guess} for guessing."
             ),
             *map(Paragraph, self._cost_lines()),
-            *(self._firmness_blocks(shown) if self.drop and self.kept_in else []),
+            *(self._firmness_blocks(full) if self.kept_in else []),
             *(
                 [Heading("Drop"), grid, *rest_note(len(self.drop) - len(self.drop[shown]))]
                 if self.drop
@@ -167,29 +169,42 @@ class Selection(Result):
         cost, *bounds = percents(costs, abs(self.full_loss)) if self.full_loss else figures(costs)
         unit = " of the loss" if self.full_loss else ""
         interval = f" (95% interval {bounds[0]} to {bounds[1]})" if len(bounds) == 2 else ""
-        yield f"The removal costs {cost}{unit}{interval}. The tolerance is {100 * self.tolerance:g}%."
+        tolerance = f"The tolerance is {100 * self.tolerance:g}%."
+        if any(step.accepted and step.removed for step in self.steps):
+            yield f"The removal costs {cost}{unit}{interval}. {tolerance}"
+        else:
+            yield f"No removal could be shown to be safe. {tolerance} More rows or a wider one may allow it."
+        if (self.relative_cost or 0) > self.tolerance:
+            yield "That is above the tolerance: the choice depends on the rows, so try it on new ones."
         if self.put_back:
-            yield (
-                f"Put back, since these rows can't show that the cost without them is within the tolerance: "
-                f"{first_few(list(map(str, self.put_back)))}."
-            )
+            names = first_few(list(map(str, self.put_back)))
+            yield f"Put back, since these rows can't show that it is safe to drop them: {names}."
 
-    def _firmness_blocks(self, shown: slice) -> list[Block]:
+    def _firmness_blocks(self, full: bool) -> list[Block]:
         """A row for each family that has a kept column, and for each kept column that has no family."""
-        firmness = self.firmness
+        firmness, keep = self.firmness, set(self.keep)
         family_of = {name: family for family in self.families for name in family.members}
         families = dict.fromkeys(family_of.get(name, Family((name,), firmness[name])) for name in self.keep)
-        rows = sorted(families, key=lambda family: -family.firmness)
+        ordered = sorted(families, key=lambda family: -family.firmness)
+        rows = ordered if full else ordered[:MOST_ROWS_SHOWN]
 
-        def members(family: Family) -> str:
+        def members(family: Family, kept: bool) -> str:
+            names = [name for name in family.members if (name in keep) == kept]
             if len(family.members) == 1:
-                return str(family.members[0])
-            firmest = sorted(family.members, key=lambda name: (name not in self.keep, -firmness[name]))
-            return first_few([f"{name} {firmness[name]:.0%}" for name in firmest], 8 if shown.stop else len(firmest))
+                return "".join(map(str, names))
+            cells = [f"{name} {firmness[name]:.0%}" for name in sorted(names, key=lambda one: -firmness[one])]
+            return first_few(cells, len(cells) if full else MOST_MEMBERS_SHOWN)
 
         columns = [
-            Column("kept", [f"{family.firmness:.0%}" for family in rows[shown]], numeric=True),
-            Column("column, or any of a family", list(map(members, rows[shown]))),
+            Column("chosen", [f"{family.firmness:.0%}" for family in rows], numeric=True),
+            Column("kept", [members(family, kept=True) for family in rows]),
+            Column("dropped relatives", [members(family, kept=False) for family in rows]),
         ]
-        heading = Heading(f"How firmly, over {counted(self.n_resamples, 'resample')}")
-        return [heading, Grid(columns), *rest_note(sum(len(one.members) for one in rows[len(rows[shown]) :]))]
+        return [
+            Heading(f"How firmly, over {counted(self.n_resamples, 'resample')} of the rows"),
+            Paragraph(
+                "How often the search chose each column. A line of related columns counts any of them."
+            ),
+            Grid([column for column in columns if any(column.cells)]),
+            *rest_note(sum(len(keep.intersection(family.members)) for family in ordered[len(rows) :])),
+        ]
