@@ -1,12 +1,19 @@
+from collections import Counter
+from pathlib import Path
+
 import numpy as np
 import pytest
 from sklearn.feature_selection import RFE, SelectFromModel
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.metrics import make_scorer, median_absolute_error
+from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import varimp
+from tests import selection_simulation as simulation
+from tests.selection_simulation import QuickRidge
 from tests.support import plain_table
 from varimp import ForestClassifier, ForestRegressor, Selector, WithImportance
 
@@ -26,22 +33,127 @@ def test_noise_and_one_of_two_copies_go(model, method, tmp_path):
     assert varimp.load(tmp_path / "selection.json") == result
 
 
-def test_the_cost_comes_from_rows_that_no_fit_has_seen():
+def test_each_row_is_scored_with_columns_that_were_chosen_without_it():
     X, y = plain_table()
-    seen = set()
+    uses = set()
 
     class Recording(Ridge):
         def fit(self, X, y):
-            seen.update(X.index)
+            self.rows_ = frozenset(X.index)
             return super().fit(X, y)
 
-    result = varimp.select(Recording(), X, y, n_jobs=1)
-    train, test = sorted(seen), sorted(set(X.index) - seen)
-    losses = [
-        np.mean((Ridge().fit(part.iloc[train], y[train]).predict(part.iloc[test]) - y[test]) ** 2)
-        for part in (X, X[list(result.keep)])
-    ]
-    assert (len(test), result.cost) == (result.n_rows_checking, pytest.approx(losses[1] - losses[0]))
+        def predict(self, X):
+            uses.add((self.rows_, frozenset(X.index)))
+            return super().predict(X)
+
+    result = varimp.select(Recording(), X, y, tolerance=0.05, n_jobs=1)
+    searched = {train | test for train, test in uses if train.isdisjoint(test)}
+    folds = [(sorted(train), sorted(test)) for train, test in uses if len(test) == 100 and train in searched]
+    assert sorted(row for _, test in folds for row in test) == list(X.index)
+
+    def loss(part):
+        errors = [Ridge().fit(part.iloc[a], y[a]).predict(part.iloc[b]) - y[b] for a, b in folds]
+        return np.mean(np.square(errors))
+
+    assert (result.keep, result.n_rows_checking, result.n_resamples) == (("a", "b"), 400, 4)
+    assert result.cost == pytest.approx(loss(X[["a", "b"]]) - loss(X))
+    assert result.relative_cost == pytest.approx(result.cost / loss(X))
+    assert f"costs {result.relative_cost:z.1%} of the loss" in repr(result)
+
+
+def runs(table, n_rows, n_columns, n_runs):
+    rngs = map(np.random.default_rng, range(n_runs))
+    found = [simulation.generated(QuickRidge(), table, n_rows, n_columns, 0.01, rng) for rng in rngs]
+    return simulation.Outcome(*np.transpose(found))
+
+
+@pytest.mark.parametrize(("table", "n_columns"), [(simulation.related, 15), (simulation.weak, 10)])
+def test_the_true_cost_is_within_the_tolerance_where_the_search_alone_misses_it(table, n_columns):
+    found = runs(table, 200, n_columns, 10)
+    assert np.mean(found.true_cost <= 0.01) >= 0.9
+    assert np.mean(found.unchecked_cost <= 0.01) <= 0.5
+
+
+def test_enough_rows_let_noise_and_copies_go_and_the_interval_holds_the_cost():
+    found = runs(simulation.copies, 2000, 10, 10)
+    assert np.mean(found.n_kept == 3) >= 0.9
+    assert found.true_cost.max() <= 0.01
+    assert found.is_covered.mean() >= 0.9
+
+
+def test_columns_that_are_put_back_are_named_and_leave_the_curve():
+    result = varimp.select(QuickRidge(), *simulation.weak(np.random.default_rng(0), 200, 10))
+    assert set() < set(result.put_back) < set(result.keep)
+    assert result.curve["n_features"].iloc[-1] == len(result.keep)
+    assert set(result.curve["removed"].sum()) == set(result.drop)
+    assert "Put back" in repr(result)
+
+
+def test_a_family_is_firm_where_its_members_are_not():
+    X, y = plain_table(n_rows=800)
+    errors = np.random.default_rng(1).normal(0, 0.01, (len(X), 4))
+    readings = {f"a{number}": X["a"] + errors[:, number] for number in range(4)}
+    result = varimp.select(Ridge(), X.drop(columns="a").assign(**readings), y, tolerance=0.05)
+    assert [(family.members, family.firmness) for family in result.families] == [(tuple(readings), 1)]
+    assert max(result.firmness[name] for name in readings) < 1
+    assert (result.firmness["b"], result.firmness["c"]) == (1, 0)
+    assert result.to_frame()["family_firmness"].to_dict() == dict.fromkeys([*readings, "b"], 1) | {"c": 0}
+    assert "dropped relatives" in repr(result)
+
+
+def test_the_search_makes_no_refit_twice_to_try_one_column():
+    X, y = plain_table()
+    fits = Counter()
+
+    class Counting(Ridge):
+        def fit(self, X, y):
+            fits[tuple(X.columns), tuple(X.index)] += 1
+            return super().fit(X, y)
+
+    result = varimp.select(Counting(), X[["a", "b"]], y, n_jobs=1)
+    assert [step.accepted for step in result.steps] == [True, False, False]
+    assert set(fits.values()) == {1}
+    assert "No removal could be shown to be safe" in repr(result)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"time": np.arange(800), "gap": 5},
+        {"cv_groups": np.arange(800) // 8},
+        {"time": np.arange(800) // 40, "cv_groups": np.arange(800) % 40},
+        {"cv": list(KFold(3).split(np.arange(800)))},
+        {"metric": make_scorer(median_absolute_error, greater_is_better=False)},
+        {"metric": "r2"},
+    ],
+    ids=["time", "cv_groups", "panel", "given folds", "scorer", "score"],
+)
+def test_the_check_follows_the_options(options):
+    result = varimp.select(QuickRidge(), *map(np.asarray, plain_table(n_rows=800)), 0.1, **options)
+    assert result.keep == ("x0", "x1")
+    assert result.cost_low <= result.cost <= result.cost_high
+    assert abs(result.relative_cost) < 0.1
+
+
+def test_a_group_goes_whole_and_the_workers_change_nothing():
+    X, y = simulation.sparse(np.random.default_rng(0), 400, 7)
+    groups = {"mixed": ["x0", "x3"], "idle": ["x4", "x5"]}
+    one, three = (varimp.select(QuickRidge(), X, y, 0.05, groups=groups, n_jobs=n) for n in (1, 3))
+    assert one.keep == ("x0", "x1", "x2", "x3")
+    assert one == three
+
+
+def test_a_selection_of_format_1_prints_its_cost_in_the_metrics_units():
+    result = varimp.load(Path(__file__).parents[1] / "saved" / "selection-1.json")
+    assert (result.relative_cost, dict(result.firmness)) == (None, {})
+    assert "The removal costs 0 (95% interval 0 to 0)" in repr(result)
+    assert result.to_frame().columns.tolist() == ["keep", "reason"]
+
+
+def test_rounding_errors_keep_no_column_in_a_perfect_model():
+    X = np.random.default_rng(0).normal(size=(60, 5))
+    result = varimp.select(LinearRegression(), X, X[:, 0] - 2 * X[:, 1])
+    assert (result.keep, result.relative_cost) == (("x0", "x1"), None)
 
 
 def test_a_wide_tolerance_also_removes_a_weak_cause():

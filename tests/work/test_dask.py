@@ -287,6 +287,13 @@ def test_results_do_not_depend_on_the_backend(client, model, backend):
     assert (sum(client.run(executed).values()) > before + 5) == (backend == "dask")
 
 
+def test_selection_on_the_cluster_is_the_local_one(client):
+    X, y = plain_table()
+    expected = varimp.select(Ridge(), X, y, cv=2)
+    with joblib.parallel_config(backend="dask"):
+        assert varimp.select(Ridge(), X, y, cv=2) == expected
+
+
 executed = lambda dask_worker: dask_worker.state.executed_count  # noqa: E731  A lambda travels by value.
 
 

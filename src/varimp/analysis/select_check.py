@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 from varimp.analysis.choices import Method
-from varimp.analysis.select_search import Search, search
+from varimp.analysis.select_search import Search, rounding, search
 from varimp.analysis.skill import Skill, measure_skill
 from varimp.data.rows import Split, cross_fitted
 from varimp.errors import InputError
-from varimp.evaluation.differences import LossDifferences, loss_differences
+from varimp.evaluation.differences import LossDifferences, Scoring, loss_differences
 from varimp.evaluation.refits.base import Predictions
 from varimp.evaluation.refits.learner import LearnerRefits
 from varimp.stats.inference import REFIT_OVERLAP, infer
-from varimp.stats.metrics import Metric
 
 CHECK_FOLDS = 4
 INNER_FOLDS = 3  # Fewer than the search's own, which is quicker and errs on the safe side.
@@ -42,41 +42,44 @@ class Cost(NamedTuple):
 class Check:
     size: int  # how many features stay
     repeats: Sequence[Search]  # the search without each fold
-    metric: Metric
+    scoring: Scoring
+    full_loss: float
     cost: Cost
     skill: Skill  # with the features that stay
-    warnings: Sequence[str]
 
 
 def check(found: Search, tolerance: float, method: Method) -> Check:
     """The fewest features, from where the search stopped, whose cost is surely within the tolerance."""
-    held_out = _HeldOut(found, tolerance, method)
-    numbers, width = list(range(len(held_out.repeats))), found.problem.workers.width
-    metric = held_out.scoring.metrics[0]
-    sizes = np.unique(np.geomspace(found.size, len(found.order), MOST_SIZES).round()).astype(int).tolist()
+    held_out, n_features = _HeldOut(found, tolerance, method), len(found.order)
+    scoring, numbers = held_out.scoring, list(range(len(held_out.repeats)))
+    cost_at = cache(lambda size: held_out.cost(held_out.folds([size] * len(numbers))))
+    full_loss = float(scoring.metrics[0].shortfall(cost_at(found.size).found.baseline))
+    full_loss = full_loss if abs(full_loss) > rounding(scoring) else 0.0
+    limit = tolerance * abs(full_loss) + rounding(scoring)
 
-    @cache
-    def cost_at(place: int) -> Cost:
-        if place and (place - 1) % width == 0:  # Sizes are fitted as they are needed, one for each worker.
-            held_out.plan(sizes[place : place + width])
-        return held_out.cost(held_out.folds([sizes[place]] * len(numbers)))
+    def fewest(sizes: Sequence[int], judges: Sequence[int]) -> int:
+        # Sizes are fitted as they are needed, one for each worker.
+        for batch in batched(sizes, found.problem.workers.width, strict=False):
+            held_out.plan(batch)
+            for size in batch:
+                if cost_at(size).found.samples[0, judges].mean() + cost_at(size).margin <= limit:
+                    return size
+        return n_features
 
-    def fewest_by(judges: list[int]) -> int:
-        for place, size in enumerate(sizes[:-1]):
-            cost = cost_at(place)
-            allowance = tolerance * abs(metric.shortfall(cost.found.baseline))
-            if cost.found.samples[0, judges].mean() + cost.margin <= allowance:
-                return int(size)
-        return len(found.order)
-
-    size = fewest_by(numbers)
-    scored_at = [size] * len(numbers)
-    if size < len(found.order) and len(numbers) > 1:
-        # The size that passes may have been lucky, so each fold is scored at the size that the others pick.
-        scored_at = [fewest_by([other for other in numbers if other != fold]) for fold in numbers]
-    folds = held_out.folds(scored_at)
-    skill = measure_skill(held_out.problem, [fold.as_refitted() for fold in folds], metric)
-    return Check(size, held_out.repeats, metric, held_out.cost(folds), skill, held_out.scoring.warnings)
+    sizes = np.unique(np.geomspace(found.size, n_features, MOST_SIZES).round()).astype(int).tolist()
+    while True:
+        size = fewest(sizes, numbers)
+        scored_at = [size] * len(numbers)
+        if size < n_features and len(numbers) > 1:
+            # A size that passes may have been lucky, so each fold is scored at the size that the others pick.
+            scored_at = [fewest(sizes, [other for other in numbers if other != fold]) for fold in numbers]
+        folds = held_out.folds(scored_at)
+        cost = held_out.cost(folds)
+        if size == n_features or cost.value <= limit:
+            break
+        sizes = [larger for larger in sizes if larger > size]
+    skill = measure_skill(held_out.problem, [fold.as_refitted() for fold in folds], scoring.metrics[0])
+    return Check(size, held_out.repeats, scoring, full_loss, cost, skill)
 
 
 class _HeldOut:

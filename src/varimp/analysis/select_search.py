@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from varimp.analysis.choices import Method
+from varimp.evaluation.differences import Scoring
 from varimp.evaluation.problem import Problem
 from varimp.evaluation.refits import make_refits
 from varimp.evaluation.refits.base import Predictions, Refits
@@ -16,6 +17,7 @@ from varimp.results.selection import Step
 from varimp.stats.estimate import Estimate, FoldMean
 
 SINGLES_TRIED = 3
+ROUNDING = 1e-12  # of the loss of guessing
 
 
 @dataclass(frozen=True)
@@ -40,13 +42,19 @@ class Search:
         return steps
 
 
+def rounding(scoring: Scoring) -> float:
+    """A loss that is as good as 0. A perfect model has no other, and a share of it would mean nothing."""
+    return ROUNDING * abs(float(np.nan_to_num(scoring.metrics[0].shortfall(scoring.guessing))))
+
+
 def search(problem: Problem, tolerance: float, method: Method) -> Search:
     """Try the weaker half of the features that look free, and fewer each time that costs too much."""
     current = _refits_with(problem, problem.features)
     problem = replace(problem, splits=current.problem.splits, groups=problem.named_groups)
     values = _ranking(current, method)
     full = best = _full_loss(current)  # A forest's ranking grows the full model too, so that comes first.
-    allowance = tolerance * abs(float(full.value))
+    slack = rounding(current.scoring)
+    allowance = tolerance * abs(float(full.value)) + slack
     steps, gone = [Step(len(values), float(full.value), (), True)], list[Hashable]()
     while len(values) > 1:
         for removed in _removals(values, allowance):
@@ -60,7 +68,7 @@ def search(problem: Problem, tolerance: float, method: Method) -> Search:
                 loss = _full_loss(candidate)
             # What removing noise has gained isn't spent on columns that help. Those that show no sign
             # of helping get the benefit of the doubt, or one lucky refit would end the search.
-            limit = best.value + tolerance * abs(best.value)
+            limit = best.value + tolerance * abs(best.value) + slack
             if all(values[name] <= 0 for name in removed):
                 limit += np.nan_to_num(np.sqrt((loss - best).clustered(problem.structure.clusters).variance))
             accepted = bool(loss.value <= min(limit, full.value + allowance))

@@ -174,8 +174,6 @@ class Selection(Result):
             yield f"The removal costs {cost}{unit}{interval}. {tolerance}"
         else:
             yield f"No removal could be shown to be safe. {tolerance} More rows or a wider one may allow it."
-        if (self.relative_cost or 0) > self.tolerance:
-            yield "That is above the tolerance: the choice depends on the rows, so try it on new ones."
         if self.put_back:
             names = first_few(list(map(str, self.put_back)))
             yield f"Put back, since these rows can't show that it is safe to drop them: {names}."
