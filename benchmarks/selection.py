@@ -22,7 +22,7 @@ LINEAR, FOREST = QuickRidge(), varimp.ForestRegressor(60, min_samples_leaf=10, m
 CASES = {
     "linear": [
         (LINEAR, related, 300, 62, 0.01, 30),
-        (LINEAR, related, 2000, 62, 0.05, 12),
+        (LINEAR, related, 2000, 62, 0.05, 10),
         (LINEAR, chain, 500, 24, 0.01, 30),
         (LINEAR, weak, 300, 20, 0.01, 30),
         (LINEAR, weak, 3000, 20, 0.01, 20),
@@ -34,10 +34,10 @@ CASES = {
         (LINEAR, "ames", 1465, 27, 0.01, 20),
         (LINEAR, "telco_churn", 2000, 19, 0.01, 20),
         (LINEAR, "bike_hour", 2000, 12, 0.01, 20),
-        (FOREST, "titanic", 445, 9, 0.05, 20),
+        (FOREST, "titanic", 445, 9, 0.05, 30),
         (FOREST, "bike_hour", 2000, 12, 0.01, 10),
     ],
-    "forest": [(FOREST, related, 300, 62, 0.01, 10), (FOREST, copies, 1000, 12, 0.01, 10)],
+    "forest": [(FOREST, related, 300, 62, 0.01, 5), (FOREST, copies, 1000, 12, 0.01, 10)],
 }
 
 
@@ -50,7 +50,7 @@ def as_numbers(name, n_columns):
 
 
 def one_run(model, table, n_rows, n_columns, tolerance, seed):
-    rng = np.random.default_rng([7, seed])
+    rng = np.random.default_rng([8, seed])
     if callable(table):
         return simulation.generated(model, table, n_rows, n_columns, tolerance, rng)
     X, y = as_numbers(table, n_columns)

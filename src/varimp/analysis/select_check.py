@@ -21,7 +21,8 @@ from varimp.stats.inference import REFIT_OVERLAP, infer
 
 CHECK_FOLDS = 4
 INNER_FOLDS = 3  # Fewer than the search's own, which is quicker and errs on the safe side.
-CONFIDENCE = 0.95  # The promise is 90%. The rest allows for trying several sizes.
+# The promise is 90%. The rest allows for trying several sizes, and for costs that grow with the training rows.
+CONFIDENCE = 0.975
 MOST_SIZES = 16
 
 
@@ -75,7 +76,7 @@ def check(found: Search, tolerance: float, method: Method) -> Check:
             scored_at = [fewest(sizes, [other for other in numbers if other != fold]) for fold in numbers]
         folds = held_out.folds(scored_at)
         cost = held_out.cost(folds)
-        if size == n_features or cost.value <= limit:
+        if size == n_features or cost.value + cost.margin <= limit:
             break
         sizes = [larger for larger in sizes if larger > size]
     skill = measure_skill(held_out.problem, [fold.as_refitted() for fold in folds], scoring.metrics[0])
