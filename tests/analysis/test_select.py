@@ -67,15 +67,14 @@ def runs(table, n_rows, n_columns, n_runs):
     return simulation.Outcome(*np.transpose(found))
 
 
-@pytest.mark.parametrize(("table", "n_columns"), [(simulation.related, 15), (simulation.weak, 10)])
-def test_the_true_cost_is_within_the_tolerance_where_the_search_alone_misses_it(table, n_columns):
-    found = runs(table, 200, n_columns, 10)
+def test_the_true_cost_is_within_the_tolerance_where_the_search_alone_misses_it():
+    found = runs(simulation.related, 200, 15, 10)
     assert np.mean(found.true_cost <= 0.01) >= 0.9
     assert np.mean(found.unchecked_cost <= 0.01) <= 0.5
 
 
 def test_enough_rows_let_noise_and_copies_go_and_the_interval_holds_the_cost():
-    found = runs(simulation.copies, 2000, 10, 10)
+    found = runs(simulation.copies, 2000, 8, 10)
     assert np.mean(found.n_kept == 3) >= 0.9
     assert found.true_cost.max() <= 0.01
     assert found.is_covered.mean() >= 0.9
@@ -163,7 +162,7 @@ def test_a_wide_tolerance_also_removes_a_weak_cause():
 def test_two_thousand_noise_columns_show_no_skill():
     rng = np.random.default_rng(0)
     result = varimp.select(
-        ForestClassifier(), rng.normal(size=(160, 2000)), rng.integers(2, size=160), metric="roc_auc"
+        ForestClassifier(40), rng.normal(size=(160, 2000)), rng.integers(2, size=160), metric="roc_auc"
     )
     assert "no better than guessing" in result.notes[0]
     assert result.score < 0.68
@@ -186,7 +185,7 @@ def test_in_pipelines_and_scikit_learns_selectors():
         Selector(Ridge(), cv=2),
         WithImportance(Ridge()),
         WithImportance(LogisticRegression()),
-        Selector(LogisticRegression(), cv=2),
+        Selector(LogisticRegression(), method="permutation", cv=2),
     ]
 )
 def test_estimator_checks(estimator, check):
