@@ -110,7 +110,9 @@ def test_explain_adds_permutation_given_rows(name):
 
 def test_select_and_the_options_for_rows():
     # LightGBM's fits to 400 rows vary too much to show that noise costs under 5%.
-    assert "safe to drop them: c." in run("select shop.csv -t bought --model lightgbm --tolerance 0.05").stdout
+    assert (
+        "safe to drop them: c." in run("select shop.csv -t bought --model lightgbm --tolerance 0.05").stdout
+    )
     assert run("select shop.csv -t bought --model lightgbm --tolerance 0.3 -o kept.csv").exit_code == 0
     assert pd.read_csv("kept.csv").query("keep")["feature"].tolist() == ["a", "b"]
     assert (

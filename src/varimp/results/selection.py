@@ -206,8 +206,9 @@ class Selection(Result):
             cells = [f"{name} {firmness[name]:.0%}" for name in sorted(names, key=lambda one: -firmness[one])]
             return first_few(cells, len(cells) if full else MOST_MEMBERS_SHOWN)
 
+        shares = [family.firmness for family in rows]
         columns = [
-            Column("chosen", [f"{family.firmness:.0%}" for family in rows], numeric=True),
+            Column("chosen", [f"{share:.0%}" for share in shares], shares),
             Column("kept", [members(family, kept=True) for family in rows]),
             Column("dropped relatives", [members(family, kept=False) for family in rows]),
         ]
