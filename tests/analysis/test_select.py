@@ -162,7 +162,7 @@ def test_a_wide_tolerance_also_removes_a_weak_cause():
 def test_two_thousand_noise_columns_show_no_skill():
     rng = np.random.default_rng(0)
     result = varimp.select(
-        ForestClassifier(40), rng.normal(size=(160, 2000)), rng.integers(2, size=160), metric="roc_auc"
+        ForestClassifier(), rng.normal(size=(160, 2000)), rng.integers(2, size=160), metric="roc_auc"
     )
     assert "no better than guessing" in result.notes[0]
     assert result.score < 0.68

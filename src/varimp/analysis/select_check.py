@@ -21,7 +21,7 @@ from varimp.stats.inference import REFIT_OVERLAP, infer
 
 CHECK_FOLDS = 4
 INNER_FOLDS = 3  # Fewer than the search's own, which is quicker and errs on the safe side.
-# The promise is 90%. The rest allows for trying several sizes, and for costs that grow with the training rows.
+# The promise is 90%. The rest allows for trying several sizes, and for costs that grow with more rows.
 CONFIDENCE = 0.975
 MOST_SIZES = 16
 
