@@ -12,6 +12,9 @@ def compile_kernels():
         forest = varimp.ForestRegressor(40, max_depth=depth).fit(X, y)
         for options in ({}, {"groups": {"pair": ["x0", "x1"]}}):
             varimp.permutation(forest, X, y, **options)
+        varimp.effects(forest, X, "partial")
+    varimp.shap(forest, X[:9], background=X[:9])
+    varimp.sage(forest, X[:99], y[:99])
     (
         varimp.shap(forest, X[:9]),
         varimp.surrogate(forest, X, y),

@@ -175,3 +175,10 @@ def test_a_linear_model_is_exact_and_bad_input_is_named():
         varimp.shap(model, X, background=X[["a"]])
     with pytest.raises(InputError, match="gives probabilities"):
         varimp.shap(model, X, output="probability")
+
+
+def test_weights_count_in_the_default_background():
+    X = pd.DataFrame({"a": [0.0, 10.0] * 50})
+    assert varimp.shap(LinearRegression().fit(X, X["a"]), X, sample_weight=[9, 1] * 50)["a"] == pytest.approx(
+        1.8
+    )

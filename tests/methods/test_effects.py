@@ -1,6 +1,9 @@
+from functools import partial
+
 import lightgbm
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from scipy import sparse
@@ -16,11 +19,13 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
+from xgboost import XGBRegressor
 
 import varimp
 from tests.support import awkward_table, class_counts, forest_for, plain_table, seeds
 from tests.zoo import ZOO, fitted, own_prediction
 from varimp import InputError
+from varimp.analysis.explain import explain
 
 
 def centred(values, frame):
@@ -53,12 +58,12 @@ def test_partial_dependence_is_brute_force_and_ale_its_naive_twin(name, monkeypa
     monkeypatch.setattr("varimp.methods.effects.curves.CELLS_PER_BATCH", 20_000)
     X, y = plain_table(n_rows=1500)
     model = MODELS[name]().fit(X, y + X["a"] * X["c"])
-    partial, local = varimp.effects(model, X, "partial"), varimp.effects(model, X)
+    everywhere, local = varimp.effects(model, X, "partial"), varimp.effects(model, X)
     for column in X:
-        frame = partial[column]
+        frame = everywhere[column]
         brute = partial_dependence(model, X, [column], custom_values={column: frame["value"]}, method="brute")
         assert list(frame) == ["value", "effect", "low", "high", "rows"]
-        assert (len(frame), frame["rows"].sum()) == (20, len(X))
+        assert (len(frame), frame["rows"].sum()) == (22, len(X))
         np.testing.assert_allclose(frame["effect"], centred(brute["average"][0], frame), atol=1e-9)
         twin = naive_ale(model.predict, X, column, frame["value"].to_numpy())
         np.testing.assert_allclose(local[column]["effect"], centred(twin, frame), atol=1e-9)
@@ -88,10 +93,10 @@ def test_ale_finds_a_known_curve_where_partial_dependence_strays_from_the_rows()
         """It is right where the rows lie, and wild elsewhere."""
         return rows["a"] ** 2 + rows["b"] + 5 * ((rows["a"] - rows["b"]).abs() - 0.8).clip(lower=0)
 
-    local, partial = (varimp.effects(model, X, kind)["a"] for kind in ("ale", "partial"))
+    local, everywhere = (varimp.effects(model, X, kind)["a"] for kind in ("ale", "partial"))
     truth = centred(local["value"] ** 2, local)
     assert np.abs(local["effect"] - truth).max() < 0.02
-    assert np.abs(partial["effect"] - truth).max() > 1
+    assert np.abs(everywhere["effect"] - truth).max() > 1
 
 
 def mixed_table(n_rows=3000):
@@ -119,11 +124,19 @@ def additive(rows):
 def test_levels_dates_and_missing_values_get_an_effect_each(kind):
     result = varimp.effects(additive, mixed_table(), kind)
     plan, age, day = result["plan"], result["age"], result["day"]
-    assert plan["value"].fillna("missing").tolist() == ["basic", "max", "plus", "(other)", "missing"]
+    assert plan["value"].fillna("missing").tolist() == [
+        "basic",
+        "kind",
+        "max",
+        "of",
+        "one",
+        "plus",
+        "missing",
+    ]
     assert day["value"].tolist() == [f"2024-{month:02}" for month in range(1, 13)]
     assert result["size"]["value"].tolist() == list("SML")
     truths = {
-        "plan": [0, 20, 5, -7, -7],
+        "plan": [0, -7, 20, -7, -7, 5, -7],
         "age": (age["value"] / 10).fillna(30),
         "member": [0, 3],
         "day": range(12),
@@ -286,3 +299,38 @@ def test_permutation_has_directions_about_the_rarer_class():
             varimp.permutation(model, X, labels, metric=metric, positive=one) for one in (None, "good")
         )
         assert (rare.positive, rare.directions[0], named.directions[0]) == ("bad", "raises", "lowers")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_thin_tail_and_a_rare_level_speak_when_they_stand_far_out(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"x": rng.normal(size=5000), "idle": rng.normal(size=5000)})
+    X["kind"] = rng.choice(["a", "b", "vip"], 5000, p=[0.6, 0.395, 0.005])
+    result = varimp.effects(
+        lambda rows: 100.0 * (rows["x"] > 2.1) + rows["kind"].map({"a": 0, "b": 1, "vip": 50}) + 0.1, X
+    )
+    assert result.directions == {"x": "higher raises", "idle": "", "kind": "vip raises"}
+    assert np.ptp(result["x"]["effect"]) == pytest.approx(100)
+    assert (
+        varimp.effects(lambda rows: -np.exp(-(rows["x"] ** 2) * 9), X)
+        .directions["x"]
+        .startswith("lowest near")
+    )
+
+
+def test_an_enum_reaches_a_function_as_it_was_given():
+    X = pl.DataFrame({"size": pl.Series(list("mls") * 20, dtype=pl.Enum(list("sml")))})
+    result = varimp.effects(lambda rows: 10.0 * rows["size"].to_physical().to_numpy(), X)
+    assert result["size"]["effect"].tolist() == pytest.approx([-10, 0, 10])
+
+
+def test_a_saved_models_effects_and_rows_are_per_unit_of_exposure(tmp_path):
+    rng = np.random.default_rng(0)
+    X, years = pd.DataFrame({"a": rng.integers(2, size=800) * 1.0}), rng.uniform(5, 20, 800)
+    y = rng.poisson(years * (1 + X["a"]))
+    model = XGBRegressor(objective="count:poisson", n_jobs=1).fit(X, y, base_margin=np.log(years))
+    model.save_model(tmp_path / "model.json")
+    rates = model.predict(pd.DataFrame({"a": [0.0, 1.0]}), base_margin=np.zeros(2))
+    ask = partial(explain, tmp_path / "model.json", X.assign(n=y, years=years), "n", exposure="years")
+    assert ask().effects["a"]["effect"].diff()[1] == pytest.approx(rates[1] - rates[0], rel=1e-4)
+    assert np.exp(ask(row=3).prediction) == pytest.approx(rates[int(X["a"][3])], rel=1e-4)

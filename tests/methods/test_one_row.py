@@ -41,7 +41,9 @@ def test_a_forests_row_adds_up_to_the_chance_of_any_class(forest, n_classes):
     model = forest(5, min_samples_leaf=9, random_state=0).fit(X, np.array(list("uvw"))[y])
     result, chances = varimp.shap(model, X[:4], per_row=True), model.predict_proba(X[:4])[2]
     assert [result.row(2, label).prediction for label in model.classes_] == pytest.approx(chances, abs=1e-9)
-    assert result.row(2).scale == f"the chance of {model.classes_[1 if n_classes == 2 else chances.argmax()]}"
+    assert result.row(2, "u").scale == "the chance of u"
+    if n_classes > 2:
+        assert result.row(2).prediction == pytest.approx(chances.max())
 
 
 def test_a_saved_result_has_no_cells_and_bad_rows_are_refused(booster, tmp_path):
@@ -69,3 +71,19 @@ def test_the_command_explains_a_row_of_the_file(booster, target, tmp_path):
     assert f"Row 7: the log-odds of {'Yes' if target else 'class 1'}" in done.output
     np.testing.assert_allclose(varimp.load(files[2]).values, model.predict(X, pred_contrib=True)[7, :-1])
     assert "no row 400" in CliRunner().invoke(app, ["explain", *files[:2], "--row", "400"]).output
+
+
+@pytest.mark.parametrize("options", [{"features": ["a"]}, {"groups": {"ab": ["a", "b"], "ac": ["a", "c"]}}])
+def test_a_row_has_the_true_prediction_whatever_is_measured(booster, options):
+    model, X, _ = booster
+    assert varimp.shap(model, X[:1], **options).row(0).prediction == pytest.approx(
+        model.predict(X[:1], raw_score=True)[0]
+    )
+
+
+def test_a_row_is_about_the_rarer_class_and_scales_are_not_mixed():
+    X, _ = plain_table()
+    model = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1).fit(X, np.where(X["a"] > 1, "churn", "stay"))
+    assert varimp.shap(model, X[:1]).row(0).scale == "the log-odds of churn"
+    with pytest.raises(InputError, match="different scales"):
+        varimp.difference(varimp.shap(model, X), varimp.shap(model, X, output="probability"))

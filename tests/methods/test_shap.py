@@ -192,13 +192,14 @@ def test_loss_change_for_other_libraries_and_per_fold():
     ]
 
 
-@pytest.mark.parametrize(
-    ("model", "reason"), [(Ridge(), "has none"), (light_r(linear_tree=True), "linear models")]
-)
-def test_other_models_are_refused(model, reason):
+@pytest.mark.parametrize(("model", "route"), [(Ridge(), "exact"), (light_r(linear_tree=True), "sampled")])
+def test_other_models_add_up_against_their_own_rows(model, route):
     X, y = plain_table()
-    with pytest.raises(InputError, match=reason):
-        varimp.shap(model.fit(X, y), X)
+    result = varimp.shap(model.fit(X, y), X[:50], per_row=True)
+    assert result.route == route
+    np.testing.assert_allclose(result.row_values.sum(axis=1) + result.base_values, model.predict(X[:50]))
+    with pytest.raises(InputError, match="its own background"):
+        varimp.shap(model, X[:1])
 
 
 def test_rows_that_share_a_symmetric_trees_leaf_get_catboosts_values():

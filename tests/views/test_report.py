@@ -164,6 +164,7 @@ def test_a_report_gives_no_row_away(tmp_path):
     for ending in ("html", "json"):
         result.save(path := tmp_path / f"report.{ending}")
         assert not re.search("Rare Name|987,?654", path.read_text(encoding="utf-8"))
+    assert not X["a"].isin(result.effects["a"]["value"]).any()
 
 
 def test_classes_and_segments_are_on_the_page(results, browser, tmp_path):

@@ -224,6 +224,12 @@ class ModelAdapter:
     def offers(self, response: Response) -> bool:
         if self.is_bare:
             return response != "margin"
+        if (
+            response in ("score", "margin")
+            and getattr(self.model, "decision_function_shape", "") == "ovo"
+            and self.n_classes > 2
+        ):
+            return False  # Its scores are for pairs of classes.
         return any(hasattr(self.model, name) for name in METHODS[response])
 
     def predict(self, data: Any, response: Response, threads: int) -> Any:

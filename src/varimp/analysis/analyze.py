@@ -219,6 +219,7 @@ def analyze(
             time=time,
             **reading,
         ),
+        scale=dataset.scale.name,
         effects=leading_effects(dataset, evidence, ranking, about, targets),
         warnings=(*warnings, *refits.scoring.warnings, *dataset.warnings, *shares.notes, *on_discovery),
         notes=(*warnings, *refits.scoring.warnings, *dataset.notes, *shares.notes, *on_discovery),

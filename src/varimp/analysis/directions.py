@@ -6,7 +6,6 @@ from dataclasses import replace
 from varimp.analysis.dataset import Dataset
 from varimp.analysis.evidence import Evidence
 from varimp.data.tasks.counts import Counts
-from varimp.evaluation.predictors import predictor_for
 from varimp.methods.effects.method import Asked, run
 from varimp.methods.effects.outcomes import Outcomes
 from varimp.results.effects import Effects
@@ -30,9 +29,8 @@ def leading_effects(
     is_rate = isinstance(target.task, Counts) and target.offset is not None
     name = f"{dataset.target_name} per unit of exposure" if is_rate else dataset.target_name
     name = f"a typical {name}" if dataset.scale.unbend else name
-    response = first.model.offered[0]
-    width = predictor_for(first, problem.workers).of(slice(2)).own(response).shape[1]
-    outcomes = Outcomes(
-        target.task, response, width, name, targets if len(targets) > 1 else (), dataset.scale.unbend
+    names = targets if len(targets) > 1 else ()
+    outcomes = Outcomes.of(
+        first, problem, task=target.task, target=name, names=names, unbend=dataset.scale.unbend
     )
     return run(problem, evidence.folds, dataset.table, outcomes, Asked(pairs=N_PAIRS, positive=positive))

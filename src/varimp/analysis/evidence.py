@@ -86,6 +86,8 @@ def _quick_methods(problem: Problem, folds: Folds) -> dict[str, Importance]:
         return found
     n_trees = max(SLOW_TREES // n_folds, 1)
     few = _with_trees(folds, n_trees)
+    if first.oob_mask is not None:  # It has no more trees than the halves, and so all their seed noise.
+        few = few._replace(halves_share=1.0)
     chosen = np.zeros(len(problem.table), bool)
     scored = np.unique(np.concatenate([fold.rows for fold in folds.each]))
     for _, marked in problem.segments or [(None, ~chosen)]:

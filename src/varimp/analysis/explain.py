@@ -1,24 +1,23 @@
 """Everything that can be said about a saved model, side by side."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from varimp.adapters.files import open_file
 from varimp.analysis.directions import MOST_COLUMNS, N_PAIRS
 from varimp.analysis.levels import as_labels, with_known_levels
-from varimp.analysis.targets import LEFT_OUT, event_name, read_outcome, target_names
-from varimp.data.table import Table, as_table
-from varimp.errors import InputError, listing, option, whole_number
+from varimp.analysis.model_file import CHECKED_ROWS, offset_at_zero, opened_for
+from varimp.analysis.one_row import explain_row
+from varimp.analysis.targets import LEFT_OUT, read_outcome, target_names
+from varimp.data.table import Table
+from varimp.errors import InputError, listing
 from varimp.evaluation.problem import NO_TARGET, Options, make_problem
 from varimp.io.settings import Reading
-from varimp.io.sources import TableSource
 from varimp.methods.builtin import read_kind
 from varimp.methods.compare import compare
 from varimp.methods.effects.method import Asked, of_fitted
@@ -35,7 +34,6 @@ from varimp.work import Workers
 from varimp.work.backends import chosen_backend
 
 SAGE_TOLERANCE = 0.02
-CHECKED_ROWS = 10_000  # of a table that only a cluster reads whole
 
 
 def explain(
@@ -56,30 +54,19 @@ def explain(
 ) -> Explanation | Contributions:
     """Every built-in kind and, given rows, permutation, SHAP, SAGE and effects. Or just one row."""
     if row is not None:
-        others = [exposure, offset, query]
-        return _one_row(
-            open_file(path),
-            source,
-            target,
-            event,
-            others,
-            row,
-            positive,
-            Reading.of(Workers(n_jobs), **reading),
+        settings = Reading.of(Workers(n_jobs), **reading)
+        return explain_row(
+            open_file(path), source, target, event, [exposure, offset, query], row, positive, settings
         )
     if (source is None) != (target is None):
         raise InputError("Give both a table and its target column, or neither.")
     model, table, results, notes = open_file(path), None, {}, list[str]()
     imported, effects = model.imported, None
     assert imported is not None
-    if exposure is not None and model.task.link != "exp":
-        raise InputError(
-            f"{option('exposure')} needs a model with a log link. Give this one {option('offset')}, if it "
-            "had one."
-        )
+    shift = offset_at_zero(model, exposure, offset)
     if source is not None:
         settings, others = Reading.of(Workers(n_jobs), **reading), [exposure, offset, query]
-        whole, table = _opened(model, source, target, event, others, settings)
+        whole, table = opened_for(model, source, target, event, others, settings)
         names = target_names(whole.header, target)
         per_row: dict[str, Any] = {}
         if whole.parquet is not None and getattr(chosen_backend(), "client", None):
@@ -128,9 +115,11 @@ def explain(
                     random_state=random_state,
                 )
         if isinstance(X, Table):
-            effects = _effects(
-                model, X, y, names, results["permutation"], Options(n_jobs=n_jobs, random_state=random_state)
+            name = (
+                f"{names[0]}{' per unit of exposure' * (exposure is not None)}" if len(names) == 1 else None
             )
+            options = Options(n_jobs=n_jobs, random_state=random_state)
+            effects = _effects(model, X, y, name, shift, results["permutation"], options)
     fitted = FittedModel.of(model, table)
     fitted = fitted.take(np.arange(0))  # The header has no real row to check the trees on.
     for kind in sorted(kinds_of(imported), key=lambda kind: kind != imported.default_kind):
@@ -144,84 +133,12 @@ def explain(
     )
 
 
-def _opened(
-    model: Any,
-    source: Any,
-    target: Any,
-    event: Hashable | None,
-    others: Sequence[Hashable],
-    settings: Reading,
-) -> tuple[TableSource, Table]:
-    """The file, and a header with the model's columns."""
-    inputs_among = partial(_inputs, model, target, event, others)
-    whole = TableSource(
-        source, replace(settings, verbatim=partial(_category_columns, model, target, inputs_among))
-    )
-    return whole, inputs_among(whole.header.names)
-
-
-def _one_row(
-    model: Any,
-    source: Any,
-    target: Any,
-    event: Hashable | None,
-    others: Sequence[Hashable],
-    row: int,
-    positive: Hashable | None,
-    settings: Reading,
-) -> Contributions:
-    if source is None:
-        raise InputError(f"{option('row')} needs the table that has the row.")
-    whole, header = _opened(model, source, target, event, others, settings)
-    if whole_number("row", row, 0) >= len(whole):
-        raise InputError(f"There is no row {row:,}. They count from 0 to {len(whole) - 1:,}.")
-    # Other rows show how the file spells the model's levels.
-    rows = whole.take(near := np.union1d(np.arange(min(len(whole), CHECKED_ROWS)), [row]))
-    X, own = rows.select(rows.positions(header.names)), np.flatnonzero(near == row)
-    values = shap(model, with_known_levels(model, X, settings, []).take(own))
-    if target is not None and model.n_classes and not model.classes:
-        labels = as_labels(
-            whole.column(target_names(whole.header, target)[0], verbatim=True), model, settings
-        )
-        classes = FittedModel.of(model, header).labelled_by(labels.dropna(), False)[0].task.classes
-        values = replace(values, classes=tuple(zip(classes, values.by_class.values(), strict=False)))
-    return replace(values.with_cells(X.take(own)).row(0, positive), row=row)
-
-
 def _effects(
-    model: Any, X: Table, y: Any, targets: Sequence[Hashable], reliance: Importance, options: Options
+    model: Any, X: Table, y: Any, name: Hashable | None, offset: float, reliance: Importance, options: Options
 ) -> Effects:
     """Of the leading columns."""
     leading = [reliance.features[place] for place in reliance.order[:MOST_COLUMNS]]
     problem = make_problem(model, X, NO_TARGET, replace(options, features=leading))
     assert problem.fitted is not None
     problem = replace(problem, fitted=problem.fitted.labelled_by(y, False)[0])
-    name = targets[0] if len(targets) == 1 else None
-    return of_fitted(problem, Asked(pairs=N_PAIRS, positive=reliance.positive), name)
-
-
-def _header(names: Sequence[Hashable]) -> Table:
-    return as_table(pd.DataFrame(index=[0], columns=list(names)))
-
-
-def _inputs(
-    model: Any, target: Any, event: Hashable | None, others: Sequence[Hashable], names: Sequence[Hashable]
-) -> Table:
-    """A header with the model's columns, in its order and under the file's names."""
-    header = _header(names)
-    outcomes = {
-        *([] if target is None else target_names(header, target)),
-        *([] if event is None else event_name(header, event)[:1]),
-    }
-    left = header.without(outcomes | (set() if model.names else set(others)))
-    return left.select(FittedModel.of(model, left).positions)
-
-
-def _category_columns(
-    model: Any, target: Any, inputs_among: Callable[[Sequence[Hashable]], Table], names: Sequence[Hashable]
-) -> list[Hashable]:
-    inputs, labels = (
-        inputs_among(names).names,
-        target_names(_header(names), target) if model.n_classes and target is not None else [],
-    )
-    return [*(inputs[position] for position in model.categories), *labels]
+    return of_fitted(problem, Asked(pairs=N_PAIRS, positive=reliance.positive), name, offset)

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
 
 from varimp.arrays import Flags, Floats
 from varimp.data.tasks.regression import Regression
-from varimp.errors import listing, option
+from varimp.errors import option
 from varimp.evaluation.task_choice import CHANCE
 from varimp.evaluation.trials import Trials, explained
-from varimp.views.document import counted
+from varimp.views.document import counted, short
 
 TAIL, TAILS_HOLD = 0.05, 0.5  # Another scale is tried only if this share of the rows holds so much variance.
 FENCE = 3  # times the range of the middle 90%
@@ -24,6 +24,7 @@ class Scale(NamedTuple):
     values: Floats
     description: str = ""
     unbend: Callable[[Floats], Any] | None = None  # back to the target's own units
+    name: Literal["plain", "logarithm", "ranks"] = "plain"
 
 
 def on_best_scale(y: Floats, name: Hashable, trials: Trials, may_bend: bool) -> Scale:
@@ -61,9 +62,9 @@ def _wild(y: Floats) -> Flags:
 
 
 def _naming(y: Floats, is_wild: Flags, name: Hashable) -> str:
-    wild = np.unique(y[is_wild])
-    named = listing((float(f"{one:.6g}") for one in wild[np.argsort(-np.abs(wild))]), 3)
-    return f"{name} has wild values in {counted(int(is_wild.sum()), 'row')} ({named})"
+    """Only roughly, since a report holds no row's values."""
+    farthest = short(float(f"{y[np.abs(y - np.median(y)).argmax()]:.2g}"))
+    return f"{name} has wild values in {counted(int(is_wild.sum()), 'row')} (out to about {farthest})"
 
 
 def _other_scales(y: Floats, is_wild: Flags, name: Hashable, may_bend: bool) -> Iterator[Scale]:
@@ -75,7 +76,9 @@ def _other_scales(y: Floats, is_wild: Flags, name: Hashable, may_bend: bool) -> 
     if not may_bend:
         return
     if y.min() > 0:
-        yield Scale(np.log(y), f"{name} is skewed, so its logarithm is analysed", np.exp)
+        yield Scale(np.log(y), f"{name} is skewed, so its logarithm is analysed", np.exp, "logarithm")
     ranks, order = rankdata(y) / len(y), np.argsort(y)
     unbend = partial(np.interp, xp=ranks[order], fp=y[order])
-    yield Scale(ranks, f"A few values dominate {name}, so its ranks are analysed, from 0 to 1", unbend)
+    yield Scale(
+        ranks, f"A few values dominate {name}, so its ranks are analysed, from 0 to 1", unbend, "ranks"
+    )

@@ -133,6 +133,6 @@ def _reasons(
         stand_ins = sorted(
             (other for other in kept if alone[position, other] >= RELATED), key=lambda k: -alone[position, k]
         )
-        named = listing((shown_as[other] for other in stand_ins), 3)
+        named = listing(shown_as[other] for other in stand_ins[:3])
         reasons.append(f"replaceable by {named}" if named else "adds too little to the columns that stay")
     return tuple(reasons)

@@ -6,6 +6,7 @@ import numpy as np
 
 from varimp.arrays import Floats
 from varimp.data.coding import level_text
+from varimp.data.points import FEWEST_ROWS
 from varimp.errors import InputError, option, unknown
 
 LONG_LABEL = 12  # A longer one speaks for itself.
@@ -13,11 +14,14 @@ YES = {"yes", "y", "true", "1"}
 
 
 def positive_place(classes: Sequence[Hashable], sizes: Floats, wanted: Hashable | None) -> int:
-    """By default yes, true or 1 of two classes, and otherwise the rarest. A label may be given as text."""
+    """By default yes, true or 1 of two classes, and otherwise the rarest.
+
+    `sizes` count rows, and a class needs a few to be the default. A label may be given as text.
+    """
     texts = [_plain(label) for label in classes]
     if wanted is None:
         marked = [place for place, text in enumerate(texts) if text in YES and len(classes) == 2]
-        present = np.where(sizes > 0, sizes, np.inf)
+        present = np.where(sizes >= min(FEWEST_ROWS, sizes.max(initial=0)), sizes, np.inf)
         return marked[0] if marked else len(classes) - 1 - int(np.argmin(present[::-1]))
     if not classes:
         raise InputError(f"{option('positive')} names a class, and this target has none.")

@@ -19,7 +19,14 @@ def as_given(rows: Table) -> Any:
     """The user's own kind."""
     if rows.is_frame and rows.kind != "pandas":
         arrow = pa.Table.from_pandas(rows.data, preserve_index=False)
-        return nw.from_arrow(arrow, backend=cast(Any, rows.kind)).to_native()
+        frame = nw.from_arrow(arrow, backend=cast(Any, rows.kind))
+        # pandas holds polars' Enum as an ordered category.
+        enums = [
+            nw.col(name).cast(nw.String).cast(nw.Enum(dtype.categories))
+            for name, dtype in rows.data.dtypes.items()
+            if rows.kind == "polars" and getattr(dtype, "ordered", False)
+        ]
+        return (frame.with_columns(enums) if enums else frame).to_native()
     return as_held(rows)
 
 

@@ -50,7 +50,7 @@ class Target:
         classes = self.task.classes
         if not classes and wanted is None:
             return None
-        place = positive_place(classes, np.bincount(self.strata, self.weight, len(classes)), wanted)
+        place = positive_place(classes, np.bincount(self.strata, self.weight > 0, len(classes)), wanted)
         return classes[place]
 
     @property

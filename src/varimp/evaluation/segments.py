@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from varimp.arrays import Flags
+from varimp.data.points import FEWEST_ROWS as NAMED_FROM_ROWS
 from varimp.errors import InputError
 from varimp.evaluation.problem import Problem
 from varimp.results.importance import Importance
@@ -26,7 +27,10 @@ def with_segments(result: Importance, problem: Problem, on_rows: Callable[[Flags
                 raise InputError("It has too few independent rows.")
             found.append((label, replace(own, notes=(), buckets=np.empty(0), rows_digest="")))
         except InputError as error:
-            notes.append(f"The segment {label!r} is left out. {error}")
+            which = f"The segment {label!r}" if marked.sum() >= NAMED_FROM_ROWS else "A segment"
+            notes.append(f"{which} is left out. {error}")
     return (
-        replace(result, segments=tuple(found), notes=(*result.notes, *notes)) if problem.segments else result
+        replace(result, segments=tuple(found), notes=(*result.notes, *dict.fromkeys(notes)))
+        if problem.segments
+        else result
     )

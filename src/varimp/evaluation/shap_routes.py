@@ -104,7 +104,8 @@ def _facing(model: FittedModel, background: Table) -> FittedModel:
 
 def _raw_scale(model: FittedModel) -> Scale:
     ensemble = model.imported.ensemble if model.imported else None
-    if model.parts.altered or (ensemble and ensemble.steepness != 1):
+    is_score = ensemble and model.task.classes and ensemble.link == "identity" and ensemble.value.min() < 0
+    if model.parts.altered or is_score or (ensemble and ensemble.steepness != 1):
         return "raw"
     return _scale_of(ensemble.link if ensemble else model.task.link, model)
 

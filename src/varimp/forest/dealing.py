@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from varimp.arrays import Floats, Ints
+from varimp.kernels.forest.candidates import no_lists
 from varimp.kernels.forest.grow import Data
 from varimp.kernels.forest.prefixes import N_BLOCKS
 
@@ -51,7 +52,14 @@ class Dealer:
         if len(rows) == len(data.weight):
             return data
         by_row = data.by_row[rows]
-        return Data(np.ascontiguousarray(by_row.T), by_row, data.columns, weight, data.target[rows])
+        return Data(
+            np.ascontiguousarray(by_row.T),
+            by_row,
+            data.columns,
+            weight,
+            data.target[rows],
+            no_lists(len(data.columns)),
+        )
 
     def deal(self, rng: np.random.Generator) -> tuple[Data, Ints, Ints]:
         """Some rows' data, their numbers and their blocks."""

@@ -19,7 +19,17 @@ from varimp.errors import InputError
 from varimp.forest.binning import Bins, LevelBins, learn_bins
 from varimp.forest.combinations import as_combinations
 from varimp.kernels.bits import Words
-from varimp.kernels.forest.grow import LEAF, Data, Rules, Tree, Workspace, new_data, new_tree, new_workspace
+from varimp.kernels.forest.grow import (
+    LEAF,
+    Data,
+    Rules,
+    Tree,
+    Workspace,
+    new_data,
+    new_tree,
+    new_workspace,
+    with_rare_rows,
+)
 from varimp.kernels.forest.worlds import VOTE_UNIT, Scratch, Votes, Worlds, count_draws, grow_trees
 from varimp.work import Workers, blocks
 from varimp.work.backends import side_by_side
@@ -134,7 +144,14 @@ def prepare(
     categorical = np.array([isinstance(column, LevelBins) for column in bins])
     data = new_data(binned, categorical, np.ceil(target.weight / weight_unit), (values - centre) / spread)
     return Training(
-        data, leaders_of(target.weight, groups), bins, target.task, centre, spread, weight_unit, decoding
+        with_rare_rows(data),
+        leaders_of(target.weight, groups),
+        bins,
+        target.task,
+        centre,
+        spread,
+        weight_unit,
+        decoding,
     )
 
 

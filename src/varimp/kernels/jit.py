@@ -55,6 +55,11 @@ def routine[Function: Callable[..., Any]](function: Function) -> Function:
     return register_jitable(**_PART)(function)
 
 
+def fused[Function: Callable[..., Any]](function: Function) -> Function:
+    """Mark a routine whose multiplications and additions may round once, where the processor can."""
+    return register_jitable(fastmath={"contract"}, **_PART)(function)
+
+
 def compiled_by[Function: Callable[..., Any]](
     typer: Callable[..., Any], emit: Callable[..., Any], *kinds: Any
 ) -> Callable[[Function], Function]:

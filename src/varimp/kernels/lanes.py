@@ -7,6 +7,7 @@ with a number on the right standing for itself in every lane. Outside a kernel t
 
 import operator
 from collections.abc import Callable
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -225,8 +226,20 @@ def no_sums() -> Lanes:
 
 
 def _emit_add_to_rows(call: _Call) -> Any:
-    chosen = call.builder.bitcast(call.arguments[1], ir.VectorType(ir.IntType(1), N_ROWS))
-    return call.builder.select(chosen, call.builder.fadd(call.lanes(0), call.lanes(2)), call.lanes(0))
+    """Each byte looks up its bits as 0s and 1s. Only AVX-512 could use the bits themselves as quickly."""
+    builder, eight = call.builder, ir.VectorType(ir.DoubleType(), 8)
+    bits = [eight([float(byte >> bit & 1) for bit in range(8)]) for byte in range(256)]
+    table = cgutils.global_constant(builder, "bits_as_numbers", ir.ArrayType(eight, 256)(bits))
+    word, parts = ir.IntType(64), []
+    for start in range(0, N_ROWS, 8):
+        byte = builder.and_(builder.lshr(call.arguments[1], word(start)), word(255))
+        parts.append(builder.load(builder.gep(table, [word(0), byte]), align=8))
+    while len(parts) > 1:
+        order = ir.VectorType(ir.IntType(32), 2 * parts[0].type.count)(list(range(2 * parts[0].type.count)))
+        parts = [builder.shuffle_vector(low, high, order) for low, high in batched(parts, 2, strict=True)]
+    return builder.fadd(
+        call.lanes(0), builder.fmul(parts[0], call.lanes(2), flags=["contract"]), flags=["contract"]
+    )
 
 
 @_compiled(lambda sums, rows, value: _SUMS, _emit_add_to_rows)

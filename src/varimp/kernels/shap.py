@@ -2,17 +2,19 @@
 
 A leaf's part in a column's value is an integral over t in [0, 1] of a product with one factor
 z + t (o - z) per column on its path. z is the column's `reach`, and o is 1 if the row agrees with all
-the column's splits. The products are built on the way down, summed over leaves on the way up, and
-credited at each edge. As o is 0 or 1, every division is a constant of the edge, and the loops over rows
-are multiply-adds that run in vector lanes.
+the column's splits. The products are built on the way down. On the way up, each split sums its children's
+leaves, and credits its column. As o is 0 or 1, a split's factors are linear forms in two flags per row, and
+the loops over rows are multiply-adds that run in vector lanes.
 """
 
 from typing import Any, NamedTuple
 
 from varimp.arrays import Floats, Ints, Records
 from varimp.kernels.bits import is_member
-from varimp.kernels.jit import kernel, routine, step
+from varimp.kernels.jit import fused, kernel, routine, step
 from varimp.kernels.trees.layout import NONE, Layout
+
+FREE, KNOWN, UNKNOWN = 0, 1, 2  # what a pin makes of a split's column
 
 
 class Quadrature(NamedTuple):
@@ -33,10 +35,11 @@ class Pin(NamedTuple):
 class Lanes(NamedTuple):
     """One entry per depth, with rows innermost."""
 
-    path: Ints  # the nodes from the root down
-    agrees: Floats  # o; 1 at the root
+    path: Ints  # the splits from the root down
+    agrees: Floats  # o, for the column of the split above; 1 at the root
+    left: Floats  # whether the row agrees with the split's column all the way to its left child
     product: Floats  # (depths, points, rows)
-    total: Floats  # (depths, points, rows): leaf value times product, over the leaves below
+    below: Floats  # (depths, sides, points, rows): each leaf's value times its factors from here down, summed
 
 
 @kernel
@@ -82,114 +85,176 @@ def _walk(
     lanes: Lanes,
     credit: Floats,
 ) -> None:
-    """Take every edge twice, depth first: down to build its product, and up to credit its column."""
-    lanes.path[0], lanes.path[1] = root, layout.nodes[root]["child"]
-    depth, going_down = int(lanes.path[1] >= 0), True
-    while depth:
-        index, parent = lanes.path[depth], layout.nodes[lanes.path[depth - 1]]
-        child, column, region = layout.nodes[index]["child"], parent["slot"] >> 1, parent["region"]
-        agrees, before = lanes.agrees[depth], lanes.agrees[0 if region == NONE else places[region]["depth"]]
-        edge = _Edge(
-            places[index]["share"], places[index]["reach"], 1.0 if region == NONE else places[region]["reach"]
+    """Visit the splits depth first. A leaf is only a constant of its parent."""
+    lanes.path[0] = root
+    depth, side = (0 if layout.nodes[root]["child"] >= 0 else -1), 0  # the next child to go down to
+    while depth >= 0:
+        node = layout.nodes[lanes.path[depth]]
+        child, region, left = node["child"], node["region"], lanes.left[depth]
+        before = lanes.agrees[0 if region == NONE else places[region]["depth"]]
+        reach = 1.0 if region == NONE else places[region]["reach"]
+        state = FREE if node["slot"] >> 1 != pin.column else KNOWN if pin.known else UNKNOWN
+        if side == 0:
+            _mark(layout, node, slots[node["slot"]], before, left)
+        while side < 2 and layout.nodes[child + side]["child"] < 0:
+            side += 1
+        if side < 2:
+            _agree(left, before, side, lanes.agrees[depth + 1])
+            edge = _Edge(places[child + side]["share"], places[child + side]["reach"], reach, side, state)
+            _descend(edge, points, lanes.product[depth], left, before, lanes.product[depth + 1])
+            lanes.path[depth + 1], depth, side = child + side, depth + 1, 0
+            continue
+        side = lanes.path[depth] - layout.nodes[lanes.path[depth - 1]]["child"] if depth else 0
+        # If only one child is a leaf, it comes first.
+        first = int(layout.nodes[child]["child"] >= 0)
+        edges = (
+            _Edge(places[child + first]["share"], places[child + first]["reach"], reach, first, state),
+            _Edge(
+                places[child + 1 - first]["share"],
+                places[child + 1 - first]["reach"],
+                reach,
+                1 - first,
+                state,
+            ),
         )
-        if going_down:
-            _mark(layout, parent, index - parent["child"], slots[parent["slot"]], before, agrees)
-        for point in range(len(points)):
-            ratios, gains = _constants(edge, points[point], weights[point], pin, column)
-            above, total = lanes.product[depth - 1, point], lanes.total[depth - 1, point]
-            if child < 0:
-                _settle_leaf(
-                    above, agrees, before, ratios, gains, layout.value[~child, output], total, credit[column]
-                )
-            elif going_down:
-                _descend(
-                    above, agrees, before, ratios, lanes.product[depth, point], lanes.total[depth, point]
-                )
-            else:
-                _ascend(lanes.total[depth, point], agrees, before, gains, total, credit[column])
-        if going_down and child >= 0:
-            depth += 1
-            lanes.path[depth] = child
-        elif index == parent["child"]:
-            lanes.path[depth], going_down = index + 1, True
+        one, other = layout.nodes[child + first]["child"], layout.nodes[child + 1 - first]["child"]
+        rows = _Rows(left, before, lanes.product[depth], lanes.below[depth, side], credit[node["slot"] >> 1])
+        if other < 0:
+            _of_leaves(edges, points, weights, layout.value[~one, output], layout.value[~other, output], rows)
+        elif one < 0:
+            _of_leaf_and_split(
+                edges, points, weights, layout.value[~one, output], lanes.below[depth + 1, 1 - first], rows
+            )
         else:
-            depth, going_down = depth - 1, False
+            _of_splits(edges, points, weights, lanes.below[depth + 1, 1], lanes.below[depth + 1, 0], rows)
+        depth, side = depth - 1, side + 1
 
 
 class _Edge(NamedTuple):
     share: float
     reach: float
     reach_before: float
+    side: int
+    state: int
+
+
+class _Rows(NamedTuple):
+    left: Floats
+    before: Floats
+    product: Floats
+    below: Floats
+    credit: Floats
+
+
+class _Forms(NamedTuple):
+    """An edge's factor is plain + left * x + before * y, and its credit left * u + before * v."""
+
+    plain: float
+    x: float
+    y: float
+    u: float
+    v: float
 
 
 @step
-def _constants(
-    edge: _Edge, t: float, weight: float, pin: Pin, column: int
-) -> tuple[tuple[float, float, float], tuple[float, float]]:
-    """How the edge scales the product, and what it credits, as linear forms in `agrees` and `before`.
-
-    A row either still agrees with the column's splits, stops agreeing here, or had stopped before.
-    """
-    if column == pin.column:
-        return (0.0, 1.0, 0.0) if pin.known else (edge.share, 0.0, 0.0), (0.0, 0.0)
-    factor = edge.reach + t * (1 - edge.reach)
-    per_before = 1 / (edge.reach_before + t * (1 - edge.reach_before))
-    still, stops = factor * per_before, edge.reach * (1 - t) * per_before
-    earlier = (1 - edge.reach_before) * per_before
-    gain_still, gain_stops = (1 - edge.reach) / factor - earlier, -1 / (1 - t) - earlier
-    return (edge.share, still - stops, stops - edge.share), (
-        weight * (gain_still - gain_stops),
-        weight * gain_stops,
+def _forms(edge: _Edge, t: float, weight: float) -> _Forms:
+    """A row either still agrees with the column's splits, stops agreeing here, or had stopped before."""
+    factor, per_before = (
+        edge.reach + t * (1 - edge.reach),
+        1 / (edge.reach_before + t * (1 - edge.reach_before)),
     )
+    earlier, share = (1 - edge.reach_before) * per_before, edge.share
+    still, stops = factor * per_before, edge.reach * (1 - t) * per_before
+    gains = weight * per_before * (1 - edge.reach - factor * earlier)
+    loses = -weight * per_before * edge.reach * (1 + (1 - t) * earlier)
+    if edge.state != FREE:
+        share = 0.0 if edge.state == KNOWN else share
+        still, stops, gains, loses = 1.0 if edge.state == KNOWN else share, share, 0.0, 0.0
+    if edge.side:
+        return _Forms(share, stops - still, still - share, loses - gains, gains)
+    return _Forms(share, still - stops, stops - share, gains - loses, loses)
 
 
 @step
-def _mark(layout: Layout, parent: Any, side: int, steps: Ints, before: Floats, agrees: Floats) -> None:
-    cut = parent["cut"]
+def _mark(layout: Layout, node: Any, steps: Ints, before: Floats, left: Floats) -> None:
+    cut = node["cut"]
     if cut >= 0:
-        _mark_numbers(steps, cut, side == 1, before, agrees)
+        _mark_numbers(steps, cut, before, left)
     else:
         for row in range(len(steps)):
-            agrees[row] = before[row] * (is_member(layout.members[~cut:], steps[row]) == side)
+            left[row] = before[row] * (1 - is_member(layout.members[~cut:], steps[row]))
 
 
 @routine
-def _mark_numbers(steps: Ints, cut: int, right: bool, before: Floats, agrees: Floats) -> None:
+def _mark_numbers(steps: Ints, cut: int, before: Floats, left: Floats) -> None:
     for row in range(len(steps)):
-        agrees[row] = before[row] if (steps[row] >= cut) == right else 0.0
+        left[row] = before[row] * (steps[row] < cut)
 
 
-@routine
+@fused
+def _agree(left: Floats, before: Floats, side: int, agrees: Floats) -> None:
+    for row in range(len(left)):
+        agrees[row] = before[row] * side + left[row] * (1 - 2 * side)
+
+
+@fused
 def _descend(
-    above: Floats, agrees: Floats, before: Floats, ratios: Any, product: Floats, total: Floats
+    edge: _Edge, points: Floats, above: Floats, left: Floats, before: Floats, product: Floats
 ) -> None:
-    for row in range(len(above)):
-        product[row] = above[row] * (ratios[0] + ratios[1] * agrees[row] + ratios[2] * before[row])
-        total[row] = 0
+    for point in range(len(points)):
+        plain, x, y, _, _ = _forms(edge, points[point], 0.0)
+        for row in range(len(left)):
+            product[point, row] = above[point, row] * (plain + x * left[row] + y * before[row])
 
 
-@routine
-def _ascend(below: Floats, agrees: Floats, before: Floats, gains: Any, total: Floats, credit: Floats) -> None:
-    for row in range(len(below)):
-        part, gain = below[row], gains[0] * agrees[row] + gains[1] * before[row]
-        total[row] += part
-        credit[row] += part * gain
+@fused
+def _of_leaves(edges: Any, points: Floats, weights: Floats, value: float, other: float, rows: _Rows) -> None:
+    for point in range(len(points)):
+        a, b = (
+            _forms(edges[0], points[point], weights[point]),
+            _forms(edges[1], points[point], weights[point]),
+        )
+        plain, x, y = value * a.plain + other * b.plain, value * a.x + other * b.x, value * a.y + other * b.y
+        u, v = value * a.u + other * b.u, value * a.v + other * b.v
+        for row in range(len(rows.left)):
+            left, before = rows.left[row], rows.before[row]
+            rows.credit[row] += rows.product[point, row] * (u * left + v * before)
+            rows.below[point, row] = plain + x * left + y * before
 
 
-@routine
-def _settle_leaf(
-    above: Floats,
-    agrees: Floats,
-    before: Floats,
-    ratios: Any,
-    gains: Any,
-    value: float,
-    total: Floats,
-    credit: Floats,
+@fused
+def _of_leaf_and_split(
+    edges: Any, points: Floats, weights: Floats, value: float, sums: Floats, rows: _Rows
 ) -> None:
-    """Down and up in one pass: half of all edges end in a leaf."""
-    for row in range(len(above)):
-        now, earlier = agrees[row], before[row]
-        part = value * above[row] * (ratios[0] + ratios[1] * now + ratios[2] * earlier)
-        total[row] += part
-        credit[row] += part * (gains[0] * now + gains[1] * earlier)
+    for point in range(len(points)):
+        a, b = (
+            _forms(edges[0], points[point], weights[point]),
+            _forms(edges[1], points[point], weights[point]),
+        )
+        plain, x, y, u, v = value * a.plain, value * a.x, value * a.y, value * a.u, value * a.v
+        for row in range(len(rows.left)):
+            left, before, other = rows.left[row], rows.before[row], sums[point, row]
+            rows.credit[row] += rows.product[point, row] * (
+                (u + other * b.u) * left + (v + other * b.v) * before
+            )
+            rows.below[point, row] = (
+                plain + other * b.plain + (x + other * b.x) * left + (y + other * b.y) * before
+            )
+
+
+@fused
+def _of_splits(
+    edges: Any, points: Floats, weights: Floats, sums: Floats, others: Floats, rows: _Rows
+) -> None:
+    for point in range(len(points)):
+        a, b = (
+            _forms(edges[0], points[point], weights[point]),
+            _forms(edges[1], points[point], weights[point]),
+        )
+        for row in range(len(rows.left)):
+            left, before, one, other = rows.left[row], rows.before[row], sums[point, row], others[point, row]
+            credit = one * (a.u * left + a.v * before) + other * (b.u * left + b.v * before)
+            rows.credit[row] += rows.product[point, row] * credit
+            rows.below[point, row] = one * (a.plain + a.x * left + a.y * before) + other * (
+                b.plain + b.x * left + b.y * before
+            )

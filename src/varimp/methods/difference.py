@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import stdtr
 
-from varimp.errors import InputError, unknown
+from varimp.errors import InputError, option, unknown
 from varimp.results.base import Result
 from varimp.results.difference import Difference
 from varimp.results.importance import Importance
@@ -11,7 +11,7 @@ from varimp.stats.buckets import N_BUCKETS, beyond
 from varimp.stats.inference import infer
 
 PAIRED = "Both results are from the same rows, so their errors are paired."
-APART = "The results are from different rows, so their errors are taken as independent."
+APART = "The results are from other rows, or in another order, so their errors are taken as independent."
 UNKNOWN = "It isn't known whether the results share their rows, so each interval takes both errors in full."
 
 
@@ -66,12 +66,19 @@ def difference(before: Result, after: Result, method: str | None = None) -> Diff
         metric=first.metric,
         route=first.method,
         n_independent=n_observations,
-        notes=() if np.isnan(variance).all() else (note,),
+        notes=(*_on_targets(before, after), *(() if np.isnan(variance).all() else (note,))),
         before=first.values[ours],
         after=second.values[theirs],
         percent=percent,
         only_before=tuple(name for name in first.features if name not in places),
         only_after=tuple(name for name in second.features if name not in kept),
+    )
+
+
+def _on_targets(before: Result, after: Result) -> list[str]:
+    first, second = (getattr(result, "target", None) for result in (before, after))
+    return (
+        [] if first == second or None in (first, second) else [f"The targets differ: {first} and {second}."]
     )
 
 
@@ -89,6 +96,14 @@ def _comparable(before: Result, after: Result, method: str | None) -> tuple[Impo
         raise InputError(
             f"The results are in different units: {one.title} and {other.title}. Give both one metric."
         )
+    scales = [getattr(result, "scale", None) for result in (before, after)]
+    if None not in scales and scales[0] != scales[1]:
+        remedy = (
+            "Give both one output."
+            if isinstance(before, Importance)
+            else f"Give both {option('metric', 'mse')}."
+        )
+        raise InputError(f"The results are on different scales: {scales[0]} and {scales[1]}. {remedy}")
     return one, other
 
 

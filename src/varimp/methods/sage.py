@@ -18,7 +18,6 @@ from varimp.evaluation.problem import Options, Problem, make_problem
 from varimp.evaluation.revealing import Revealer, closed
 from varimp.evaluation.soundness import guessing_score
 from varimp.results.importance import Importance
-from varimp.stats import losses
 from varimp.stats.estimate import Sample, sample_of
 from varimp.stats.inference import PERMUTATION_OVERLAP
 from varimp.stats.metrics import MeanMetric, Metric
@@ -118,7 +117,7 @@ class _Sampler:
     def __init__(self, revealer: Revealer, target: Target, rows: Ints, metric: MeanMetric, seed: int) -> None:
         self._revealer, self._target, self._rows, self._metric = revealer, target, rows, metric
         self._rng = np.random.default_rng(seed)
-        is_squared = metric.row_loss in (losses.squared, losses.brier) and target.offset is None
+        is_squared = metric.is_squared and target.offset is None
         self.n_donors = N_SHARES * (1 if is_squared else DONORS_PER_SHARE)
         own, everyone = revealer.predictor.own(metric.response), np.arange(len(rows))
         guess = np.broadcast_to(np.average(own, axis=0, weights=target.weight), own.shape)

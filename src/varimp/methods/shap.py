@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from varimp.arrays import Flags, Floats, sampled_rows
+from varimp.arrays import Flags, Floats, Ints, sampled_rows
 from varimp.data.features import Groups
 from varimp.data.table import as_table
 from varimp.errors import InputError, whole_number
@@ -80,9 +80,18 @@ def shap(
         return _on_partitions(opened(model), X, options, asked, per_row)
     problem = make_problem(model, X, NO_TARGET, options)
     assert problem.fitted is not None
-    route, n_rows = asked.route(problem.fitted, problem.workers), len(problem.table)
+    route, n_rows, weight = (
+        asked.route(problem.fitted, problem.workers),
+        len(problem.table),
+        problem.target.weight,
+    )
     if asked.background is None and route.has_background:
-        asked = replace(asked, background=problem.table)  # also for a part of the rows
+        if n_rows == 1:
+            raise InputError(
+                "One row can't be its own background. Give background, such as the training rows."
+            )
+        asked = replace(asked, background=problem.table.take(_by_weight(weight)))
+        route = asked.route(problem.fitted, problem.workers) if np.ptp(weight) else route
 
     def on_rows(marked: Flags) -> Importance:
         assert problem.fitted is not None
@@ -103,13 +112,32 @@ def shap(
         f"Keeping {n_features:,} SHAP values for {n_rows:,} rows",
         "Give fewer rows, or drop per_row.",
     )
-    values, base, variance = _row_shapley(problem, route).all_values()
+    with_all = {**problem.features, object(): list(range(len(problem.table.names)))}
+    found = RowShapley(route.explainer, problem.fitted, with_all, problem.workers).all_values()
+    values, base, variance = found.values[:, :-1], found.base, found.variance
+    is_whole = sorted(np.concatenate(list(problem.features.values()))) == list(
+        range(len(problem.table.names))
+    )
+    rest = np.empty(0) if is_whole else (found.values[:, -1] - values.sum(axis=1)).T
     result = _mean_magnitude(problem, magnitudes_of([values], np.arange(n_features), problem.target.weight))
     result = with_segments(replace(result, route=route.name, notes=route.notes), problem, on_rows)
-    errors = np.empty(0) if variance is None else _by_row(np.sqrt(variance))
+    errors = np.empty(0) if variance is None else _by_row(np.sqrt(variance[:, :-1]))
     return ShapValues(
-        **result.fields(), row_values=_by_row(values), row_errors=errors, base_values=base, scale=route.scale
+        **result.fields(),
+        row_values=_by_row(values),
+        row_errors=errors,
+        row_rest=rest,
+        base_values=base,
+        scale=route.scale,
     ).with_cells(problem.table)
+
+
+def _by_weight(weight: Floats) -> Ints:
+    """As many rows, repeated in line with their weights."""
+    order = np.argsort(weight, kind="stable")
+    return order[
+        np.searchsorted(np.cumsum(weight[order]) * (len(weight) / weight.sum()), np.arange(len(weight)) + 0.5)
+    ]
 
 
 def _by_row(values: Floats) -> Floats:

@@ -110,7 +110,9 @@ class Difference(Importance):
         terms = {"change": f"after less before. {METHODS.get(self.route or '', '')}"}
         if is_tested := not np.isnan(adjusted).all():
             low, high = (figures(one[shown].tolist(), like) for one in (self.low, self.high))
-            verdicts = np.where(adjusted < LEVEL, np.where(self.values[shown] > 0, "rose", "fell"), "")
+            verdicts = np.where(
+                adjusted < LEVEL, np.where(self.values[shown] > 0, "rose", "fell"), "unclear" * full
+            )
             columns.insert(1 if full else len(columns), Column("verdict", verdicts.tolist()))
             columns += [
                 Column("95% interval", intervals(low, high), self.low[shown]),

@@ -12,6 +12,7 @@ from varimp.errors import InputError
 from varimp.results.base import Result, drawn, feature_index, hashable
 from varimp.views.charts import Dots
 from varimp.views.document import (
+    MOST_BARS,
     MOST_ROWS_SHOWN,
     Block,
     Card,
@@ -89,7 +90,7 @@ class Discovery(Result):
         return drawn(self._chart(self._leading()), ax)
 
     def _chart(self, shown: pd.DataFrame) -> Dots:
-        label = f"q-values near the cut. Those up to {self.fdr:g} are found"
+        label = f"The strongest q-values, and the first past the cut. Those up to {self.fdr:g} are found"
         return Dots(list(map(str, shown.index)), shown[["q_value"]].to_numpy(), (), label, self.fdr)
 
     def document(self, full: bool = False) -> list[Block]:
@@ -117,7 +118,7 @@ class Discovery(Result):
         answer = Card(
             "", "", [*names("These carry information, the strongest first", self.found, True), meaning]
         )
-        around = shown.iloc[max(len(self.found) - RUNNERS_UP, 0) : len(self.found) + RUNNERS_UP]
+        around = pd.concat([shown[: min(len(self.found), MOST_BARS)], shown[len(self.found) :][:RUNNERS_UP]])
         picture = Figure(self._chart(around))
         return [
             title,

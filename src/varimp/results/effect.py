@@ -16,6 +16,7 @@ from varimp.views.charts import Bars, Chart, Curve, Heat
 from varimp.views.document import counted, figures, short
 
 ONE_SIDED = 0.7  # Net over total movement: 85% of it goes one way.
+SLOPED = 0.85  # the correlation between the effects and their order
 MOST_NUMBERS_AS_BARS, MOST_PERIODS_AS_BARS = 3, 8
 
 
@@ -58,23 +59,35 @@ class Effect:
 
     @property
     def trend(self) -> int:
-        """1 or -1 if a number's effect mostly goes one way, and otherwise 0."""
-        if self.kind != "number" or (
-            self.contrast and None in (self.values[one] for one in self.contrast[:2])
-        ):
+        """1 or -1 if a number's effect mostly goes one way, or wobbles about a slope. Otherwise 0."""
+        if not self.contrast or not self._is_of_numbers:
             return 0
-        steps = np.diff(
-            [effect for value, effect in zip(self.values, self.effects, strict=True) if value is not None]
+        known = np.flatnonzero([value is not None for value in self.values])
+        effects, way = np.take(self.effects, known), 1 if self.contrast.higher > self.contrast.lower else -1
+        steps, moments = (
+            way * np.diff(effects),
+            np.cov(known, way * effects, fweights=np.take(self.rows, known)),
         )
-        return int(np.sign(steps.sum())) * bool(abs(steps.sum()) > ONE_SIDED * np.abs(steps).sum())
+        is_sloped = moments[0, 1] > SLOPED * np.sqrt(moments[0, 0] * moments[1, 1])
+        return way * bool(steps.sum() > ONE_SIDED * np.abs(steps).sum() or is_sloped)
 
-    def _compared(self) -> tuple[int, int, str]:
-        """The point to speak of, the one to set it against, and the verb. Of just two, it is the later."""
+    @property
+    def _is_of_numbers(self) -> bool:
+        """Whether its contrast is between two numbers."""
+        assert self.contrast is not None
+        return self.kind == "number" and None not in (self.values[one] for one in self.contrast[:2])
+
+    def _compared(self) -> tuple[int, int, bool]:
+        """The point to speak of, the one to set it against, and whether it is the higher.
+
+        That is the later of two labels, the bottom of a dip, and otherwise the top.
+        """
         assert self.contrast is not None
         higher, lower, _ = self.contrast
-        if len(self.values) == 2 and self.kind != "number" and lower > higher:
-            return lower, higher, "lowers"
-        return higher, lower, "raises"
+        is_dip = self._is_of_numbers and not self.trend and -self.effects[lower] > self.effects[higher]
+        if is_dip or (len(self.values) == 2 and self.kind != "number" and lower > higher):
+            return lower, higher, False
+        return higher, lower, True
 
     @property
     def direction(self) -> str:
@@ -83,39 +96,57 @@ class Effect:
             return ""
         if self.trend:
             return "higher raises" if self.trend > 0 else "higher lowers"
-        subject, _, verb = self._compared()
-        is_peak = self.kind == "number" and self.values[subject] is not None
-        return f"highest at {self._label(subject)}" if is_peak else f"{self._label(subject)} {verb}"
+        subject, _, raises = self._compared()
+        if self._is_of_numbers:
+            return f"{'highest' if raises else 'lowest'} near {self._label(subject)}"
+        return f"{self._label(subject)} {'raises' if raises else 'lowers'}"
 
     def sentence(self, outcome: str, in_points: bool) -> str:
+        if len(self.shown) < 2:
+            return f"Too few rows have another value of {self.name} to show its effect."
         if self.contrast is None:
-            return f"These rows show no clear effect of {self.name} by itself on {outcome}."
-        subject, other, verb = self._compared()
+            return (
+                f"With the other columns fixed, these rows can't show which way {self.name} moves {outcome}."
+            )
+        subject, other, raises = self._compared()
         gap, margin = abs(self.effects[subject] - self.effects[other]), self.contrast.margin
-        size, low, high = figures([gap, gap - margin, gap + margin], [gap], 2)
+        most = max(100, gap) if in_points else math.inf
+        size, low, high = figures([gap, gap - margin, min(gap + margin, most)], [gap], 2)
         by = f"by {size}{' points' * in_points}" + (f" ({low} to {high})" if low != high else "")
         here, there = (self._label(one, quoted=True) for one in (subject, other))
         if self.trend and len(self.values) > 2:
             end = "High" if self.trend > 0 else "Low"
-            return f"{end} {self.name} raises {outcome} {by}, at {here} against {there}."
-        return f"{self.name} {here} {verb} {outcome} {by}, against {there}."
+            return f"{end} {self.name} raises {outcome} {by}, comparing {here} with {there}."
+        there = f"{self.name} {there}" if there[-1:].isdigit() else there
+        return f"{self.name} {here} {'raises' if raises else 'lowers'} {outcome} {by}, against {there}."
 
     def _label(self, place: int, quoted: bool = False) -> str:
         value = self.values[place]
         if self.kind == "number" and value is not None:
             known = [one for one in self.values if one is not None]
-            return short(value, (known[-1] - known[0]) / len(known))
+            return short(value, min((abs(value - one) for one in known if one != value), default=0))
         return f'"{value}"' if quoted and isinstance(value, str) else value_text(value)
 
     @property
     def shown(self) -> Ints:
         """The points with enough rows for a picture. Levels go by their effects."""
         places = np.flatnonzero(np.array(self.rows) >= FEWEST_ROWS)
-        return (
-            places[np.argsort(-np.take(self.effects, places), kind="stable")]
-            if self.kind == "level"
-            else places
+        if self.kind == "level":
+            return places[np.argsort(-np.take(self.effects, places), kind="stable")]
+        return places[~np.isin(places, self._idle_ends())] if self.kind == "number" else places
+
+    def _idle_ends(self) -> Ints:
+        """Thin tails that would squeeze the rest of a curve, and in which little happens."""
+        known = np.flatnonzero([value is not None for value in self.values])
+        values, effects, rows = (
+            np.array([part[one] for one in known]) for part in (self.values, self.effects, self.rows)
         )
+        core = np.flatnonzero(rows >= np.median(rows) / 2)
+        nearest = known.clip(core[0], core[-1])
+        is_far = np.abs(values - values[nearest]) > np.ptp(values[core]) / 4
+        is_idle = is_far & (np.abs(effects - effects[nearest]) <= np.ptp(effects[core]) / 2)
+        is_idle &= ~np.isin(known, self.contrast[:2] if self.contrast else ())
+        return known[is_idle] if len(core) > MOST_NUMBERS_AS_BARS else known[:0]
 
     def chart(self, label: str, places: Ints | None = None) -> Chart:
         places = self.shown if places is None else places

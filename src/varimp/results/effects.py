@@ -32,7 +32,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_LEVELS, MOST_CARDS = 8, 60
-NOTABLE_INTERACTION = 0.12  # of the largest single effect
+# An interaction is notable at this share of the largest single effect, plus what chance gives on few rows.
+NOTABLE, BY_CHANCE = 0.1, 5
 KINDS = {"ale": "Accumulated local effects", "partial": "Partial dependence"}
 EFFECT = "how far {} moves from its average when the column changes and the others stay as they are"
 PICTURES = "shading and thin lines are 95% intervals, and the grey bars under a curve count its rows"
@@ -154,14 +155,15 @@ class Effects(Result):
         return [Figure(effect.chart(f"{self.label}: the highest and lowest levels", ends)), everything]
 
     def surface_cards(self, notable: bool = False) -> list[Block]:
-        least = NOTABLE_INTERACTION * self.ranked[0].size * notable
+        least = (NOTABLE + BY_CHANCE / self.n_rows**0.5) * self.ranked[0].size * notable
         cards: list[Block] = [
             Card(" and ".join(map(str, one.names)), "", [Figure(chart)])
             for one in self.surfaces
             if one.interaction >= least and (chart := one.chart(self.label)).values.size
         ]
         how = (
-            "The effect of one depends on the other. Each cell is their joint effect; a blank one has "
+            "In this model, the effect of one depends on the other. Each cell is their joint effect; "
+            "a blank one has "
             "too few rows."
         )
         return [Heading("Columns that act together"), Paragraph(how, "note"), Tiles(cards)] if cards else []

@@ -1,7 +1,7 @@
 """Several methods' views of one fitted model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -52,6 +52,9 @@ class Explanation(Result):
 
     def document(self, full: bool = False) -> list[Block]:
         reference = self.reference
+        if self.effects:  # They name levels, which permutation's own directions can't.
+            words = tuple(self.effects.directions.get(name) for name in reference.features)
+            reference = replace(reference, directions=words, higher_levels=())
         if self.comparison is None:
             return reference.document(full)
         if full:

@@ -89,6 +89,7 @@ class Findings(Result):
     explained: float | None = None
     auc: float | None = None
     repeatability: float | None = None
+    scale: Literal["plain", "logarithm", "ranks"] = "plain"  # on which the target was analysed
     effects: Effects | None = None
     warnings: tuple[str, ...] | None = (
         None  # the notes that change the answer. Format 1 doesn't tell them apart.

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_FOLDS_SHOWN, MOST_SEGMENTS_DRAWN, MANY = 5, 6, 1000
+SMALL_SEGMENT = 100
 BY_SEGMENT = "Each figure is from the same models, fitted to all segments, and scored on one segment's rows."
 
 IN_PERCENT = " Percents are of the whole table's signal, so a segment's needn't add up to 100."
@@ -186,9 +187,10 @@ class Importance(Result):
         if len(each := list(self.by_segment.values())) < 2:
             return np.full(len(self), np.nan)
         values, errors = (np.array([getattr(one, name) for one in each]) for name in ("values", "errors"))
-        return adjust(
-            p_unequal(values, errors, np.array([one.n_observations for one in each], float)), "holm"
-        )
+        sizes = np.array([one.n_observations for one in each], float)
+        # A small segment's errors are too often small by luck, so they count as at least the table's.
+        usual = self.errors * np.sqrt(self.n_observations / sizes)[:, None] * (sizes < SMALL_SEGMENT)[:, None]
+        return adjust(p_unequal(values, np.maximum(errors, usual), sizes), "holm")
 
     @property
     def n_observations(self) -> int:

@@ -38,6 +38,7 @@ from varimp.views.document import (
 )
 
 N_LEADERS, N_BARS, N_CARDS, MOST_CARDS, N_FAMILIES, N_CLASS_BARS = 3, 7, 6, 30, 4, 4
+LOOSE = 1.05
 NEGLIGIBLE = 0.01  # of the signal
 CARRYING = ("needed", "replaceable", "used")
 IN_WORDS = {
@@ -47,7 +48,7 @@ IN_WORDS = {
         "Used: it has a clear share or the model relies on it, but a model built without it may do as well."
     ),
 }
-PARTS = ("irreplaceable: lost without this column", "also known from other columns")
+PARTS = ("irreplaceable: lost without this column", "the rest: a new model makes up for it")
 MODEL_TERMS = {
     "variance explained": "how much of the squared error of always guessing the average the model removes",
     "AUC": "how often it puts a row of a class ahead of another row. Guessing gives 0.5",
@@ -97,7 +98,7 @@ def _answer(analysis: Findings, carrying: Ints) -> list[Block]:
         return [Paragraph(f"No column can be shown to predict {analysis.target} on these rows.", "lead")]
     who, one = in_a_row(ranking.labels(leaders)), "s" * (len(leaders) == 1)
     lead = f"{who} matter{one} most."
-    if signal > 0:
+    if ranking.values[carrying].sum() < LOOSE * signal:  # Noise below 0 can leave the total far too small.
         part = min(ranking.values[leaders].sum() / signal, 1)
         lead = (
             f"Of all that the columns can tell about {analysis.target} (the signal), {who} hold{one} "

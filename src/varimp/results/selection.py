@@ -14,14 +14,18 @@ from varimp.views.charts import Curve
 from varimp.views.document import (
     MOST_ROWS_SHOWN,
     Block,
+    Card,
     Column,
     Figure,
+    Folded,
     Grid,
     Heading,
     Paragraph,
+    Tiles,
     counted,
     figures,
     first_few,
+    names,
     percents,
     rest_note,
 )
@@ -30,6 +34,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_MEMBERS_SHOWN = 5
+
+TERMS = (
+    "The loss is the model's error on rows that it hasn't seen. The tolerance is how much of it may be added."
+)
 
 
 @dataclass(frozen=True)
@@ -139,37 +147,61 @@ class Selection(Result):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the loss against the number of columns left."""
-
         return drawn(self._chart(), ax)
 
     def _chart(self) -> Curve:
-        accepted, full = [step for step in self.steps if step.accepted][::-1], self.steps[0].loss
+        accepted, start = [step for step in self.steps if step.accepted][::-1], self.steps[0].loss
+
+        def added(step: Step) -> float:
+            return 100 * (step.loss - start) / (abs(start) or 1)
+
+        # A removal that cost far more would flatten the rest.
+        highest = 4 * max(100 * self.tolerance, *(abs(added(step)) for step in accepted))
         return Curve(
             np.array([step.n_features for step in accepted], float),
-            np.array([step.loss for step in accepted]),
+            np.array(list(map(added, accepted))),
             "columns left",
-            f"Loss ({self.metric}) in the search",
+            f"Loss ({self.metric}) added in the search, in percent",
             [str(step.n_features) for step in accepted],
-            level=full + self.tolerance * abs(full),
-            crosses=[(step.n_features, step.loss) for step in self.steps if not step.accepted],
+            level=100 * self.tolerance,
+            crosses=[
+                (step.n_features, added(step))
+                for step in self.steps
+                if not step.accepted and added(step) <= highest
+            ],
             aside="The line across is the tolerance, and a cross is a removal that was refused or undone.",
         )
 
     def document(self, full: bool = False) -> list[Block]:
-        score, with_all, guess = figures([self.score, self.full_score, self.no_information_score])
+        score, with_all, guess = figures(
+            [self.score, self.full_score, self.no_information_score], [self.full_score], 4
+        )
         shown = slice(None if full else MOST_ROWS_SHOWN)
         grid = Grid([Column("column", list(map(str, self.drop[shown]))), Column("reason", self.why[shown])])
+        title = Heading(f"Keep {len(self.keep):,} of {counted(len(self.keep) + len(self.drop), 'column')}")
+        notes, cost = list(map(Paragraph, self.notes)), list(map(Paragraph, self._cost_lines(full)))
+        scores = Paragraph(
+            f"{self.metric} {score} with these columns, {with_all} with all, and {guess} for guessing."
+        )
+        firmness = self._firmness_blocks(full) if self.kept_in else []
+        if full:
+            lists = [*names("Keep", self.keep, True), *names("Drop", self.drop, True)]
+            answer = Card("", "", [*lists, *cost, Paragraph(TERMS, "note"), scores, *notes])
+            return [
+                title,
+                Tiles([answer, Figure(self._chart())]),
+                *firmness,
+                *[Folded("Why each can go", [grid])] * bool(self.drop),
+            ]
         return [
-            Heading(f"Keep {len(self.keep):,} of {counted(len(self.keep) + len(self.drop), 'column')}"),
-            *map(Paragraph, self.notes),
-            Paragraph(first_few(list(map(str, self.keep)), len(self.keep) if full else MOST_ROWS_SHOWN)),
+            title,
+            *notes,
+            Paragraph(first_few(list(map(str, self.keep)), MOST_ROWS_SHOWN)),
             Figure(self._chart()),
             Heading(f"Cost, on {self.n_rows_checking:,} held-out rows"),
-            Paragraph(
-                f"{self.metric} {score} with these columns, {with_all} with all, and {guess} for guessing."
-            ),
-            *map(Paragraph, self._cost_lines()),
-            *(self._firmness_blocks(full) if self.kept_in else []),
+            scores,
+            *cost,
+            *firmness,
             *(
                 [Heading("Drop"), grid, *rest_note(len(self.drop) - len(self.drop[shown]))]
                 if self.drop
@@ -177,7 +209,7 @@ class Selection(Result):
             ),
         ]
 
-    def _cost_lines(self) -> Iterator[str]:
+    def _cost_lines(self, full: bool) -> Iterator[str]:
         costs = [self.cost, *(bound for bound in (self.cost_low, self.cost_high) if bound is not None)]
         cost, *bounds = percents(costs, abs(self.full_loss)) if self.full_loss else figures(costs)
         unit = " of the loss" if self.full_loss else ""
@@ -188,8 +220,8 @@ class Selection(Result):
         else:
             yield f"No removal could be shown to be safe. {tolerance} More rows or a wider one may allow it."
         if self.put_back:
-            names = first_few(list(map(str, self.put_back)))
-            yield f"Put back, since these rows can't show that it is safe to drop them: {names}."
+            listed = first_few(list(map(str, self.put_back)), len(self.put_back) if full else 8)
+            yield f"Put back, since these rows can't show that it is safe to drop them: {listed}."
 
     def _firmness_blocks(self, full: bool) -> list[Block]:
         """A row for each family that has a kept column, and for each kept column that has no family."""
@@ -200,10 +232,10 @@ class Selection(Result):
         rows = ordered if full else ordered[:MOST_ROWS_SHOWN]
 
         def members(family: Family, kept: bool) -> str:
-            names = [name for name in family.members if (name in keep) == kept]
+            own = [name for name in family.members if (name in keep) == kept]
             if len(family.members) == 1:
-                return "".join(map(str, names))
-            cells = [f"{name} {firmness[name]:.0%}" for name in sorted(names, key=lambda one: -firmness[one])]
+                return "".join(map(str, own))
+            cells = [f"{name} {firmness[name]:.0%}" for name in sorted(own, key=lambda one: -firmness[one])]
             return first_few(cells, len(cells) if full else MOST_MEMBERS_SHOWN)
 
         shares = [family.firmness for family in rows]

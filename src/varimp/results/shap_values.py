@@ -11,6 +11,7 @@ from scipy.special import expit
 
 from varimp.arrays import Floats
 from varimp.data.coding import level_text
+from varimp.data.points import FEWEST_ROWS
 from varimp.data.positive import chance_of, positive_place
 from varimp.data.table import Table
 from varimp.errors import InputError, whole_number
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Scale = Literal["prediction", "chance", "log-odds", "log", "raw"]
+REST = "(other columns, less any overlap)"
 SCALES = {
     "prediction": "{}",
     "chance": "the chance of {}",
@@ -47,7 +49,10 @@ class ShapValues(Importance):
     row_values: Floats = field(default_factory=lambda: np.empty(0))
     base_values: Floats = field(default_factory=lambda: np.empty(0))
     row_errors: Floats = field(default_factory=lambda: np.empty(0))
-    scale: Scale = "raw"  # of the values
+    row_rest: Floats = field(
+        default_factory=lambda: np.empty(0)
+    )  # (rows, outputs): what `features` leave or count twice
+    scale: Scale | None = None  # of the values. Format 1 doesn't say.
 
     def with_cells(self, table: Table) -> Self:
         """For `row`, with a column for each feature that is one. A saved file leaves them out."""
@@ -57,32 +62,33 @@ class ShapValues(Importance):
     def row(self, row: int, positive: Hashable | None = None) -> Contributions:
         """One row's signed contributions, counting from 0.
 
-        They are toward the class or output `positive`: by default the second of two classes, or else the
-        one that is predicted highest.
+        They are toward the class or output `positive`: by default as for effects if there are two
+        classes, and otherwise the one that is predicted highest.
         """
         values = np.atleast_3d(self._row_values())
         if whole_number("row", row, 0) >= len(values):
             raise InputError(f"There is no row {row:,}. They count from 0 to {len(values) - 1:,}.")
         own, base, classes = values[row], self.base_values, list(self.by_class)
+        own = np.vstack([own, self.row_rest[row]]) if self.row_rest.size else own
         if len(classes) == 2 and len(base) == 1:
             own, base = np.hstack([-own, own]), np.append((self.scale == "chance") - base, base)
         labels = classes or list(range(len(base) * (len(base) > 1)))
-        place = 1 if len(classes) == 2 else int((own.sum(axis=0) + base).argmax())
-        place = place if positive is None else positive_place(labels, np.ones(len(labels)), positive)
+        place = int((own.sum(axis=0) + base).argmax())
+        if len(classes) == 2 or positive is not None:
+            place = positive_place(labels, FEWEST_ROWS + base - base.min(), positive)
         subject = (
             chance_of(labels[place], 2) if classes else f"output {place}" if labels else "the prediction"
         )
         notes = []
         if self.scale == "log-odds":
-            here, usual = expit([base[place] + own[:, place].sum(), base[place]])
-            notes.append(f"As a chance, that is {here:.1%} against {usual:.1%}.")
+            notes.append(f"That is a chance of {expit(base[place] + own[:, place].sum()):.1%} for this row.")
         return Contributions(
             row=row,
-            features=self.features,
+            features=(*self.features, *[REST] * bool(self.row_rest.size)),
             values=own[:, place],
-            cells=self._texts(row),
+            cells=(*self._texts(row), *[""] * bool(self.row_rest.size)),
             base=float(base[place]),
-            scale=SCALES[self.scale].format(subject.removeprefix("the chance of ")),
+            scale=SCALES[self.scale or "raw"].format(subject.removeprefix("the chance of ")),
             notes=(*notes, *self.notes),
         )
 

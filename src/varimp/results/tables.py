@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from varimp.arrays import Floats, Ints
+from varimp.data.points import FEWEST_ROWS
 from varimp.results.findings import SHARE, Findings
 from varimp.results.meanings import VERDICTS
 from varimp.views.document import Bar, Column, counted, figure, figures, first_few, intervals, percents
@@ -55,7 +56,9 @@ def quality(analysis: Findings, most_classes: int) -> list[str]:
     lines = [f"Model: {analysis.model}.", "; ".join(plain) + "."]
     if analysis.accuracy is not None:
         by_class = [
-            f"{one.label}: {one.accuracy:.1%}" for one in analysis.classes if one.accuracy is not None
+            f"{one.label}: {one.accuracy:.1%}"
+            for one in analysis.classes
+            if one.accuracy is not None and one.n_rows >= FEWEST_ROWS
         ]
         guessing, listed = analysis.no_information_accuracy or 0, first_few(by_class, most_classes)
         lines.append(f"Accuracy {analysis.accuracy:.1%}, against {guessing:.1%}. By class: {listed}.")

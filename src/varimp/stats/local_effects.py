@@ -22,6 +22,7 @@ class Moves(NamedTuple):
 class Fitted(NamedTuple):
     effects: Floats  # (outputs, points)
     covariance: Floats  # (outputs, points, points)
+    rounding: float  # A smaller difference means nothing.
 
 
 @dataclass(eq=False)
@@ -34,6 +35,7 @@ class Changes:
     def __post_init__(self) -> None:
         n_cells, n_moves = len(self.moves.points), self.moves.points.shape[1] - 1
         self._weight, self._squared_weight = np.zeros((2, n_cells))
+        self._largest = 0.0
         self._sums = np.zeros((n_cells, self.n_outputs, n_moves))
         self._products = np.zeros((n_cells, self.n_outputs, n_moves, n_moves))
 
@@ -41,6 +43,7 @@ class Changes:
         """`predictions` is (1 + moves, rows, outputs)."""
         cells = self.moves.cell_of_row[rows].astype(np.int16)
         counts, changes = np.bincount(cells), (predictions[1:] - predictions[0]).transpose(2, 0, 1)
+        self._largest = max(self._largest, np.abs(predictions[0]).max(), np.abs(predictions[-1]).max())
         if len(self._weight) > 1:
             order = np.argsort(cells, kind="stable")
             changes, weight = changes.take(order, axis=2), weight[order]
@@ -65,4 +68,4 @@ class Changes:
         n_rows = weight**2 / np.maximum(self._squared_weight, 1e-300)[:, None, None]
         of_means = spread / np.maximum(n_rows - 1, 1)[..., None]
         covariance = (maps.swapaxes(1, 2)[:, None] @ of_means @ maps[:, None]).sum(axis=0)
-        return Fitted(np.einsum("cmp,com->op", maps, means), covariance)
+        return Fitted(np.einsum("cmp,com->op", maps, means), covariance, 1e-10 * self._largest)

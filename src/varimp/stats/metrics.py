@@ -66,6 +66,10 @@ class MeanMetric(Metric):
     power: float | None = None  # if it is a deviance
 
     @property
+    def is_squared(self) -> bool:
+        return self.row_loss in (losses.squared, losses.brier)
+
+    @property
     def is_plain_loss(self) -> bool:
         """Whether it is just the mean of a loss that a blend of predictions has too."""
         return self.from_mean is _as_it_is and not self.balanced and self.response != "label"

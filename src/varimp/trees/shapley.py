@@ -96,7 +96,13 @@ class Shapley:
 
     def _block(self, slots: Ints, chosen: Ints, pin: Pin, stop: threading.Event) -> Floats:
         trees, shape = self.trees, (self._n_depths, self._rule.points.shape[1], len(slots))
-        lanes = Lanes(np.empty(shape[0], np.int64), np.ones(shape[::2]), np.ones(shape), np.zeros(shape))
+        lanes = Lanes(
+            np.empty(shape[0], np.int64),
+            np.ones(shape[::2]),
+            np.empty(shape[::2]),
+            np.ones(shape),
+            np.empty((shape[0], 2, *shape[1:])),
+        )
         found = np.zeros((trees.ensemble.n_outputs, len(trees.used), len(slots)))
         by_slot = np.ascontiguousarray(slots.T)
         trees_per_call = NODES_PER_CALL * trees.ensemble.n_trees // max(len(trees.layout.nodes), 1)

@@ -154,7 +154,7 @@ def figures(
 
 def short(value: float, step: float = 0.0) -> str:
     """A column's value: three digits, or enough to tell it from one `step` away. A year has no comma."""
-    if value and not 1e-4 <= abs(value) < 1e12:
+    if value and not 1e-4 <= abs(value) < 1e16:
         return f"{value:.3g}"
     places = max(2 - math.floor(math.log10(abs(value) or 1)), -math.floor(math.log10(step or 1)), 0)
     text = format(value, f"z{',' * (abs(value) >= 10_000)}.{places}f")

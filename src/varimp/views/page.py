@@ -24,7 +24,7 @@ from varimp.views.document import (
 from varimp.views.svg import as_figure
 from varimp.views.text import escaped
 
-MOST_NAMES, MOST_NARROW_COLUMNS = 8, 3
+MOST_NAMES, MOST_NARROW_COLUMNS, MOST_NARROW_LETTERS = 8, 3, 30
 NOTEBOOK_LEVEL = 3  # of the first heading, below the notebook's own
 
 
@@ -112,7 +112,11 @@ def _names(names: Names) -> str:
 
 def _table(grid: Grid) -> str:
     """On a narrow screen, each row of a wide table becomes a few lines, and the cells say what they are."""
-    is_wide = len(grid.columns) > MOST_NARROW_COLUMNS
+    longest = (
+        max((len(cell) for cell in column.cells if isinstance(cell, str)), default=0)
+        for column in grid.columns
+    )
+    is_wide = len(grid.columns) > MOST_NARROW_COLUMNS or sum(longest) > MOST_NARROW_LETTERS
     titles = "".join(
         f"<th{' class=number' * column.numeric}>{escaped(column.title)}</th>" if column.title else "<td></td>"
         for column in grid.columns

@@ -17,7 +17,20 @@ SMALL_NODE = N_LANES + N_BINS // 4
 NO_COLUMN = -1
 
 COLUMN = np.dtype([("n_bins", "i4"), ("categorical", "?"), ("has_missing", "?")], align=True)
+RARE = np.dtype([("row", "u4"), ("bin", "u4")], align=True)
 CANDIDATE = np.dtype([("column", "u4"), ("place", "u4"), ("by_cells", "?")], align=True)
+
+
+class RareRows(NamedTuple):
+    """For columns that are mostly one bin: the training rows in any other."""
+
+    starts: Ints  # (columns + 1,)
+    listed: Records
+    commonest: Ints  # per column, or -1 if it has no list
+
+
+def no_lists(n_columns: int) -> RareRows:
+    return RareRows(np.zeros(n_columns + 1, np.int64), np.empty(0, RARE), np.full(n_columns, -1))
 
 
 class Candidates(NamedTuple):
@@ -25,20 +38,22 @@ class Candidates(NamedTuple):
     order: NDArray[np.uint32]  # the columns; 0, 1, 2, ... between nodes
     swaps: NDArray[np.uint32]
     batch: Records
-    by_way: NDArray[np.uint32]  # (2, BATCH): the batch's columns that are read as rows, and as cells
+    by_way: NDArray[
+        np.uint32
+    ]  # (3, BATCH + 1): the columns read as rows and as cells; the places read in full
     row_bins: NDArray[np.int32]  # (BATCH, a small node's rows)
-    cells: NDArray[np.int32]  # (BATCH, outputs, bins * CELL)
+    cells: NDArray[np.int32]  # (BATCH + 1, outputs, bins * CELL); the last is spare
     cell_halves: NDArray[np.int64]  # the same memory, so that one addition does count and weight
 
 
 def new_candidates(n_columns: int, n_outputs: int) -> Candidates:
-    cells = np.zeros((BATCH, n_outputs, CELL * MOST_ITEMS), np.int32)
+    cells = np.zeros((BATCH + 1, n_outputs, CELL * MOST_ITEMS), np.int32)
     return Candidates(
         dropped=np.zeros(n_columns, bool),
         order=np.arange(n_columns, dtype=np.uint32),
         swaps=np.empty(n_columns, np.uint32),
         batch=np.empty(BATCH, CANDIDATE),
-        by_way=np.empty((2, BATCH), np.uint32),
+        by_way=np.empty((3, BATCH + 1), np.uint32),
         row_bins=np.zeros((BATCH, SMALL_NODE + N_LANES), np.int32),
         cells=cells,
         cell_halves=cells.view(np.int64),
@@ -93,7 +108,14 @@ def read_as_rows(found: Candidates, n_columns: int, node: NodeRows, by_row: Ints
 
 @step
 def read_as_cells(found: Candidates, n_columns: int, node: NodeRows, bins: Ints, columns: Records) -> None:
-    """Filling several histograms in turn keeps rows that share a bin from waiting on each other."""
+    clear_cells(found, n_columns, node, columns)
+    for place in range(n_columns):
+        found.by_way[2, place] = place
+    fill_cells(found, n_columns, node, bins)
+
+
+@step
+def clear_cells(found: Candidates, n_columns: int, node: NodeRows, columns: Records) -> None:
     for place in range(n_columns):
         for output in range(len(node.means)):
             for start in range(
@@ -101,10 +123,17 @@ def read_as_cells(found: Candidates, n_columns: int, node: NodeRows, bins: Ints,
             ):
                 store(found.cells, (place, output, start), filled(0))
             store(found.cells, (place, output, CELL * (MISSING_BIN + 1) - N_LANES), filled(0))
-    for first in range(0, n_columns, 2):
-        one = bins[found.by_way[1, first]]
-        other = bins[found.by_way[1, np.uint32(min(first + 1, n_columns - 1))]]
-        cells, other_cells = found.cell_halves[first], found.cell_halves[first + 1]
+
+
+@step
+def fill_cells(found: Candidates, n_places: int, node: NodeRows, bins: Ints) -> None:
+    """Filling two histograms in turn keeps rows that share a bin from waiting on each other."""
+    places = found.by_way[2]
+    places[n_places] = BATCH
+    for first in range(0, n_places, 2):
+        one = bins[found.by_way[1, places[first]]]
+        other = bins[found.by_way[1, places[np.uint32(min(first + 1, n_places - 1))]]]
+        cells, other_cells = found.cell_halves[places[first]], found.cell_halves[places[first + 1]]
         for i in range(len(node.terms)):
             term = node.terms[i]
             output, counted, amount = term["output"], np.int64(term["weight"]) << 32 | 1, term["amount"]
@@ -113,3 +142,38 @@ def read_as_cells(found: Candidates, n_columns: int, node: NodeRows, bins: Ints,
             cells[output, at + 1] += amount
             other_cells[output, other_at] += counted
             other_cells[output, other_at + 1] += amount
+
+
+@step
+def index_rows(node: NodeRows, place_of: Ints, totals: Ints) -> None:
+    """Note each row's place among the terms, and total them as one cell's halves (outputs, 2)."""
+    for output in range(len(node.means)):
+        counted, amount = np.int64(0), np.int64(0)
+        for i in range(len(node.terms)):
+            term = node.terms[i]
+            counts = np.int64(term["output"] == output)
+            counted, amount = (
+                counted + counts * (np.int64(term["weight"]) << 32 | 1),
+                amount + counts * term["amount"],
+            )
+            place_of[term["row"]] = i
+        totals[output, 0], totals[output, 1] = counted, amount
+
+
+@step
+def fill_from_rare(
+    cells: Ints, listed: Records, commonest: int, node: NodeRows, place_of: Ints, totals: Ints
+) -> None:
+    """The commonest bin gets what the listed rows leave. A stale place shows by holding another row."""
+    rest, last = np.uint32(2 * commonest), np.uint32(len(node.terms) - 1)
+    for output in range(len(node.means)):
+        all_counted, all_amount = totals[output, 0], totals[output, 1]
+        for i in range(len(listed)):
+            row, at = listed[i]["row"], np.uint32(2 * listed[i]["bin"])
+            term = node.terms[min(place_of[row], last)]
+            counts = np.int64((term["row"] == row) & (term["output"] == output))
+            counted, amount = counts * (np.int64(term["weight"]) << 32 | 1), counts * term["amount"]
+            cells[output, at] += counted
+            cells[output, at + 1] += amount
+            all_counted, all_amount = all_counted - counted, all_amount - amount
+        cells[output, rest], cells[output, rest + 1] = all_counted, all_amount

@@ -15,12 +15,18 @@ from varimp.kernels.forest.candidates import (
     BATCH,
     COLUMN,
     NO_COLUMN,
+    RARE,
     SMALL_NODE,
     Candidates,
+    RareRows,
+    clear_cells,
     draw,
+    fill_cells,
+    fill_from_rare,
+    index_rows,
     new_candidates,
+    no_lists,
     put_back,
-    read_as_cells,
     read_as_rows,
 )
 from varimp.kernels.forest.sides import BIN_WORDS, mark_levels, split_at, split_by_set
@@ -42,6 +48,7 @@ from varimp.kernels.forest.split import (
 from varimp.kernels.jit import routine, short_loops, step
 
 LEAF = -1
+LISTING_COST = 3  # A listed row takes as long as this many rows that are read in turn.
 
 NODE = np.dtype(
     [
@@ -70,13 +77,28 @@ class Data(NamedTuple):
     columns: Records
     weight: Floats  # whole numbers that sum to less than 2**53 in any bootstrap sample
     target: Floats  # within [-1, 1], or the class number when there are more than two
+    rare: RareRows
 
 
 def new_data(bins: NDArray[np.uint8], categorical: Flags, weight: Floats, target: Floats) -> Data:
     columns = np.empty(len(bins), COLUMN)
     columns["n_bins"] = (bins + np.uint8(1)).max(axis=1)  # Missing wraps round to 0.
     columns["categorical"], columns["has_missing"] = categorical, bins.max(axis=1) == MISSING_BIN
-    return Data(bins, np.ascontiguousarray(bins.T), columns, weight, target)
+    return Data(bins, np.ascontiguousarray(bins.T), columns, weight, target, no_lists(len(bins)))
+
+
+def with_rare_rows(data: Data) -> Data:
+    """A large node then reads a sparse column through its few filled rows."""
+    trained = data.bins[:, : len(data.weight)]
+    commonest = np.median(trained[:, :: len(data.weight) // 16 + 1], axis=1).astype(np.uint8)
+    is_rare = trained != commonest[:, None]
+    counts = np.count_nonzero(is_rare, axis=1)
+    is_sparse = counts * LISTING_COST < len(data.weight)
+    columns, rows = np.nonzero(is_rare[is_sparse])
+    listed = np.empty(len(rows), RARE)
+    listed["row"], listed["bin"] = rows, trained[np.flatnonzero(is_sparse)[columns], rows]
+    starts = np.append(0, np.cumsum(counts * is_sparse))
+    return data._replace(rare=RareRows(starts, listed, np.where(is_sparse, commonest.astype(np.int64), -1)))
 
 
 class Rules(NamedTuple):
@@ -104,6 +126,8 @@ class Workspace(NamedTuple):
     output_of: NDArray[np.uint32]  # per class: its place among those that a node has
     means: NDArray[np.float32]
     items: Items
+    place_of: NDArray[np.uint32]  # per training row: see `index_rows`
+    totals: NDArray[np.int64]
     stop: Flags  # set by another thread to abandon the work
 
 
@@ -127,6 +151,8 @@ def new_workspace(data: Data, n_outputs: int, stop: Flags) -> Workspace:
         output_of=np.empty(n_outputs, np.uint32),
         means=np.empty(n_outputs, np.float32),
         items=new_items(n_outputs),
+        place_of=np.zeros(n_rows, np.uint32),
+        totals=np.empty((n_outputs, 2), np.int64),
         stop=stop,
     )
 
@@ -225,7 +251,7 @@ def _split(
     found, n_columns = work.candidates, len(data.columns)
     perfect = np.float32(rows.impurity * (1 - 1e-4)).view(np.int32)  # Both sides are pure.
     best, winner, second, runner_up = Found(NO_SPLIT, False, 0, 1.0), LEAF, NO_SPLIT, NO_COLUMN
-    spare, n_drawn = 0, 0
+    spare, n_drawn, is_indexed = 0, 0, False
     if len(rows.terms) <= SMALL_NODE:
         list_rows(rows, work.items.rows)
     while n_drawn < n_columns and best.score < perfect and (n_drawn < rules.n_candidates or winner == LEAF):
@@ -233,7 +259,7 @@ def _split(
         n_as_rows, n_as_cells = draw(found, data.columns, node["key"], places, known, len(rows.terms))
         n_drawn = places.stop
         read_as_rows(found, n_as_rows, rows, data.by_row)
-        read_as_cells(found, n_as_cells, rows, data.bins, data.columns)
+        is_indexed = _read_as_cells(data, work, rows, n_as_cells, is_indexed)
         for i in range(n_as_rows + n_as_cells):
             column, split = found.batch[i]["column"], score_candidate(data, work, rows, found.batch[i], spare)
             if split.score | BIN_BITS > best.score | BIN_BITS:
@@ -256,6 +282,33 @@ def _split(
         if winner == LEAF
         else split_at(rows.terms, data.by_row, winner, cut, best.missing_left, own_rows, left)
     )
+
+
+@step
+def _read_as_cells(data: Data, work: Workspace, rows: NodeRows, n_columns: int, is_indexed: bool) -> bool:
+    """Through a column's rare rows where that is quicker. Says whether the node's rows are now indexed."""
+    found, rare, n_in_full = work.candidates, data.rare, 0
+    clear_cells(found, n_columns, rows, data.columns)
+    for place in range(n_columns):
+        column = found.by_way[1, place]
+        start, end = rare.starts[column], rare.starts[column + 1]
+        if rare.commonest[column] < 0 or LISTING_COST * len(rows.means) * (end - start) > len(rows.terms):
+            found.by_way[2, n_in_full] = place
+            n_in_full += 1
+            continue
+        if not is_indexed:
+            index_rows(rows, work.place_of, work.totals)
+            is_indexed = True
+        fill_from_rare(
+            found.cell_halves[place],
+            rare.listed[start:end],
+            rare.commonest[column],
+            rows,
+            work.place_of,
+            work.totals,
+        )
+    fill_cells(found, n_in_full, rows, data.bins)
+    return is_indexed
 
 
 @step

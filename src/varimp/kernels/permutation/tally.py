@@ -121,6 +121,27 @@ def tally_step_losses(
 
 
 @kernel
+def tally_step_squares(
+    first_step: Ints,
+    share: Floats,
+    sums: Floats,
+    own: Floats,
+    slope: Floats,
+    residual: Floats,
+    received: Floats,
+) -> None:
+    """The same for squared error, where the prediction is linear in the sums. They become the rises."""
+    for column in range(len(received)):
+        mean = received[column]
+        for at in range(first_step[column], first_step[column + 1]):
+            rises, donors = sums[at - first_step[0]], share[at]
+            for row in range(len(rises)):
+                move = (rises[row] - own[row]) * slope[row]
+                rises[row] = rise = move * (move + 2 * residual[row]) if donors > 0 else 0.0
+                mean[row] += donors * rise
+
+
+@kernel
 def tally_step_moves(
     first_step: Ints, share: Floats, prediction: Floats, own: Floats, own_steps: Ints, moves: Floats
 ) -> None:

@@ -20,8 +20,11 @@ from varimp.stats.local_effects import Changes, Fitted, Moves
 from varimp.work import blocks
 
 CELLS_PER_BATCH, FEWEST_BATCH_ROWS = 2**21, 2048
-TELLING_SHARE = 0.01  # of the rows, for a point to speak for its column
-ROUNDING, COMPARED_ROWS = 1e-9, 1500
+TELLING_SHARE, TELLING_ROWS = (
+    0.01,
+    15,
+)  # A point with fewer rows speaks for its column only if it stands far out.
+COMPARED_ROWS = 1500
 QUANTILE = float(ndtri(1 - LEVEL / 2))
 
 
@@ -45,13 +48,13 @@ class Mover:
         # On a fold's few test rows, the halves would differ by the luck of those rows too.
         compared = rows[sampled_rows(len(rows), COMPARED_ROWS)]
         pairs = [[self._of([replace(half, rows=compared)]) for half in pair] for pair in folds.halves]
-        for name, (effects, covariance) in found.items():
+        for name, (effects, covariance, rounding) in found.items():
             covariance = covariance * (1 if pairs else pooling)  # Halves respect the groups themselves.
             for one, other in pairs:
                 apart = one[name].effects - other[name].effects
                 few = (stdtrit(len(pairs), 1 - LEVEL / 2) / QUANTILE) ** 2  # for so few pairs
                 covariance += apart[:, :, None] * apart[:, None] * few * folds.halves_share / (2 * len(pairs))
-            found[name] = Fitted(effects, covariance)
+            found[name] = Fitted(effects, covariance, rounding)
         return found
 
     def _of(self, folds: Sequence[Fold]) -> dict[Hashable, Fitted]:
@@ -96,8 +99,9 @@ class Mover:
         return points.donors(rows, stops if stops.shape[1] == 1 else stops[:, moves.cell_of_row[rows]])
 
 
-def as_effect(name: Hashable, points: Points, effects: Floats, covariance: Floats) -> Effect:
+def as_effect(name: Hashable, points: Points, effects: Floats, covariance: Floats, rounding: float) -> Effect:
     variance = np.diagonal(covariance).clip(min=0)
+    margins = QUANTILE * np.sqrt((variance + variance[:, None] - 2 * covariance).clip(min=0))
     return Effect(
         name=name,
         kind=points.kind,
@@ -105,22 +109,21 @@ def as_effect(name: Hashable, points: Points, effects: Floats, covariance: Float
         rows=tuple(points.counts.tolist()),
         effects=tuple(effects.tolist()),
         margins=tuple((QUANTILE * np.sqrt(variance)).tolist()),
-        contrast=_contrast(
-            points, effects, np.sqrt((variance + variance[:, None] - 2 * covariance).clip(min=0))
-        ),
+        contrast=_contrast(points, effects, margins, rounding),
     )
 
 
-def _contrast(points: Points, effects: Floats, errors: Floats) -> Contrast | None:
-    """The widest gap that is clear, allowing for the search among all pairs. A minor one would mislead."""
-    is_named = np.array([value is not OTHER for value in points.values])
-    for fewest in (TELLING_SHARE * len(points.of_row), 0):
-        places = np.flatnonzero(is_named & (points.counts >= max(fewest, FEWEST_ROWS)))
-        if len(places) < 2:
-            continue
-        gaps, among = effects[places, None] - effects[places], errors[np.ix_(places, places)]
-        clear = gaps * (gaps > -ndtri(LEVEL / (len(places) * (len(places) - 1))) * among)
-        if clear.max() > max(gaps.max() / 2, ROUNDING * np.ptp(effects)):
-            higher, lower = places[list(np.unravel_index(clear.argmax(), clear.shape))].tolist()
-            return Contrast(higher, lower, QUANTILE * float(errors[higher, lower]))
-    return None
+def _contrast(points: Points, effects: Floats, margins: Floats, rounding: float) -> Contrast | None:
+    """The widest gap whose interval leaves out 0. If only minor ones do, it would mislead to name one."""
+    gaps, counts = effects[:, None] - effects, points.counts * [value is not OTHER for value in points.values]
+
+    def among(fewest: float) -> Floats:
+        return gaps * np.outer(counts >= fewest, counts >= fewest)
+
+    usual = among(max(TELLING_SHARE * len(points.of_row), TELLING_ROWS))
+    clear, of_all = (one * (one > margins + rounding) for one in (usual, among(FEWEST_ROWS)))
+    clear = of_all if of_all.max() > 2 * usual.max() else clear
+    if not clear.max() > usual.max() / 2:
+        return None
+    higher, lower = map(int, np.unravel_index(clear.argmax(), clear.shape))
+    return Contrast(higher, lower, float(margins[higher, lower]))

@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, get_args
 
 import numpy as np
 
-from varimp.data.points import Points, points_of
+from varimp.data.points import Detail, Points, points_of
 from varimp.data.positive import positive_place
 from varimp.data.table import Table
 from varimp.errors import InputError, option, unknown, whole_number
@@ -25,6 +26,7 @@ from varimp.results.effects import Effects
 from varimp.work import Seed
 
 N_POINTS, MOST_POINTS, N_LEVELS, SURFACE_POINTS = 20, 200, 50, 8
+IN_REPORTS, SURFACES_IN_REPORTS = Detail(N_POINTS, N_POINTS, private=True), Detail(5, 5, False, private=True)
 ONE_MODEL = "The bands are about this one fitted model. Another fit, to other rows, would differ by more."
 REFITS = "The bands allow for other training rows too."
 
@@ -55,7 +57,7 @@ def effects(
     positive : label, optional
         The class that the effects are on. By default yes, true or 1, and otherwise the rarest.
     n_points : int
-        About how many points a curve has.
+        About how many points a curve has. Long tables get up to four more, in the tails.
 
     Examples
     --------
@@ -72,7 +74,14 @@ def effects(
     if whole_number("n_points", n_points, 2) > MOST_POINTS:
         raise InputError(f"n_points can be up to {MOST_POINTS}, not {n_points:,}.")
     problem = make_problem(model, X, NO_TARGET, Options.among(locals()))
-    asked = Asked(kind, pairs, positive, n_points, max(n_points, N_LEVELS), min(n_points, SURFACE_POINTS))
+    n_across = min(n_points, SURFACE_POINTS)
+    asked = Asked(
+        kind,
+        pairs,
+        positive,
+        Detail(n_points, max(n_points, N_LEVELS)),
+        Detail(n_across, n_across, tails=False),
+    )
     return of_fitted(problem, asked)
 
 
@@ -81,12 +90,12 @@ class Asked:
     kind: Kind = "ale"
     pairs: int | Iterable[Pair] = 0
     positive: Hashable | None = None
-    n_points: int = N_POINTS
-    n_levels: int = N_POINTS
-    surface_points: int = 5
+    along: Detail = IN_REPORTS
+    across: Detail = SURFACES_IN_REPORTS
 
 
-def of_fitted(problem: Problem, asked: Asked, target: Hashable | None = None) -> Effects:
+def of_fitted(problem: Problem, asked: Asked, target: Hashable | None = None, offset: float = 0.0) -> Effects:
+    """`target` is its name, and `offset` is added to every raw score."""
     model = problem.fitted
     assert model is not None
     if problem.table.n_steps:
@@ -97,9 +106,9 @@ def of_fitted(problem: Problem, asked: Asked, target: Hashable | None = None) ->
     response = model.offered[0]
     trees = checked_trees(model, problem.workers) if response == model.task.response else ""
     fold = Fold(model, np.arange(len(problem.table)), None if isinstance(trees, str) else trees)
-    width = predictor_for(fold, problem.workers).of(slice(2)).own(response).shape[1]
-    folds = Folds([fold], Scoring([], []))
-    return run(problem, folds, problem.table, Outcomes(model.task, response, width, target), asked)
+    shifted = partial(model.task.shifted, offset=np.array(offset)) if offset else None
+    outcomes = Outcomes.of(fold, problem, target=target, unbend=shifted)
+    return run(problem, Folds([fold], Scoring([], [])), problem.table, outcomes, asked)
 
 
 def run(problem: Problem, folds: Folds, table: Table, outcomes: Outcomes, asked: Asked) -> Effects:
@@ -109,19 +118,21 @@ def run(problem: Problem, folds: Folds, table: Table, outcomes: Outcomes, asked:
     sizes = np.ones(len(labels))
     if labels and asked.positive is None:
         own = predictor_for(first, problem.workers).own(outcomes.response)
-        sizes = outcomes.sizes(np.average(own, axis=0, weights=problem.target.weight[first.rows]))
+        sizes = outcomes.sizes(np.average(own, axis=0, weights=problem.target.weight[first.rows])) * len(
+            table
+        )
     chosen = positive_place(labels, sizes, asked.positive) if labels or asked.positive is not None else 0
 
-    def points(name: Hashable, n_points: int, n_levels: int) -> Points:
-        return points_of(table.column(table.position(name)), name, n_points, n_levels, name in categories)
+    def points(name: Hashable, detail: Detail) -> Points:
+        return points_of(table.column(table.position(name)), name, detail, name in categories)
 
     moved = {}
     for name, columns in problem.features.items():
-        along = points(name, asked.n_points, asked.n_levels)
+        along = points(name, asked.along)
         moved[name] = Moved(along, moves_along(along, asked.kind), columns)
     fitted, surfaces = Mover(problem, outcomes, moved).fitted(folds), []
     for pair in _pairs(problem, first, outcomes, asked.pairs):
-        axes = {name: points(name, asked.surface_points, asked.surface_points) for name in pair}
+        axes = {name: points(name, asked.across) for name in pair}
         surfaces.append((axes, *joint_effects(problem, first, outcomes, axes, asked.kind)))
 
     def of_label(place: int) -> Effects:
@@ -132,7 +143,9 @@ def run(problem: Problem, folds: Folds, table: Table, outcomes: Outcomes, asked:
             in_points=outcomes.is_chance,
             positive=labels[place] if labels else None,
             curves=tuple(
-                as_effect(name, moved[name].points, sign * one.effects[output], one.covariance[output])
+                as_effect(
+                    name, moved[name].points, sign * one.effects[output], one.covariance[output], one.rounding
+                )
                 for name, one in fitted.items()
             ),
             surfaces=tuple(

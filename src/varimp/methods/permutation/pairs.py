@@ -8,6 +8,8 @@ import numpy as np
 
 from varimp.arrays import Floats, Ints
 from varimp.data.target import Target
+from varimp.data.tasks.classification import Classification
+from varimp.data.tasks.regression import Regression
 from varimp.evaluation.predictors import TreePredictor
 from varimp.kernels.permutation.tally import (
     DonorShares,
@@ -15,6 +17,7 @@ from varimp.kernels.permutation.tally import (
     tally_moves,
     tally_step_losses,
     tally_step_moves,
+    tally_step_squares,
 )
 from varimp.models.trees import ModelTrees
 from varimp.stats.losses import deviance_of_logs
@@ -45,6 +48,13 @@ class _Scoring:
         self._powers = [metric.power for metric in metrics if metric.power is not None]
         is_log = (ensemble.link, ensemble.steepness) == ("exp", 1) and target.task.link == "exp"
         self._in_logs = is_log and len(self._powers) == len(metrics)
+        is_linear = (ensemble.link, ensemble.steepness, ensemble.n_outputs) == (
+            "identity",
+            1,
+            1,
+        ) and ensemble.scale > 0
+        is_plain = type(target.task) in (Regression, Classification) and target.offset is None
+        self.is_quadratic = is_linear and is_plain and len(metrics) == 1 and metrics[0].is_squared
         self.predict = ensemble.raw if self._in_logs else ensemble.finish
 
     def losses(self, prediction: Floats, rows: Ints | slice, repeats: Ints | int = 1) -> list[Floats]:
@@ -132,6 +142,8 @@ def _along_curves(
 ) -> None:
     """For small trees, where all steps are worked out for 64 rows at a time."""
     scoring, oob_mask = _Scoring(predictor.trees.ensemble, target, metrics), predictor.oob_mask
+    ensemble = predictor.trees.ensemble
+    slopes = ensemble.scale / np.where(ensemble.average, predictor.n_trees[:, 0], 1)
     for rows, filled in in_sixty_fours(len(target)):
         n_real = rows.stop - rows.start
         n_trees = predictor.n_trees[filled]
@@ -140,19 +152,29 @@ def _along_curves(
         own_sums, stretches = curves.of(found.slots[filled], None if oob_mask is None else oob_mask[filled])
         own = scoring.predict(own_sums, n_trees)
         own_loss = np.array(scoring.losses(own, filled))
-        own = np.ascontiguousarray(own.T)
+        own, own_sums = np.ascontiguousarray(own.T), np.ascontiguousarray(own_sums.T)
         received = np.zeros((len(metrics), len(found.moves), len(filled)))
         moves = np.zeros((*found.moves.shape, len(filled)))
         for columns, first_step, own_steps, sums in stretches:
+            steps = slice(first_step[0], first_step[-1])
+            if scoring.is_quadratic:  # It needs no pass of NumPy's, which would hold the other threads up.
+                by_output = sums.transpose(2, 0, 1)
+                tally_step_moves(first_step, share, by_output, own_sums, own_steps, moves[columns])
+                slope, residual = slopes[filled], own[0] - target.one_hot[filled, 0]
+                tally_step_squares(
+                    first_step, share, by_output[0], own_sums[0], slope, residual, received[0, columns]
+                )
+                found.given[0, :, steps] += by_stratum @ by_output[0].T
+                continue
             prediction = scoring.predict(sums, n_trees)
             for index, loss in enumerate(map(np.ascontiguousarray, scoring.losses(prediction, filled))):
                 tally_step_losses(first_step, share, loss, own_loss[index], received[index, columns])
-                found.given[index, :, first_step[0] : first_step[-1]] += by_stratum @ loss.T
+                found.given[index, :, steps] += by_stratum @ loss.T
             by_output = np.ascontiguousarray(prediction.transpose(2, 0, 1))
             tally_step_moves(first_step, share, by_output, own, own_steps, moves[columns])
         found.own_loss[:, rows] = own_loss[:, :n_real]
         found.received[:, rows] = received[..., :n_real].swapaxes(1, 2)
-        found.moves[:] += moves @ weight
+        found.moves[:] += moves @ (weight * slopes[filled] if scoring.is_quadratic else weight)
     found.given[:] = np.diff(found.given, prepend=0)
 
 
