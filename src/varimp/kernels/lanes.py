@@ -230,10 +230,11 @@ def _emit_add_to_rows(call: _Call) -> Any:
     builder, eight = call.builder, ir.VectorType(ir.DoubleType(), 8)
     bits = [eight([float(byte >> bit & 1) for bit in range(8)]) for byte in range(256)]
     table = cgutils.global_constant(builder, "bits_as_numbers", ir.ArrayType(eight, 256)(bits))
+    table.align = 64
     word, parts = ir.IntType(64), []
     for start in range(0, N_ROWS, 8):
         byte = builder.and_(builder.lshr(call.arguments[1], word(start)), word(255))
-        parts.append(builder.load(builder.gep(table, [word(0), byte]), align=8))
+        parts.append(builder.load(builder.gep(table, [word(0), byte]), align=64))
     while len(parts) > 1:
         order = ir.VectorType(ir.IntType(32), 2 * parts[0].type.count)(list(range(2 * parts[0].type.count)))
         parts = [builder.shuffle_vector(low, high, order) for low, high in batched(parts, 2, strict=True)]

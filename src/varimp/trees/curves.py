@@ -9,7 +9,16 @@ import numpy as np
 
 from varimp.arrays import Flags, Floats, Ints, frozen
 from varimp.kernels.lanes import N_ROWS
-from varimp.kernels.permutation.masks import MARK, TERM, Terms, anchor, list_terms, mark_rows, sum_terms
+from varimp.kernels.permutation.masks import (
+    MARK,
+    REACHED,
+    TERM,
+    Terms,
+    anchor,
+    list_terms,
+    mark_rows,
+    sum_terms,
+)
 from varimp.trees.bound import BoundEnsemble
 from varimp.work import blocks
 
@@ -76,6 +85,7 @@ class Curves(threading.local):
     def __init__(self, trees: BoundEnsemble, terms: Terms, measured: Ints) -> None:
         self._trees, self._terms, n_outputs = trees, terms, trees.ensemble.n_outputs
         self._marks = np.empty(len(trees.layout.nodes), MARK)
+        self._reached = np.empty(np.diff(terms.ends).max() + 1, REACHED)
         self._from_step = np.empty(trees.first_step[-1], np.uint64)
         stretch_of = trees.first_step[:-1] * n_outputs // STEPS_PER_STRETCH
         borders = [*np.flatnonzero(np.diff(stretch_of, prepend=-1)).tolist(), len(stretch_of)]
@@ -88,14 +98,14 @@ class Curves(threading.local):
         trees, own = self._trees, np.empty((self._trees.ensemble.n_outputs, 1, N_ROWS))
         tree_mask = frozen(np.ones((0, trees.n_trees), bool) if oob_mask is None else oob_mask)
         mark_rows(trees.layout, trees.first_step, slots, tree_mask, self._from_step, self._marks)
-        sum_terms(self._terms, self._marks, trees.first_step[-1] + np.arange(2), own)
+        sum_terms(self._terms, self._marks, trees.first_step[-1] + np.arange(2), self._reached, own)
         return own[:, 0].T, self._along(np.ascontiguousarray(slots[:, ::2].T), own[:, 0])
 
     def _along(self, own_steps: Ints, own: Floats) -> Iterator[Stretch]:
         for columns in self._stretches:
             first_step = self._trees.first_step[columns.start : columns.stop + 1]
             sums = self._room[: (first_step[-1] - first_step[0]) * own.size].reshape(len(own), -1, N_ROWS)
-            sum_terms(self._terms, self._marks, first_step, sums)
+            sum_terms(self._terms, self._marks, first_step, self._reached, sums)
             anchor(first_step, own_steps[columns], own, np.empty(N_ROWS), sums)
             yield Stretch(columns, first_step, own_steps[columns], sums.transpose(1, 2, 0))
 

@@ -14,7 +14,7 @@ from varimp.work import Workers, blocks
 
 MAX_DEPTH = 1000
 NO_PIN = Pin(NONE, False)
-LANES, SHARED_ROWS = 128, 8192
+LANES, SHARED_ROWS = 256, 8192
 NODES_PER_CALL = 2**18  # Keeps a call short enough for Ctrl-C.
 
 

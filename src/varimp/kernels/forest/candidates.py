@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 from varimp.arrays import Flags, Ints, Records
 from varimp.kernels.bits import draw_below
 from varimp.kernels.forest.split import CELL, MISSING_BIN, MOST_ITEMS, N_BINS, NodeRows
-from varimp.kernels.jit import step
+from varimp.kernels.jit import routine, step
 from varimp.kernels.lanes import N_LANES, filled, store
 
 BATCH = 8
 # Comparing rows with each other beats sweeping cells up to 16 rows, and one more for every four bins.
 SMALL_NODE = N_LANES + N_BINS // 4
 NO_COLUMN = -1
+LISTING_COST = 3  # A listed row takes as long as this many rows that are read in turn.
 
 COLUMN = np.dtype([("n_bins", "i4"), ("categorical", "?"), ("has_missing", "?")], align=True)
 RARE = np.dtype([("row", "u4"), ("bin", "u4")], align=True)
@@ -44,9 +45,11 @@ class Candidates(NamedTuple):
     row_bins: NDArray[np.int32]  # (BATCH, a small node's rows)
     cells: NDArray[np.int32]  # (BATCH + 1, outputs, bins * CELL); the last is spare
     cell_halves: NDArray[np.int64]  # the same memory, so that one addition does count and weight
+    place_of: NDArray[np.uint32]  # per row: see `_index_rows`
+    totals: NDArray[np.int64]  # (outputs, 2)
 
 
-def new_candidates(n_columns: int, n_outputs: int) -> Candidates:
+def new_candidates(n_columns: int, n_rows: int, n_outputs: int) -> Candidates:
     cells = np.zeros((BATCH + 1, n_outputs, CELL * MOST_ITEMS), np.int32)
     return Candidates(
         dropped=np.zeros(n_columns, bool),
@@ -57,6 +60,8 @@ def new_candidates(n_columns: int, n_outputs: int) -> Candidates:
         row_bins=np.zeros((BATCH, SMALL_NODE + N_LANES), np.int32),
         cells=cells,
         cell_halves=cells.view(np.int64),
+        place_of=np.zeros(n_rows, np.uint32),
+        totals=np.empty((n_outputs, 2), np.int64),
     )
 
 
@@ -109,14 +114,14 @@ def read_as_rows(found: Candidates, n_columns: int, node: NodeRows, by_row: Ints
 @step
 def read_as_cells(found: Candidates, n_columns: int, node: NodeRows, bins: Ints, columns: Records) -> None:
     clear_cells(found, n_columns, node, columns)
-    for place in range(n_columns):
-        found.by_way[2, place] = place
     fill_cells(found, n_columns, node, bins)
 
 
 @step
 def clear_cells(found: Candidates, n_columns: int, node: NodeRows, columns: Records) -> None:
+    """All are then listed to be read in full."""
     for place in range(n_columns):
+        found.by_way[2, place] = place
         for output in range(len(node.means)):
             for start in range(
                 0, CELL * (columns[found.by_way[1, place]]["n_bins"] + N_LANES - 1 & -N_LANES), N_LANES
@@ -144,8 +149,28 @@ def fill_cells(found: Candidates, n_places: int, node: NodeRows, bins: Ints) -> 
             other_cells[output, other_at + 1] += amount
 
 
+@routine
+def fill_sparse(
+    found: Candidates, n_columns: int, node: NodeRows, rare: RareRows, is_indexed: bool
+) -> tuple[int, bool]:
+    """Read the columns with few rare rows. Gives how many are left, and whether the node is now indexed."""
+    n_left = 0
+    for place in range(n_columns):
+        column = found.by_way[1, place]
+        listed, commonest = rare.listed[rare.starts[column] : rare.starts[column + 1]], rare.commonest[column]
+        if commonest < 0 or LISTING_COST * len(node.means) * len(listed) > len(node.terms):
+            found.by_way[2, n_left] = place
+            n_left += 1
+            continue
+        if not is_indexed:
+            _index_rows(node, found.place_of, found.totals)
+            is_indexed = True
+        _fill_from_rare(found.cell_halves[place], listed, commonest, node, found.place_of, found.totals)
+    return n_left, is_indexed
+
+
 @step
-def index_rows(node: NodeRows, place_of: Ints, totals: Ints) -> None:
+def _index_rows(node: NodeRows, place_of: Ints, totals: Ints) -> None:
     """Note each row's place among the terms, and total them as one cell's halves (outputs, 2)."""
     for output in range(len(node.means)):
         counted, amount = np.int64(0), np.int64(0)
@@ -161,7 +186,7 @@ def index_rows(node: NodeRows, place_of: Ints, totals: Ints) -> None:
 
 
 @step
-def fill_from_rare(
+def _fill_from_rare(
     cells: Ints, listed: Records, commonest: int, node: NodeRows, place_of: Ints, totals: Ints
 ) -> None:
     """The commonest bin gets what the listed rows leave. A stale place shows by holding another row."""

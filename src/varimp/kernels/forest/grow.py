@@ -14,6 +14,7 @@ from varimp.kernels.bits import Words, mix
 from varimp.kernels.forest.candidates import (
     BATCH,
     COLUMN,
+    LISTING_COST,
     NO_COLUMN,
     RARE,
     SMALL_NODE,
@@ -22,8 +23,7 @@ from varimp.kernels.forest.candidates import (
     clear_cells,
     draw,
     fill_cells,
-    fill_from_rare,
-    index_rows,
+    fill_sparse,
     new_candidates,
     no_lists,
     put_back,
@@ -48,7 +48,6 @@ from varimp.kernels.forest.split import (
 from varimp.kernels.jit import routine, short_loops, step
 
 LEAF = -1
-LISTING_COST = 3  # A listed row takes as long as this many rows that are read in turn.
 
 NODE = np.dtype(
     [
@@ -126,8 +125,6 @@ class Workspace(NamedTuple):
     output_of: NDArray[np.uint32]  # per class: its place among those that a node has
     means: NDArray[np.float32]
     items: Items
-    place_of: NDArray[np.uint32]  # per training row: see `index_rows`
-    totals: NDArray[np.int64]
     stop: Flags  # set by another thread to abandon the work
 
 
@@ -145,14 +142,12 @@ def new_workspace(data: Data, n_outputs: int, stop: Flags) -> Workspace:
         held=np.empty(n_rows, np.uint32),
         spare=np.empty(n_rows, np.uint32),
         pending=np.empty(n_rows + 1, np.uint32),
-        candidates=new_candidates(n_columns, n_outputs),
+        candidates=new_candidates(n_columns, n_rows, n_outputs),
         level_keys=np.zeros((2, MOST_ITEMS), np.int32),
         terms=np.empty(n_rows, TERM),
         output_of=np.empty(n_outputs, np.uint32),
         means=np.empty(n_outputs, np.float32),
         items=new_items(n_outputs),
-        place_of=np.zeros(n_rows, np.uint32),
-        totals=np.empty((n_outputs, 2), np.int64),
         stop=stop,
     )
 
@@ -259,7 +254,11 @@ def _split(
         n_as_rows, n_as_cells = draw(found, data.columns, node["key"], places, known, len(rows.terms))
         n_drawn = places.stop
         read_as_rows(found, n_as_rows, rows, data.by_row)
-        is_indexed = _read_as_cells(data, work, rows, n_as_cells, is_indexed)
+        clear_cells(found, n_as_cells, rows, data.columns)
+        n_in_full = n_as_cells
+        if n_as_cells and len(data.rare.listed):
+            n_in_full, is_indexed = fill_sparse(found, n_as_cells, rows, data.rare, is_indexed)
+        fill_cells(found, n_in_full, rows, data.bins)
         for i in range(n_as_rows + n_as_cells):
             column, split = found.batch[i]["column"], score_candidate(data, work, rows, found.batch[i], spare)
             if split.score | BIN_BITS > best.score | BIN_BITS:
@@ -282,33 +281,6 @@ def _split(
         if winner == LEAF
         else split_at(rows.terms, data.by_row, winner, cut, best.missing_left, own_rows, left)
     )
-
-
-@step
-def _read_as_cells(data: Data, work: Workspace, rows: NodeRows, n_columns: int, is_indexed: bool) -> bool:
-    """Through a column's rare rows where that is quicker. Says whether the node's rows are now indexed."""
-    found, rare, n_in_full = work.candidates, data.rare, 0
-    clear_cells(found, n_columns, rows, data.columns)
-    for place in range(n_columns):
-        column = found.by_way[1, place]
-        start, end = rare.starts[column], rare.starts[column + 1]
-        if rare.commonest[column] < 0 or LISTING_COST * len(rows.means) * (end - start) > len(rows.terms):
-            found.by_way[2, n_in_full] = place
-            n_in_full += 1
-            continue
-        if not is_indexed:
-            index_rows(rows, work.place_of, work.totals)
-            is_indexed = True
-        fill_from_rare(
-            found.cell_halves[place],
-            rare.listed[start:end],
-            rare.commonest[column],
-            rows,
-            work.place_of,
-            work.totals,
-        )
-    fill_cells(found, n_in_full, rows, data.bins)
-    return is_indexed
 
 
 @step

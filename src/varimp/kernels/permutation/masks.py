@@ -20,6 +20,7 @@ from varimp.kernels.trees.layout import NONE, Layout
 MARK = np.dtype([("here", "u8"), ("once", "u8"), ("twice", "u8")], align=True)
 # `region` is the last node on the leaf's path that the free column led to.
 TERM = np.dtype([("leaf", "u4"), ("region", "u4"), ("value", "f8")], align=True)
+REACHED = np.dtype([("rows", "u8"), ("value", "f8")], align=True)
 
 
 class Terms(NamedTuple):
@@ -138,20 +139,31 @@ def _turn_away(parent: Any, before: Any, others: Any, child: Any) -> None:
 
 
 @kernel
-def sum_terms(terms: Terms, marks: Records, first_step: Ints, curves: Floats) -> None:
-    """Fill curves[output, step, row] with running sums for each column, with steps from first_step[0] on."""
+def sum_terms(terms: Terms, marks: Records, first_step: Ints, reached: Records, curves: Floats) -> None:
+    """Fill curves[output, step, row] with running sums for each column, with steps from first_step[0] on.
+
+    `reached` has room for any one step's terms, and one more.
+    """
     for output in range(len(curves)):
         ends = terms.ends[output]
         for column in range(len(first_step) - 1):
             sums = no_sums()
             for at in range(first_step[column], first_step[column + 1]):
-                for i in range(np.uint64(ends[at]), np.uint64(ends[at + 1])):
-                    term = terms.listed[i]
-                    leaf = marks[term["leaf"]]
-                    sums = add_to_rows(
-                        sums, ~leaf["twice"] & (~leaf["once"] | marks[term["region"]]["here"]), term["value"]
-                    )
+                for i in range(_keep_reached(terms.listed[ends[at] : ends[at + 1]], marks, reached)):
+                    sums = add_to_rows(sums, reached[i]["rows"], reached[i]["value"])
                 store(curves, (output, at - first_step[0], 0), sums)
+
+
+@step
+def _keep_reached(listed: Records, marks: Records, reached: Records) -> np.uint64:
+    """Most leaves are small, and none of the rows comes near them."""
+    n_kept = np.uint64(0)
+    for i in range(len(listed)):
+        leaf = marks[listed[i]["leaf"]]
+        rows = ~leaf["twice"] & (~leaf["once"] | marks[listed[i]["region"]]["here"])
+        reached[n_kept]["rows"], reached[n_kept]["value"] = rows, listed[i]["value"]
+        n_kept += np.uint64(rows != 0)
+    return n_kept
 
 
 @kernel
