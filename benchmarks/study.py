@@ -39,6 +39,13 @@ def forest(classes, n_trees, seed):
     return kind(n_trees, max_features=0.7, min_samples_leaf=5, random_state=seed, n_jobs=1)
 
 
+def discovered(X, y, **options):
+    """In the order of strength, above 0 where found, and with the q-values as its test."""
+    found = varimp.discover(X, y, **options)
+    values = len(found.found) + 0.5 - np.array(found.ranks)
+    return varimp.Importance.of("discover", found.features, values, p_values=found.q_values)
+
+
 def every_method(X, y, classes, n_trees, seed=0, time=None):
     """Each method's result, and its cost in fits of the forest that the quick methods read."""
     fitting, model = timed(partial(forest(classes, QUICK_TREES, seed + 1).fit, X, y), 1)
@@ -63,6 +70,9 @@ def every_method(X, y, classes, n_trees, seed=0, time=None):
         "permutation, training rows": partial(varimp.permutation, model, X, y, oob=False, **QUIET),
         "permutation": partial(varimp.permutation, model, X, y, **scored),
         "conditional": partial(varimp.conditional, model, X, y, **scored),
+        "sage": partial(varimp.sage, model, X, y, tolerance=0.03, **QUIET),
+        "share": partial(varimp.share, X, y, **scored),
+        "discover": partial(discovered, X, y, **scored),
         "shuffle and refit": partial(
             varimp.permutation, forest(classes, 100, seed + 1), X, y, refit=True, **scored
         ),
@@ -87,15 +97,9 @@ def titanic_one_hot():
 
 
 def on_other_rows(X, y, classes):
-    """How well drop-column, and then permutation, agrees with itself between the even and the odd rows."""
-    halves = [(X[start::2], y[start::2]) for start in (0, 1)]
-    models = [forest(classes, 1000, 0).fit(*half) for half in halves]
-    return [
-        spearmanr(
-            method(models[0], *halves[0], **QUIET).values, method(models[1], *halves[1], **QUIET).values
-        ).statistic
-        for method in (varimp.drop_column, varimp.permutation)
-    ]
+    """How well each method agrees with itself between the even and the odd rows."""
+    first, second = (every_method(X[start::2], y[start::2], classes, 1000)[0] for start in (0, 1))
+    return pd.Series({name: spearmanr(first[name].values, second[name].values).statistic for name in first})
 
 
 def on_real_table(name):
@@ -105,7 +109,9 @@ def on_real_table(name):
     results, costs = every_method(X, y, classes, 2000 if X.size > 50_000 else 8000)
     comparison, reference = varimp.compare(results, REFERENCE), results[REFERENCE]
     clear = (reference.low > 0) | (reference.high < 0)
+    repeats = on_other_rows(X, y, classes)
     summary = comparison.summary.assign(
+        repeats=repeats,
         sign_errors=lambda found: found["sign_errors"] / X.shape[1],
         clear_errors=pd.Series(
             {
@@ -122,7 +128,8 @@ def on_real_table(name):
             clear.sum(),
             comparison.reliability,
             comparison.ceiling,
-            *on_other_rows(X, y, classes),
+            repeats[REFERENCE],
+            repeats["share"],
         ),
         costs[REFERENCE],
     )
@@ -134,16 +141,15 @@ def real_tables():
         *Parallel(-1)(delayed(on_real_table)(name) for name in names), strict=True
     )
     names = [name.partition("_")[0] for name in names]
-    header(
-        "Table", "Size", "Clear columns", "Reliability", "Ceiling", "Other rows", "Other rows, permutation"
-    )
+    header("Table", "Size", "Clear columns", "Reliability", "Ceiling", "Other rows", "Other rows, share")
     for name, (size, n_clear, *figures) in zip(names, references, strict=True):
         row(name, size, n_clear, *(f"{figure:.2f}" for figure in figures))
     print(f"\nThe reference costs a median of {np.median(costs):.0f} fits.\n")
     by_method = pd.concat(summaries, keys=names).groupby(level=1, sort=False)
     header(
         "Method",
-        "Spearman: mean",
+        "With itself, on other rows",
+        "With drop-column: mean",
         "lowest",
         "Same top k",
         "Sign errors",
@@ -158,6 +164,7 @@ def real_tables():
         )
         row(
             method,
+            f"{one['repeats'].mean():.2f}",
             *agreement,
             f"{one['sign_errors'].mean():.0%}",
             one["clear_errors"].sum(),
@@ -233,11 +240,13 @@ def known_truth(n_runs):
     header("Method", "Unrelated noise", "An echo of a cause")
     for method, rates in alarms.iterrows():
         row(method, *(f"{rate:.1%}" for rate in rates))
-    return found.pivot_table("right", "method", "case", sort=False).astype(float)
+    right = found.pivot_table("right", "method", "case", sort=False).astype(float)
+    print(f"\n{right.round(2).to_string()}")
+    return right
 
 
 def draw(agreement, right):
-    _, panels = plt.subplots(1, 2, figsize=(13, 7), sharey=True, layout="constrained", width_ratios=[9, 6.5])
+    _, panels = plt.subplots(1, 2, figsize=(13, 8), sharey=True, layout="constrained", width_ratios=[9, 6.5])
     titles = (
         "Real tables: Spearman agreement with drop-column",
         "Known truth: runs with the right columns on top",

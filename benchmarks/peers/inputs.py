@@ -20,6 +20,11 @@ TREE_MODELS = ("Random forest", "Histogram boosting", "LightGBM", "XGBoost", "Ca
 MODELS = (*TREE_MODELS, "Linear pipeline")
 
 
+def models_for(name, models=MODELS):
+    """A forest of full depth takes too long on the long table."""
+    return [one for one in models if (one, name) != ("Random forest", "long")]
+
+
 class Input(NamedTuple):
     X: Any  # numbers only, as every peer takes them
     y: Any
@@ -65,6 +70,7 @@ def _sparse():
 INPUTS = {
     "small": lambda: _shuffled(*datasets.load_diabetes(return_X_y=True, as_frame=True), 0),
     "large": lambda: Input(*datasets.make_friedman1(30_000, 15, noise=1, random_state=0), 0),
+    "long": lambda: Input(*datasets.make_friedman1(300_000, 15, noise=1, random_state=1), 0),
     "wide": lambda: Input(*datasets.make_classification(1200, 200, n_informative=15, random_state=0), 2),
     "categorical": _telco,
     "10 classes": lambda: Input(*datasets.load_digits(return_X_y=True), 10),

@@ -15,7 +15,16 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import varimp
 from benchmarks.peers import rivals
-from benchmarks.peers.inputs import MODELS, TREE_MODELS, dense, fitted, forest_settings, learner, table
+from benchmarks.peers.inputs import (
+    MODELS,
+    TREE_MODELS,
+    dense,
+    fitted,
+    forest_settings,
+    learner,
+    models_for,
+    table,
+)
 from benchmarks.timing import timed
 
 QUIET = {"n_jobs": 1, "progress": False}
@@ -45,7 +54,7 @@ def race(ours, tolerance, peers):
 def permutation(name):
     data = table(name)
     own_models = cache(partial(rivals.ydf_permutation, data))
-    for kind in MODELS:
+    for kind in models_for(name):
         model, _, test = fitted(kind, name)
         peers = {"scikit-learn": rivals.sklearn_permutation(model, *test, data.scoring)}
         if kind in TREE_MODELS:
@@ -54,10 +63,21 @@ def permutation(name):
 
 
 def shap(name):
-    for kind in TREE_MODELS:
+    for kind in models_for(name, TREE_MODELS):
         model, _, (X, _) = fitted(kind, name)
-        X = X[: FOREST_SHAP_ROWS.get(name, 300) if kind == "Random forest" else 3000]
-        asked = {"its own": rivals.own_shap, "shap": rivals.shap_package, "oneDAL": rivals.onedal_shap}
+        X = X[
+            : FOREST_SHAP_ROWS.get(name, 300)
+            if kind == "Random forest"
+            else 30_000
+            if name == "long"
+            else 3000
+        ]
+        asked = {
+            "its own": rivals.own_shap,
+            "shap": rivals.shap_package,
+            "oneDAL": rivals.onedal_shap,
+            "woodelf": rivals.woodelf_shap,
+        }
         yield (
             kind,
             race(
@@ -66,6 +86,29 @@ def shap(name):
                 {peer: ask(model, X) for peer, ask in asked.items()},
             ),
         )
+
+
+def background(name):
+    """Up to 3,000 rows against as many others, or 30,000 on the long table."""
+    for kind in ("Histogram boosting", "LightGBM", "XGBoost"):
+        model, (others, _), (X, _) = fitted(kind, name)
+        X, others = (one[: 30_000 if name == "long" else 3000] for one in (X, others))
+        peers = {
+            "shap": rivals.shap_against(model, X, others),
+            "woodelf": rivals.woodelf_shap(model, X, others),
+        }
+        yield kind, race(partial(varimp.shap, model, X, background=others, **QUIET), 0, peers)
+
+
+def effects(name):
+    """Partial dependence of every column."""
+    for kind in models_for(name):
+        model, _, (X, _) = fitted(kind, name)
+        peers = {
+            "scikit-learn": rivals.sklearn_dependence(model, X),
+            "woodelf": rivals.woodelf_dependence(model, X),
+        }
+        yield kind, race(partial(varimp.effects, model, X, "partial", **QUIET), 0, peers)
 
 
 def interactions(name):
@@ -81,7 +124,7 @@ def interactions(name):
 
 
 def builtin(name):
-    for kind in TREE_MODELS:
+    for kind in TREE_MODELS if name != "long" else ():
         model = fitted(kind, name)[0]
         peers = {"its own": rivals.own_importance(model), "treelite": rivals.treelite_load(model)}
         yield kind, race(partial(varimp.builtin, model), 1e-4, peers)
@@ -111,6 +154,8 @@ def forest_refits(name):
 
 
 def drop_column(name):
+    if name == "long":
+        return
     data = table(name)
     X = data.X.astype(dict.fromkeys(data.categories, "category")) if data.categories else data.X
     yield (
@@ -142,7 +187,7 @@ def surrogate(name):
 
 def select(name):
     data = table(name)
-    if name != "large":
+    if name in ("small", "categorical"):  # Both sides take many minutes on the others.
         peer = RFECV(
             learner("Random forest", data).set_params(max_features="sqrt"), step=0.1, scoring=data.scoring
         )
@@ -182,6 +227,8 @@ def command(name):
         explaining = seconds("-m", "varimp", "explain", "model.txt", "rows.csv", "-t", "y", "-j", "1")
         yield "explain, LightGBM", Race(explaining, "a script", seconds("-c", PEER_SCRIPT))
 
+        if name == "long":  # analyze would take a sample.
+            return
         analysing = seconds("-m", "varimp", "analyze", "rows.csv", "-t", "y", "-j", "1", "--max-trees", "100")
         starting = seconds("-c", "import pandas, sklearn.ensemble; pandas.read_csv('rows.csv')")
         same = data._replace(X=rows, y=labels)
@@ -194,4 +241,16 @@ def command(name):
         yield "analyze, 100 trees", Race(analysing, peer, starting + fits[peer] * (rows.shape[1] + 1))
 
 
-METHODS = [permutation, shap, interactions, conditional, drop_column, select, surrogate, builtin, command]
+METHODS = [
+    permutation,
+    shap,
+    background,
+    effects,
+    interactions,
+    conditional,
+    drop_column,
+    select,
+    surrogate,
+    builtin,
+    command,
+]

@@ -16,7 +16,7 @@ import pandas as pd
 import xgboost
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone, is_classifier
-from sklearn.inspection import permutation_importance
+from sklearn.inspection import partial_dependence, permutation_importance
 
 from benchmarks.peers.inputs import dense, forest_settings, learner
 from benchmarks.timing import timed
@@ -48,7 +48,7 @@ class Scored(BaseEstimator):
     """Gives CatBoost its thread count, which it takes per call, and a model the sparse rows that it knows."""
 
     def __init__(self, model, as_sparse):
-        self.model, self.as_sparse = model, as_sparse
+        self.model, self.as_sparse, self.fitted_ = model, as_sparse, True
         if is_classifier(model):
             self.classes_ = model.classes_
 
@@ -136,7 +136,11 @@ def shap_package(model, X):
 
     if library_of(model) != "sklearn" or getattr(model, "is_categorical_", None) is not None:
         return None  # It would call the library's own, and misreads scikit-learn's category splits.
-    seconds, values = timed(lambda: shap.TreeExplainer(model).shap_values(dense(X), check_additivity=False))
+    seconds, values = timed(  # Its experimental algorithm is its quickest.
+        lambda: shap.TreeExplainer(model, enable_experimental=True).shap_values(
+            dense(X), check_additivity=False
+        )
+    )
     overflowed = np.abs(values).max() > 1e9  # as it does on trees a hundred levels deep
     return seconds, None if overflowed else np.abs(values.reshape(*X.shape, -1)).mean(axis=(0, 2))
 
@@ -158,6 +162,74 @@ def onedal_shap(model, X):
     return seconds, _mean_size(values, *X.shape)
 
 
+def _woodelf_takes(model, X):
+    """Neither categories, nor more than two classes, nor trees so deep that it fills the memory."""
+    is_plain = not sparse.issparse(X) and (not isinstance(X, pd.DataFrame) or (X.dtypes == "float64").all())
+    return (
+        is_plain and len(getattr(model, "classes_", ())) < 3 and library_of(model) in ("lightgbm", "xgboost")
+    )
+
+
+def _as_named(model, X):
+    if isinstance(X, pd.DataFrame):
+        return X
+    return pd.DataFrame(X).add_prefix("Column_" if library_of(model) == "lightgbm" else "f")
+
+
+@needs("woodelf")
+def woodelf_shap(model, X, background=None):
+    from woodelf.explainer import WoodelfExplainer
+
+    if not _woodelf_takes(model, X):
+        return None
+    others = None if background is None else _as_named(model, background)
+    return timed(lambda: WoodelfExplainer(model, others).shap_values(_as_named(model, X)))[0], None
+
+
+@needs("shap")
+def shap_against(model, X, background):
+    """It is timed on up to 200 rows and 100 of the background, and its time grows as their product."""
+    import shap
+
+    is_native = isinstance(X, pd.DataFrame) and (X.dtypes != "float64").any()
+    if (is_native and library_of(model) != "sklearn") or getattr(model, "is_categorical_", None) is not None:
+        return None
+    if sparse.issparse(X) and library_of(model) == "xgboost":
+        return None
+    rows, others = dense(X[:200]), dense(background[:100])
+
+    def explained(rows):
+        return shap.TreeExplainer(model, others, enable_experimental=True).shap_values(
+            rows, check_additivity=False
+        )
+
+    fixed, seconds = (timed(partial(explained, one))[0] for one in (rows[:1], rows))
+    return fixed + (seconds - fixed) * X.shape[0] * background.shape[0] / (len(rows) * len(others)), None
+
+
+@needs("woodelf")
+def woodelf_dependence(model, X):
+    from woodelf.pdp import woodelf_pdp
+
+    if not _woodelf_takes(model, X):
+        return None
+    return timed(partial(woodelf_pdp, model, _as_named(model, X), k=20))[0], None
+
+
+def sklearn_dependence(model, X):
+    """Timed on three columns, with up to 20 points each, and scaled up to all."""
+    rows = X.toarray() if sparse.issparse(X) else X
+    scored = Scored(model, sparse.issparse(X) and library_of(model) == "xgboost")
+    frame, seconds = pd.DataFrame(rows), 0
+    points = frame.nunique().clip(upper=20)
+    for column in (timed_columns := points.nlargest(3).index):
+        grid = {column: np.array(frame[column].drop_duplicates()[:20].tolist())}
+        seconds += timed(
+            partial(partial_dependence, scored, rows, [column], custom_values=grid, method="brute"), 1
+        )[0]
+    return seconds * points.sum() / points[timed_columns].sum(), None
+
+
 def own_interactions(model, X):
     if library_of(model) == "xgboost":
         rows = xgboost.DMatrix(X, enable_categorical=True)
@@ -174,7 +246,9 @@ def shap_interactions(model, X):
 
     if library_of(model) not in ("sklearn", "lightgbm"):
         return None
-    return timed(lambda: shap.TreeExplainer(model).shap_interaction_values(dense(X)))[0], None
+    return timed(
+        lambda: shap.TreeExplainer(model, enable_experimental=True).shap_interaction_values(dense(X))
+    )[0], None
 
 
 def own_importance(model):
@@ -297,7 +371,23 @@ def ranger_fit(data):
     return in_r(f'library(ranger); cat(system.time({fit})[["elapsed"]])', data.X, data.y)[0]
 
 
-FOREST_FITS = {"scikit-learn": sklearn_fit, "oneDAL": onedal_fit, "YDF": ydf_fit, "ranger": ranger_fit}
+@needs("pyfru")
+def pyfru_fit(data):
+    import pyfru
+
+    kind = pyfru.RandomForestClassifier if data.n_classes else pyfru.RandomForestRegressor
+    y = pd.Series(data.y.astype(str), dtype="category") if data.n_classes else pd.Series(data.y)
+    forest = kind(100, forest_settings(data)["max_features"], seed=0, threads=1)
+    return timed(partial(forest.fit, pd.DataFrame(dense(data.X)).add_prefix("x"), y))[0]
+
+
+FOREST_FITS = {
+    "scikit-learn": sklearn_fit,
+    "oneDAL": onedal_fit,
+    "YDF": ydf_fit,
+    "ranger": ranger_fit,
+    "pyfru": pyfru_fit,
+}
 
 
 @needs("Rscript")

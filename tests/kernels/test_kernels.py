@@ -26,11 +26,13 @@ def test_each_kernel_compiles_once_whatever_the_input(monkeypatch):
         for cost in (0, 1e12):
             monkeypatch.setattr("varimp.trees.curves.LEVEL_COST", cost)
             varimp.permutation(varimp.ForestRegressor(3).fit(table, target), table, target, oob=False)
+    varimp.permutation(varimp.ForestRegressor(3).fit(X, y), X, y, oob=False, metric="mae")
     kernels = (
         worlds.grow_trees,
         masks.mark_rows,
         masks.sum_terms,
         tally.tally_step_losses,
+        tally.tally_step_squares,
         tally.tally_terms,
         layout.lay_out,
         layout.bisect,

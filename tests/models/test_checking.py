@@ -71,7 +71,9 @@ def test_trees_that_cannot_be_read_leave_predict(model, monkeypatch):
         np.testing.assert_allclose(ours.values, theirs.values, rtol=1e-4, atol=1e-6)
     assert "can't read its trees (KeyError: 'a new field')" in found[0].notes[-1]
     with pytest.raises(varimp.InputError, match=r"can't read its trees.*Use permutation"):
-        varimp.shap(model, X)
+        varimp.interactions(model, X)
+    sampled = varimp.shap(model, X[:10])
+    assert (sampled.route, "can't read its trees" in sampled.notes[-1]) == ("sampled", True)
 
 
 @pytest.mark.parametrize("model", [xg_r(colsample_bytree=0.7), light_r(colsample_bytree=0.7), cat_r])

@@ -193,7 +193,7 @@ def test_a_segment_is_the_same_model_with_weight_on_just_its_rows():
 def test_segments_that_are_too_small_or_too_many():
     X, y = plain_table()
     result = varimp.drop_column(Ridge(), X, y, segments=np.minimum(np.arange(400) // 198, 2))
-    assert (list(result.by_segment), "segment 2 is left out" in result.notes[-1]) == ([0, 1], True)
+    assert (list(result.by_segment), "A segment is left out" in result.notes[-1]) == ([0, 1], True)
     with pytest.raises(InputError, match="2 to 50 labels"):
         varimp.share(X, y, segments="a")
 
@@ -229,7 +229,7 @@ def test_a_fall_stands_out_though_the_ranks_stay(tmp_path):
     assert (change.changed, change.only_before, change.only_after) == (("a",), ("old",), ("new",))
     assert change.percent[0] == pytest.approx(-85, abs=4)
     assert change.low[0] < 2 * (1.15**2 - 9) < change.high[0]
-    assert "a fell." in run.output
+    assert "a fell by 85%." in run.output
     assert "different rows" in run.output
 
 

@@ -8,11 +8,12 @@ import numpy as np
 from scipy.stats import rankdata
 
 from varimp.arrays import Flags, Floats
+from varimp.data.coding import level_text
 from varimp.data.tasks.regression import Regression
 from varimp.errors import option
 from varimp.evaluation.task_choice import CHANCE
 from varimp.evaluation.trials import Trials, explained
-from varimp.views.document import counted, short
+from varimp.views.document import counted
 
 TAIL, TAILS_HOLD = 0.05, 0.5  # Another scale is tried only if this share of the rows holds so much variance.
 FENCE = 3  # times the range of the middle 90%
@@ -39,7 +40,7 @@ def on_best_scale(y: Floats, name: Hashable, trials: Trials, may_bend: bool) -> 
 
     is_wild = _wild(y)
     if is_wild.sum() >= FEWEST_EXPLAINED and skill(is_wild.astype(float)) > 2 * CHANCE / len(trial.rows):
-        return Scale(y, f"{_naming(y, is_wild, name)}. The columns help to explain them, so they stay.")
+        return Scale(y, f"{_naming(is_wild, name)}. The columns help to explain them, so they stay.")
     chosen, plain = None, skill(y)
     best = plain
     for scale in _other_scales(y, is_wild, name, may_bend):
@@ -61,17 +62,18 @@ def _wild(y: Floats) -> Flags:
     return np.asarray(is_far & has_gap)
 
 
-def _naming(y: Floats, is_wild: Flags, name: Hashable) -> str:
-    """Only roughly, since a report holds no row's values."""
-    farthest = short(float(f"{y[np.abs(y - np.median(y)).argmax()]:.2g}"))
-    return f"{name} has wild values in {counted(int(is_wild.sum()), 'row')} (out to about {farthest})"
+def _naming(is_wild: Flags, name: Hashable) -> str:
+    return f"{name} has wild values in {counted(int(is_wild.sum()), 'row')}"
 
 
 def _other_scales(y: Floats, is_wild: Flags, name: Hashable, may_bend: bool) -> Iterator[Scale]:
     """The least change comes first."""
     if is_wild.any():
+        # No column explains these, so they are slips or codes, which the user must be able to find.
+        farthest = level_text(float(f"{y[np.abs(y - np.median(y)).argmax()]:.6g}"))
         yield Scale(
-            np.where(is_wild, np.median(y), y), f"{_naming(y, is_wild, name)}, which count as the median"
+            np.where(is_wild, np.median(y), y),
+            f"{_naming(is_wild, name)}, such as {farthest}, which count as the median",
         )
     if not may_bend:
         return

@@ -16,6 +16,7 @@ FEWEST_DATES, MOST_BLANK, FEWEST_ROWS = 20, 0.05, 100
 TREND_DEGREE, MOST_ERAS = 5, 12
 TARGET_SERIAL, COLUMN_SERIAL, SAME_ORDER = 0.1, 0.5, 0.98
 JUMPY, ROWS_PER_COLUMN = 0.6, 10  # the most serial correlation of such a column, and the rows to fit one
+LEFT_OVER = 1 / 3  # of the wandering, once such columns have had their say
 
 
 def filled_dates(table: Table, name: Hashable) -> Floats:
@@ -54,10 +55,9 @@ def drifting_date(table: Table, one_hot: Floats) -> Hashable | None:
         # Rows of a kind may come in batches. That isn't drift if columns that jump about tell the kind.
         jumpy = [rankdata(one) for one in numbers if serial_correlation(rankdata(one)) < JUMPY]
         if len(jumpy) < len(order) / ROWS_PER_COLUMN:
+            kinds = np.column_stack([np.ones(len(order)), *jumpy])
             outputs = [
-                one
-                for one in outputs
-                if _wandering(one, np.column_stack([np.ones(len(one)), *jumpy]), True) > least
+                one for one in outputs if _wandering(one, kinds, True) > LEFT_OVER * serial_correlation(one)
             ]
         if any(_wandering(one, trends) > least for one in outputs) or (
             outputs

@@ -70,7 +70,9 @@ class Asked:
             if wants_chance and trees.ensemble.link != "identity":
                 return Route(Rescaled(exact, trees.ensemble), "rescaled", "chance", (*notes, RESCALED))
             return Route(exact, "exact", _raw_scale(model), notes)
-        return self._without_trees(model, others, bool(trees), workers)
+        route = self._without_trees(model, others, bool(trees), workers)
+        why = [f"The model's own predict is used, since {found}."] if isinstance(found, str) and found else []
+        return route._replace(notes=(*route.notes, *why))
 
     def _without_trees(
         self, model: FittedModel, others: FittedModel, has_trees: bool, workers: Workers

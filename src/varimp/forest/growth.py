@@ -19,6 +19,7 @@ from varimp.errors import InputError
 from varimp.forest.binning import Bins, LevelBins, learn_bins
 from varimp.forest.combinations import as_combinations
 from varimp.kernels.bits import Words
+from varimp.kernels.forest.candidates import RareRows
 from varimp.kernels.forest.grow import (
     LEAF,
     Data,
@@ -259,7 +260,8 @@ def _grow_part(
 
 def writable(data: Data) -> Data:
     """Another process may get read-only arrays, for which the kernels would be compiled again."""
-    return Data._make(np.require(field, requirements=["W", "C"]) for field in data)
+    own = partial(np.require, requirements=["W", "C"])
+    return Data._make([*map(own, data[:-1]), RareRows._make(map(own, data.rare))])
 
 
 def _on_threads(

@@ -14,6 +14,7 @@ from varimp.data.tasks.base import Task
 from varimp.data.tasks.regression import Regression
 from varimp.errors import InputError
 from varimp.models.wrappers import inner_learner, is_search, objective_of
+from varimp.work.threads import clear_of_fork
 
 _BY_POSITION = ("categorical_column", "cat_features", "text_features", "embedding_features")
 
@@ -79,7 +80,7 @@ def _unfitted(part: Any) -> Any:
     if not isinstance(part, Pipeline):
         with suppress(RuntimeError):
             copy = (adapter := adapter_for(part)).clone()
-            learnt = adapter.settings_from_fit() | _fitted_inside(part)
+            learnt = clear_of_fork(adapter.settings_from_fit) | _fitted_inside(part)
             return copy.set_params(**learnt) if learnt else copy
     settings = {key: _unfitted(value) for key, value in part.get_params(deep=False).items()}
     return type(part)(**settings | _fitted_inside(part))

@@ -8,6 +8,7 @@ import numpy as np
 from varimp.arrays import Ints
 from varimp.data.table import Table
 from varimp.errors import InputError
+from varimp.forest.estimators import Forest
 from varimp.models.fitted import FittedModel
 from varimp.models.probes import choose_probes
 from varimp.trees.bound import BoundEnsemble, bind_ensemble
@@ -49,7 +50,10 @@ def checked_trees(model: FittedModel, workers: Workers) -> ModelTrees | str:
     bound = bind_ensemble(imported.ensemble_for(table), table, workers)
     source = np.array([min(model.origins[position].inputs) for position in bound.used], np.intp)
     trees = ModelTrees(**vars(bound), table=table, source=source, transformed=bool(model.parts.steps))
-    if model.adapter.can_predict and not _agrees(model, trees):
+    is_ours = (
+        isinstance(model.parts.final, Forest) and not model.parts.steps
+    )  # It predicts by these very trees.
+    if model.adapter.can_predict and not is_ours and not _agrees(model, trees):
         return "its trees, as varimp reads them, don't give its predictions"
     return trees
 

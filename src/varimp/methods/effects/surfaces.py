@@ -1,6 +1,7 @@
 """Two columns at a time: which pairs act together, and their joint effect."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -8,13 +9,16 @@ import numpy as np
 from varimp.arrays import Floats, Ints, sampled_rows
 from varimp.data.points import Points
 from varimp.data.swapping import ColumnSwapper
+from varimp.data.table import Table
 from varimp.evaluation.folds import Fold
 from varimp.evaluation.predictors import CELLS_PER_CALL, predictor_for
 from varimp.evaluation.problem import Problem
 from varimp.methods.effects.moves import Kind, moves_across
 from varimp.methods.effects.outcomes import Outcomes
+from varimp.models.fitted import FittedModel
+from varimp.models.trees import required_trees
 from varimp.stats.local_effects import Changes
-from varimp.work import blocks
+from varimp.work import Workers, blocks
 
 SEARCHED_ROWS, SEARCHED_COLUMNS, MOVED_ROWS = 400, 8, 2000
 
@@ -69,13 +73,20 @@ def joint_effects(
         swapper = ColumnSwapper(model.inputs, np.tile(rows, n_stops))
         table = swapper.copied(columns[0], first.donors(rows, stops[0]).ravel())
         table = swapper.onto(table, columns[1], second.donors(rows, stops[1]).ravel())
-        predictions = model.predict(table, outcomes.response, problem.workers.threads)
+        predictions = _predictions(model, table, outcomes, problem.workers)
         changes.add(rows, weight[rows], outcomes.in_units(predictions).reshape(n_stops, len(rows), -1))
     places, shape = first.of_row * len(second) + second.of_row, (len(first), len(second))
     shares = np.bincount(places, weight, len(first) * len(second)) / weight.sum()
     return changes.fitted(shares).effects.reshape(-1, *shape), np.bincount(
         places, minlength=len(shares)
     ).reshape(shape)
+
+
+def _predictions(model: FittedModel, rows: Table, outcomes: Outcomes, workers: Workers) -> Floats:
+    """A model file may be open without its library."""
+    if model.adapter.can_predict:
+        return model.predict(rows, outcomes.response, workers.threads)
+    return required_trees(replace(model, inputs=rows), workers, "A pair's effect").predict(workers)
 
 
 def _sampled(fold: Fold, n_rows: int, problem: Problem) -> Fold:
