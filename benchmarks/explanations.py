@@ -49,7 +49,7 @@ def against(ours, theirs):
 
 
 def effects():
-    """Every side gets 20 points per column."""
+    """scikit-learn gets our points, and the others 20 per column."""
     import effector
     from woodelf.pdp import woodelf_pdp
 
@@ -98,7 +98,10 @@ def background():
         theirs, values = silently(
             lambda model=model, rows=rows, others=others: WoodelfExplainer(model, others).shap_values(rows)
         )
-        np.testing.assert_allclose(result.row_values, values, atol=1e-3)
+        np.testing.assert_allclose(
+            result.row_values.sum(axis=1) + result.base_values, model.predict(rows), atol=1e-4
+        )
+        assert np.isclose(result.row_values, values, atol=1e-3).mean() > 0.9999  # It rounds a few thresholds.
         row(name, f"{size:,}", f"{size:,}", f"{ours:.2g} s", against(ours, theirs))
 
 

@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import varimp
 from tests.support import (
+    as_classes,
     awkward_table,
     class_counts,
     forest_for,
@@ -147,3 +149,16 @@ def test_as_accurate_as_scikit_learn_on_small_real_tables():
             held_out_loss(forest_for(classes), X, y, classes) / held_out_loss(peer, with_codes(X), y, classes)
         )
     assert np.prod(ratios) ** 0.5 < 1.03
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_reading_sparse_columns_by_their_rare_rows_changes_nothing(n_classes, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((600, 11)) < np.linspace(0.02, 0.5, 11), rng.normal(size=(600, 11)).round(1), 0)
+    X[:, 1], X[:, 2] = np.where(X[:, 1], X[:, 1], np.nan), np.where(X[:, 3] > 0, np.nan, X[:, 2])
+    y = as_classes(np.nansum(X, axis=1) + 0.2 * rng.normal(size=600), n_classes)
+    call = partial(varimp.drop_column, forest_for(n_classes, 6), X, y, sample_weight=rng.random(600))
+    listed = call()
+    monkeypatch.setattr("varimp.forest.growth.with_rare_rows", lambda data: data)
+    assert listed == call()

@@ -230,7 +230,7 @@ def test_a_fall_stands_out_though_the_ranks_stay(tmp_path):
     assert change.percent[0] == pytest.approx(-85, abs=4)
     assert change.low[0] < 2 * (1.15**2 - 9) < change.high[0]
     assert "a fell by 85%." in run.output
-    assert "different rows" in run.output
+    assert "other rows" in run.output
 
 
 def test_results_from_the_same_rows_are_paired_and_older_ones_get_the_cautious_bound():

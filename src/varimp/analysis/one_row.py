@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from varimp.analysis.levels import as_labels, with_known_levels
-from varimp.analysis.model_file import CHECKED_ROWS, offset_at_zero, opened_for
+from varimp.analysis.model_file import SAMPLED_ROWS, offset_at_zero, opened_for
 from varimp.analysis.targets import target_names
 from varimp.errors import InputError, option, whole_number
 from varimp.io.settings import Reading
@@ -34,7 +34,7 @@ def explain_row(
     if whole_number("row", row, 0) >= len(whole):
         raise InputError(f"There is no row {row:,}. They count from 0 to {len(whole) - 1:,}.")
     # Other rows show how the file spells the model's levels.
-    rows = whole.take(near := np.union1d(np.arange(min(len(whole), CHECKED_ROWS)), [row]))
+    rows = whole.take(near := np.union1d(np.arange(min(len(whole), SAMPLED_ROWS)), [row]))
     X, own = rows.select(rows.positions(header.names)), np.flatnonzero(near == row)
     values = shap(model, with_known_levels(model, X, settings, []).take(own))
     if target is not None and model.n_classes and not model.classes:

@@ -48,6 +48,7 @@ IN_WORDS = {
         "Used: it has a clear share or the model relies on it, but a model built without it may do as well."
     ),
 }
+SHRUNK = "Effects are that model's, and run small where columns overlap or rows are few."
 PARTS = ("irreplaceable: lost without this column", "the rest: a new model makes up for it")
 MODEL_TERMS = {
     "variance explained": "how much of the squared error of always guessing the average the model removes",
@@ -116,6 +117,7 @@ def _small_print(analysis: Findings) -> Paragraph:
         lines.append(
             f"The model explains {max(analysis.explained, 0):.0%} of the variation in {analysis.target}."
         )
+    lines += [SHRUNK] * bool(analysis.effects)
     return Paragraph(" ".join([*lines, NOT_CAUSE]), "note")
 
 

@@ -25,6 +25,7 @@ from varimp.views.svg import as_figure
 from varimp.views.text import escaped
 
 MOST_NAMES, MOST_NARROW_COLUMNS, MOST_NARROW_LETTERS = 8, 3, 30
+MOST_LABELLED_ROWS = 100  # In a longer table the page's script labels the cells, which keeps the file small.
 NOTEBOOK_LEVEL = 3  # of the first heading, below the notebook's own
 
 
@@ -121,7 +122,10 @@ def _table(grid: Grid) -> str:
         f"<th{' class=number' * column.numeric}>{escaped(column.title)}</th>" if column.title else "<td></td>"
         for column in grid.columns
     )
-    cells = [_cells(column, is_wide and place > 0) for place, column in enumerate(grid.columns)]
+    cells = [
+        _cells(column, is_wide and place > 0 and len(column.cells) <= MOST_LABELLED_ROWS)
+        for place, column in enumerate(grid.columns)
+    ]
     body = "\n".join(f"<tr>{''.join(row)}</tr>" for row in zip(*cells, strict=True))
     table = f"<table{' class=wide' * is_wide}><thead><tr>{titles}</tr></thead><tbody>\n{body}</tbody></table>"
     return f'<div class="scroll">{table}</div>'

@@ -51,7 +51,13 @@ function addFilter(table) {
   table.parentElement.before(box);
 }
 
+function labelCells(table) {
+  const titles = [...table.tHead.rows[0].cells].map((cell) => cell.textContent);
+  for (const cell of table.tBodies[0].querySelectorAll("td + td")) cell.dataset.label = titles[cell.cellIndex];
+}
+
 for (const table of document.querySelectorAll(".varimp table")) {
+  if (table.classList.contains("wide")) labelCells(table);
   for (const header of table.querySelectorAll("th")) makeSortable(table, header);
   const fewest = table.closest("details") ? FOLDED_FILTER_FROM_ROWS : FILTER_FROM_ROWS;
   if (table.tBodies[0].rows.length >= fewest) addFilter(table);

@@ -38,8 +38,11 @@ def clear_of_fork[Outcome](function: Callable[[], Outcome]) -> Outcome:
 
     After a fork, GNU OpenMP waits forever for the forking thread's helpers. A new thread gets its own.
     """
-    is_child = os.getpid() != _FIRST_PROCESS or multiprocessing.parent_process() is not None
-    if not is_child or in_job() or threading.current_thread() is not threading.main_thread():
+    # One that imports varimp only after its fork still has a parent. So has a spawned worker, in a job.
+    is_child = os.getpid() != _FIRST_PROCESS or (
+        multiprocessing.parent_process() is not None and not in_job()
+    )
+    if not is_child or threading.current_thread() is not threading.main_thread():
         return function()
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(function).result()
