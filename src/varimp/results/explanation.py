@@ -13,11 +13,24 @@ from varimp.results.effects import Effects
 from varimp.results.importance import Importance
 from varimp.results.meanings import INTERVAL, METHODS, NOT_CAUSE, RANK
 from varimp.stats.inference import LEVEL
-from varimp.views.document import Block, Card, Figure, Folded, Heading, Paragraph, Terms, Tiles, in_a_row
+from varimp.views.charts import Bars
+from varimp.views.document import (
+    Block,
+    Card,
+    Figure,
+    Folded,
+    Heading,
+    Paragraph,
+    Terms,
+    Tiles,
+    figures,
+    in_a_row,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+LOSSES = ("mse", "rmse", "mae", "brier", "log_loss", "poisson", "gamma", "tweedie", "pinball")
 N_LEADERS, N_BARS, N_CARDS = 3, 7, 6
 
 
@@ -67,6 +80,23 @@ class Explanation(Result):
         first = reference.document() if reference.metric else list(map(Paragraph, reference.notes))
         return [*first, *self.comparison.document()]
 
+    def _bars(self) -> Bars:
+        """In percent of the model's own loss, where it has one."""
+        reference = self.reference
+        bars, loss = reference.bars(reference.order[:N_BARS]), reference.baseline or 0
+        if not (loss > 0 and reference.metric in LOSSES and bars.low is not None and bars.high is not None):
+            return bars
+        values, low, high = (100 * one / loss for one in (bars.values, bars.low, bars.high))
+        texts = [f"{text}%" for text in figures(values.tolist(), digits=2, signed=True)]
+        return Bars(
+            bars.names,
+            values,
+            texts,
+            f"Rise in the model's error ({reference.metric}) when shuffled",
+            low,
+            high,
+        )
+
     def _answer(self) -> list[Block]:
         reference, effects, title = self.reference, self.effects, Heading("What this model relies on")
         if reference.beats_guessing is False:
@@ -93,9 +123,11 @@ class Explanation(Result):
             ]
             cards += effects.surface_cards(notable=True)
         how = [f"The bars show {reference.method.replace('_', ' ')}.", METHODS.get(reference.method, "")]
-        how += [f"Brackets and thin lines show 95% intervals: {INTERVAL}."] * reference.has_ranks
+        how += [
+            f"Brackets and thin lines show 95% intervals: {INTERVAL}, with this same model."
+        ] * reference.has_ranks
         words, picture = (
             Card("", "", [Paragraph(lead, "lead"), *points]),
-            Figure(reference.bars(reference.order[:N_BARS])),
+            Figure(self._bars()),
         )
         return [title, Tiles([words, picture]), Paragraph(" ".join([*how, NOT_CAUSE]), "note"), *cards]
