@@ -37,7 +37,9 @@ nav:
       - drop-column.md
       - permutation.md
       - conditional.md
+      - sage.md
       - shap.md
+      - effects.md
       - builtin.md
       - surrogate.md
   - Reference:

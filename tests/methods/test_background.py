@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import combinations
 from math import comb
 
@@ -19,7 +20,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import varimp
 from tests.support import awkward_table, class_counts, forest_for, needs, plain_table, seeds
-from tests.zoo import ZOO, fitted, own_prediction
+from tests.zoo import ZOO, built, cat_c, fitted, own_prediction
 from varimp import InputError
 from varimp.data.table import as_table
 from varimp.models.fitted import FittedModel
@@ -134,7 +135,9 @@ def test_an_encoded_column_is_one_player():
 def test_probabilities_add_up_and_stay_near_the_exact_values(make, route, n_classes):
     X, y = plain_table(n_classes=n_classes)
     model, background = make().fit(X, y), X[200:260]
-    result = varimp.shap(model, X[:40], background=background, output="probability", per_row=True)
+    result = varimp.shap(
+        model, X[:40], background=background, output="probability", per_row=True, n_repeats=500
+    )
     values, n_outputs = np.atleast_3d(result.row_values), len(result.base_values)
     assert result.route == route
     assert any("aren't its exact" in note for note in result.notes) == (route == "rescaled")
@@ -163,7 +166,8 @@ def test_a_pipeline_that_mixes_columns_gets_values_per_input():
     X, y = plain_table()
     model = make_pipeline(PCA(2), SVR()).fit(X, y)
     found = by_row(model, X[:3], background=X[:20])
-    np.testing.assert_allclose(found, by_all_subsets(model.predict, X[:3], X[:20]), atol=0.01)
+    np.testing.assert_allclose(found, by_all_subsets(model.predict, X[:3], X[:20]), atol=1e-9)
+    np.testing.assert_allclose(by_row(model, X[:3], background=X[:20], n_repeats=500), found, atol=0.01)
     assert varimp.shap(model, X[:30]).to_frame().index[0] == "a"
 
 
@@ -182,3 +186,12 @@ def test_weights_count_in_the_default_background():
     assert varimp.shap(LinearRegression().fit(X, X["a"]), X, sample_weight=[9, 1] * 50)["a"] == pytest.approx(
         1.8
     )
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_catboosts_target_statistics_get_the_raw_scores_values(n_classes):
+    X, y = plain_table(n_classes=n_classes)
+    X["a"] = (2 * X["a"]).round().astype(int).astype(str)
+    model = built(partial(cat_c, cat_features=["a"])).fit(X, y)
+    expected = by_all_subsets(partial(model.predict, prediction_type="RawFormulaVal"), X[:3], X[50:90])
+    np.testing.assert_allclose(by_row(model, X[:3], background=X[50:90]), expected, atol=1e-6)

@@ -195,7 +195,7 @@ def test_loss_change_for_other_libraries_and_per_fold():
 @pytest.mark.parametrize(("model", "route"), [(Ridge(), "exact"), (light_r(linear_tree=True), "sampled")])
 def test_other_models_add_up_against_their_own_rows(model, route):
     X, y = plain_table()
-    result = varimp.shap(model.fit(X, y), X[:50], per_row=True)
+    result = varimp.shap(model.fit(X, y), X[:50], per_row=True, n_repeats=8)
     assert result.route == route
     np.testing.assert_allclose(result.row_values.sum(axis=1) + result.base_values, model.predict(X[:50]))
     with pytest.raises(InputError, match="its own background"):

@@ -72,7 +72,7 @@ def test_trees_that_cannot_be_read_leave_predict(model, monkeypatch):
     assert "can't read its trees (KeyError: 'a new field')" in found[0].notes[-1]
     with pytest.raises(varimp.InputError, match=r"can't read its trees.*Use permutation"):
         varimp.interactions(model, X)
-    sampled = varimp.shap(model, X[:10])
+    sampled = varimp.shap(model, X[:10], n_repeats=8)
     assert (sampled.route, "can't read its trees" in sampled.notes[-1]) == ("sampled", True)
 
 

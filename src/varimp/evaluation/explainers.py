@@ -1,15 +1,15 @@
-"""The ways to a row's SHAP values: from trees or coefficients, or by sampling."""
+"""The ways to a row's SHAP values: from trees or coefficients, or through its predictions.
+
+Those that need no trees take a model that faces the rows and then the background.
+"""
 
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy.special import comb
 
 from varimp.arrays import Floats, Ints
-from varimp.data.features import features_in
-from varimp.data.tasks.base import Response
-from varimp.evaluation.folds import Fold
-from varimp.evaluation.predictors import predictor_for
 from varimp.evaluation.revealing import Revealer, closed
 from varimp.models.fitted import FittedModel
 from varimp.models.linear import Linear
@@ -81,7 +81,7 @@ class ByPatterns:
 
 
 class ByTerms:
-    """A linear model over the rows and then the background."""
+    """A linear model's values are its terms, less their means."""
 
     def __init__(self, linear: Linear, n_rows: int) -> None:
         self.source, self.n_rows, self._linear = np.array(list(linear.terms), np.intp), n_rows, linear
@@ -93,23 +93,46 @@ class ByTerms:
         return Explained(by_player.transpose(2, 0, 1), raw[background].mean(axis=0))
 
 
-class BySampling:
-    """Each row meets some donors. Each donor gets two or more orders, and each order is also run backward.
+class BySubsets:
+    """Exact through `predict`, where there are so few columns and rows that every subset can be tried."""
 
-    The model faces the rows and then the background.
-    """
+    def __init__(self, revealer: Revealer, source: Ints, n_rows: int) -> None:
+        self._revealer, self.source, self.n_rows = revealer, source, n_rows
+
+    def explain(self, rows: slice, workers: Workers) -> Explained:
+        revealer, n_players = self._revealer, len(self.source)
+        places, donors = np.arange(self.n_rows)[rows], np.arange(self.n_rows, len(revealer.own))
+        is_known = np.arange(2**n_players)[:, None] >> np.arange(n_players) & 1
+        pairs = places.repeat(len(donors)), np.tile(donors, len(places))
+
+        def worth(known: Ints) -> Floats:
+            found = revealer.predictions(*pairs, np.tile(1 - known, (len(pairs[0]), 1)), 2)
+            return np.asarray(found[:, 0].reshape(len(places), len(donors), -1).mean(axis=1))
+
+        by_subset = np.array(list(replace(workers, n_jobs=1).map(worth, list(is_known), "SHAP")))
+        n_others = is_known.sum(axis=1, keepdims=True) - is_known
+        weights = (2 * is_known - 1) / (n_players * comb(n_players - 1, n_others))
+        return Explained(
+            np.einsum("sp,sro->opr", weights, by_subset), revealer.own[self.n_rows :].mean(axis=0)
+        )
+
+
+class BySampling:
+    """Each row meets some donors. Each donor gets two or more orders, and each order is also run backward."""
 
     def __init__(
-        self, fold: Fold, n_rows: int, response: Response, n_repeats: int | None, seed: int, workers: Workers
+        self, revealer: Revealer, source: Ints, n_rows: int, n_repeats: int | None, seed: int
     ) -> None:
-        inputs, predictor = fold.model.inputs, predictor_for(fold, workers)
-        players = list(features_in(inputs, None, None).values())
-        self._revealer = Revealer(predictor, players, len(inputs.names), response)
-        self.source = np.array([players[place][0] for place in self._revealer.places], np.intp)
-        self.n_rows, self._seed, self._own = n_rows, seed, predictor.own(response)
+        self._revealer, self.source, self.n_rows, self._seed, self._own = (
+            revealer,
+            source,
+            n_rows,
+            seed,
+            revealer.own,
+        )
         affordable = SAMPLED_STAGES // (2 * n_rows * self._revealer.n_stages)
         n_repeats = n_repeats or min(max(affordable, FEWEST_REPEATS), MOST_REPEATS)
-        self._n_background = len(inputs) - n_rows
+        self._n_background = len(self._own) - n_rows
         self._n_donors = min(n_repeats // 2, self._n_background)
         self._n_orders = n_repeats // self._n_donors
         self.n_repeats = self._n_donors * self._n_orders

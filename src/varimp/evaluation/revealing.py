@@ -1,6 +1,7 @@
 """The sampler behind SAGE and sampled SHAP: reveal a row's columns in a random order, over a donor's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -12,14 +13,21 @@ from varimp.evaluation.predictors import ModelPredictor, Predictor
 MOST_PREDICTED_PLAYERS = 1000  # Through `predict`, an order costs as many rows of as many cells.
 STAGES_PER_BATCH = 2**19
 
+type Rescale = Callable[[Floats], Floats]
+
 
 class Revealer:
     """A player is a set of the model's inputs. Those that it doesn't read stay out of the orders."""
 
     def __init__(
-        self, predictor: Predictor, players: Sequence[Sequence[int]], n_inputs: int, response: Response
+        self,
+        predictor: Predictor,
+        players: Sequence[Sequence[int]],
+        n_inputs: int,
+        response: Response,
+        rescale: Rescale = np.asarray,
     ) -> None:
-        self.predictor, self._response = predictor, response
+        self.predictor, self._response, self._rescale = predictor, response, rescale
         self.places = np.flatnonzero([bool(predictor.columns_of(inputs)) for inputs in players])
         self._player_of = np.zeros(n_inputs, np.intp)
         for player, place in enumerate(self.places.tolist()):
@@ -38,11 +46,14 @@ class Revealer:
         stages = np.arange(1, self.n_stages, dtype=np.int32)
         return rng.permuted(np.tile(stages, (n_orders, 1)), axis=1)
 
-    def predictions(self, places: Ints, donors: Ints, orders: Ints) -> Floats:
-        """(chains, stages, outputs), for the predictor's rows at `places`. The first stage is the donor."""
-        return self.predictor.revealed(
-            places, donors, orders[:, self._player_of], self.n_stages, self._response
-        )
+    @cached_property
+    def own(self) -> Floats:
+        return self._rescale(self.predictor.own(self._response))
+
+    def predictions(self, places: Ints, donors: Ints, orders: Ints, n_stages: int | None = None) -> Floats:
+        """(chains, stages, outputs), for the predictor's rows at `places`. The last stage is the row itself."""
+        known_from, n_stages = orders[:, self._player_of], n_stages or self.n_stages
+        return self._rescale(self.predictor.revealed(places, donors, known_from, n_stages, self._response))
 
     def steps(self, by_stage: Floats, orders: Ints) -> Floats:
         """(chains, players, ...): the change at each player's stage."""

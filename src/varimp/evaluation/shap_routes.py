@@ -5,21 +5,34 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
+from varimp.data.features import features_in
 from varimp.data.table import Table
 from varimp.data.tasks.base import Response
 from varimp.errors import InputError, option, unknown
-from varimp.evaluation.explainers import ByPaths, ByPatterns, BySampling, ByTerms, Explainer, Rescaled
+from varimp.evaluation.explainers import (
+    ByPaths,
+    ByPatterns,
+    BySampling,
+    BySubsets,
+    ByTerms,
+    Explainer,
+    Rescaled,
+)
 from varimp.evaluation.folds import Fold
+from varimp.evaluation.predictors import predictor_for
+from varimp.evaluation.revealing import Revealer
 from varimp.evaluation.shapley import own_explainer
 from varimp.models.fitted import FittedModel
 from varimp.models.linear import linear_form
 from varimp.models.trees import ModelTrees, checked_trees
 from varimp.results.shap_values import Scale
 from varimp.trees.background import can_be_exact
+from varimp.trees.links import UNLINKS
 from varimp.work import Workers
 
 Output = Literal["raw", "probability"]
 
+MOST_TRIED, MOST_PREDICTIONS = 10, 2**20  # for trying every subset: of columns, and in all
 EXACT = "Exact, against {:,} background rows."
 RESCALED = (
     "These are the raw score's exact values, rescaled to add up to the probability. They aren't its exact "
@@ -88,10 +101,33 @@ class Asked:
         response: Response = (
             "margin" if is_raw and (fold.trees or "margin" in model.offered) else model.offered[0]
         )
-        sampler = BySampling(fold, n_rows, response, self.n_repeats, self.seed, workers)
         scales: dict[Response, Scale] = {"number": "prediction", "probability": "chance", "label": "chance"}
-        scale = _raw_scale(model) if fold.trees and is_raw else scales.get(response, "raw")
+        scale, rescale = scales.get(response, "raw"), UNLINKS["identity"]
+        if is_raw and fold.trees:
+            scale = _raw_scale(model)
+        elif is_raw and (link := _own_link(model)) in UNLINKS and response == model.task.response:
+            scale, rescale = _scale_of(link, model), UNLINKS[link]
+        players = list(features_in(both.inputs, None, None).values())
+        revealer = Revealer(predictor_for(fold, workers), players, len(both.positions), response, rescale)
+        source = np.array([players[place][0] for place in revealer.places], np.intp)
+        if (
+            self.n_repeats is None
+            and 0 < len(source) <= MOST_TRIED
+            and n_rows * n_others << len(source) <= MOST_PREDICTIONS
+        ):
+            return Route(BySubsets(revealer, source, n_rows), "exact", scale, (EXACT.format(n_others),))
+        sampler = BySampling(revealer, source, n_rows, self.n_repeats, self.seed)
         return Route(sampler, "sampled", scale, (SAMPLED.format(sampler.n_repeats, n_others),))
+
+
+def _own_link(model: FittedModel) -> str:
+    """For a booster whose trees varimp can't walk, but whose library has SHAP values of the raw score."""
+    imported = model.imported
+    return (
+        (imported.own_link or model.task.link)
+        if imported and imported.own_shap and not model.parts.altered
+        else ""
+    )
 
 
 def _facing(model: FittedModel, background: Table) -> FittedModel:

@@ -119,7 +119,7 @@ class _Sampler:
         self._rng = np.random.default_rng(seed)
         is_squared = metric.is_squared and target.offset is None
         self.n_donors = N_SHARES * (1 if is_squared else DONORS_PER_SHARE)
-        own, everyone = revealer.predictor.own(metric.response), np.arange(len(rows))
+        own, everyone = revealer.own, np.arange(len(rows))
         guess = np.broadcast_to(np.average(own, axis=0, weights=target.weight), own.shape)
         self._own = self._losses(own, everyone)
         self._totals = self._losses(guess, everyone) - self._own

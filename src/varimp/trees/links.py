@@ -46,6 +46,14 @@ LINKS: dict[str, Callable[[Floats], Floats]] = {
     "mean_and_variance": lambda raw: np.stack([raw[..., 0], np.exp(2 * raw[..., -1])], axis=-1),
 }
 
+# From predictions back to raw scores. Those of several classes are centred.
+UNLINKS: dict[str, Callable[[Floats], Floats]] = {
+    "identity": lambda prediction: prediction,
+    "sigmoid": lambda chance: np.log(chance) - np.log1p(-chance),
+    "softmax": lambda chances: np.log(chances) - np.log(chances).mean(axis=-1, keepdims=True),
+    "exp": np.log,
+}
+
 
 def usual_link(n_classes: int) -> str:
     return "softmax" if n_classes > 2 else "sigmoid" if n_classes else "identity"
