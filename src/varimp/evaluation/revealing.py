@@ -51,7 +51,7 @@ class Revealer:
         return self._rescale(self.predictor.own(self._response))
 
     def predictions(self, places: Ints, donors: Ints, orders: Ints, n_stages: int | None = None) -> Floats:
-        """(chains, stages, outputs), for the predictor's rows at `places`. The last stage is the row itself."""
+        """(chains, stages, outputs), for the predictor's rows at `places`, which the last stage equals."""
         known_from, n_stages = orders[:, self._player_of], n_stages or self.n_stages
         return self._rescale(self.predictor.revealed(places, donors, known_from, n_stages, self._response))
 
