@@ -42,7 +42,7 @@ def seconds_for(n_rows, folder):
     run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
     return {
         name: (
-            call and timed(call, 2)[0],
+            call and timed(call, 2, 15)[0],
             words and timed(partial(run, [sys.executable, "-m", "varimp", *words.split()]), 2, 5)[0],
         )
         for name, (call, words) in jobs.items()

@@ -60,6 +60,18 @@ class Dataset:
     notes: tuple[str, ...]
     warnings: tuple[str, ...]  # the notes that change what the answer means
 
+    @property
+    def set_aside(self) -> dict[Hashable, str]:
+        """Why each column that was offered isn't analysed."""
+        return {name: seen.objection for name, seen in self.profiles.items() if name not in self.table.names}
+
+
+def dataset_for_command(source: Any, target: Any, model: str | None, given: dict[str, Any]) -> Dataset:
+    """`given` mixes the shared options with those of `load_dataset`."""
+    options = Options.among(given | {"progress": True})
+    others = {name: value for name, value in given.items() if not hasattr(options, name)}
+    return load_dataset(source, target, model, options, **others)
+
 
 def load_dataset(
     source: Any,

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from varimp.analysis.dataset import Dataset, load_dataset
+from varimp.analysis.dataset import Dataset, dataset_for_command
 from varimp.analysis.learners import share_problem
 from varimp.arrays import Flags
-from varimp.evaluation.problem import Options
 from varimp.methods import discover
 from varimp.results.discovery import Discovery
 from varimp.stats.inference import LEVEL
@@ -23,15 +22,9 @@ DISCOVERED = (
 
 def discover_in_table(source: Any, target: Any, fdr: float, **given: Any) -> Discovery:
     """It takes the options of `analyze`. A note names the columns that were set aside."""
-    options = Options.among(given | {"progress": True})
-    others = {name: value for name, value in given.items() if not hasattr(options, name)}
-    dataset = load_dataset(source, target, None, options, **others)
+    dataset = dataset_for_command(source, target, None, given)
     result = discover.run(share_problem(dataset), fdr)
-    aside = [
-        f"{name} ({seen.objection})"
-        for name, seen in dataset.profiles.items()
-        if name not in dataset.table.names
-    ]
+    aside = [f"{name} ({objection})" for name, objection in dataset.set_aside.items()]
     on_aside = [f"Set aside: {', '.join(aside)}."] if aside else []
     return replace(result, notes=(*dataset.notes, *result.notes, *on_aside))
 

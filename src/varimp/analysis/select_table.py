@@ -5,9 +5,8 @@ from typing import Any
 
 from varimp.analysis import select
 from varimp.analysis.choices import Method
-from varimp.analysis.dataset import load_dataset
+from varimp.analysis.dataset import dataset_for_command
 from varimp.analysis.learners import problem_for
-from varimp.evaluation.problem import Options
 from varimp.results.selection import Selection
 
 
@@ -15,16 +14,12 @@ def select_from_table(
     source: Any, target: Any, model: str, tolerance: float, method: Method, **given: Any
 ) -> Selection:
     """It takes the options of `analyze`. Columns that were set aside are among those to drop."""
-    options = Options.among(given | {"progress": True})
-    others = {name: value for name, value in given.items() if not hasattr(options, name)}
-    dataset = load_dataset(source, target, model, options, **others)
+    dataset = dataset_for_command(source, target, model, given)
     problem = problem_for(dataset, model)
     if model == "forest":  # With a share of the columns, removing noise would also leave fewer candidates.
         problem.model.set_params(n_estimators=150, max_features=1.0)
     found = select.run(problem, tolerance, method, None if problem.table.n_steps else problem.groups)
-    aside = {
-        name: seen.objection for name, seen in dataset.profiles.items() if name not in dataset.table.names
-    }
+    aside = dataset.set_aside
     return replace(
         found,
         drop=(*found.drop, *aside),

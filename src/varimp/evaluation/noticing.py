@@ -18,7 +18,7 @@ from varimp.errors import InputError, option
 TOGETHER = "{}. They stay together and count as one. To turn that off, say {}."
 PARTED = "{}, and this cv parts them, so noise can look important. Give cv a number, to keep them together."
 NOT_FORWARD = "{}, but the early rows lack a class or have no weight, so folds can't go forward in time."
-FORWARD = "{}, so folds go forward in time. To shuffle them, say {}."
+FORWARD = "{}, so rows stay in time order and any folds go forward. To shuffle them, say {}."
 
 
 def noticed(
