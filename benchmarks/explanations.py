@@ -105,10 +105,16 @@ def background():
         row(name, f"{size:,}", f"{size:,}", f"{ours:.2g} s", against(ours, theirs))
 
 
+def over_seeds(function):
+    runs = [silently(partial(function, seed), 1) for seed in range(4)]
+    return np.mean([seconds for seconds, _ in runs]), np.array([values for _, values in runs])
+
+
 def at_equal_error(ours, theirs, truth):
-    """Each side is its seconds and its values. The peer's time is scaled by the ratio of squared errors."""
-    errors = [np.mean(np.square(values - truth)) for _, values in (ours, theirs)]
-    return against(ours[0], theirs[0] * errors[1] / errors[0])
+    """Each side is its seconds and its values, by seed. The peer's time is scaled by the ratio of squared
+    errors. Its own is only its spread between seeds, since more samples wouldn't remove a bias."""
+    error, spread = np.mean(np.square(ours[1] - truth)), np.var(theirs[1], axis=0, ddof=1).mean()
+    return against(ours[0], theirs[0] * spread / error)
 
 
 def sampled():
@@ -135,7 +141,7 @@ def sampled():
         explainer = shap.explainers.Permutation(predict, X[-100:], seed=0)
         explainer(X[:1], silent=True)  # It compiles too.
         truth, (seconds, result) = call(n_repeats=4000, random_state=1).row_values, timed(call)
-        theirs = timed(lambda explainer=explainer: explainer(X[:20], silent=True).values, 1)
+        theirs = over_seeds(lambda _, explainer=explainer: explainer(X[:20], silent=True).values)
         error = np.sqrt(np.mean(np.square(result.row_values - truth))) / np.abs(truth).max()
         row(
             name,
@@ -153,10 +159,6 @@ def sage():
     X, y = make_friedman1(5500, 15, noise=1, random_state=0)
     model, X, y = BOOSTERS["LightGBM"]().fit(X[500:], y[500:]), X[:500], y[:500]
     truth = varimp.sage(model, X, y, tolerance=0.0015, random_state=99, **QUIET).values
-
-    def over_seeds(function):
-        runs = [silently(partial(function, seed), 1) for seed in range(4)]
-        return np.mean([seconds for seconds, _ in runs]), np.array([values for _, values in runs])
 
     imputer = peer.MarginalImputer(model.predict, X)
     peers = [

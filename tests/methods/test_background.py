@@ -100,6 +100,16 @@ def test_long_paths_agree_with_the_shap_package_and_threads_change_nothing():
     )
 
 
+@pytest.mark.parametrize("length", [16, 17, 63])
+def test_paths_that_fill_a_word_agree_with_the_shap_package(length):
+    tree = DecisionTreeRegressor(random_state=0).fit(np.eye(length + 1), np.arange(length + 1))
+    rows, others = 1.0 * (np.random.default_rng(0).random((2, 90, length + 1)) < 0.05)
+    expected = needs("shap").TreeExplainer(tree, others).shap_values(rows, check_additivity=False)
+    result = varimp.shap(tree, rows, background=others, per_row=True)
+    assert (result.route, tree.get_depth()) == ("exact", length)
+    np.testing.assert_allclose(result.row_values, expected, atol=1e-3)
+
+
 def test_a_path_of_too_many_columns_is_sampled():
     X = np.eye(80)
     tree = DecisionTreeRegressor().fit(X, np.arange(80))

@@ -26,7 +26,7 @@ class Side(NamedTuple):
 
     layout: Layout
     slots: Ints  # (slots, rows)
-    fails: Words  # (depths, rows): F at each node of the path. The root's are 0.
+    fails: Any  # (depths, rows): F at each node of the path. The root's are 0.
 
 
 class Path(NamedTuple):
@@ -39,10 +39,10 @@ class Tables(NamedTuple):
     rule: Quadrature
     integrals: Floats  # [a, b]: of t^a (1-t)^b
     sums: Floats  # room for (patterns, points)
-    by_pattern: Floats  # (2, patterns)
+    by_pattern: Floats  # (3, patterns)
     powers: Floats  # (3, players + 1, points)
     agreeing: Words  # (players + 1, words of background rows)
-    by_row: Floats  # (rows or players,)
+    by_player: Floats
 
 
 @kernel
@@ -123,10 +123,10 @@ def _leaf(fails: Words, others: Words, players: Ints, values: Floats, tables: Ta
     else:
         _list_agreeing(others, size, tables.agreeing)
         for row in range(len(fails)):
-            if _meet_partners(fails[row], others, size, tables):
+            if _meet_partners(np.uint64(fails[row]), others, size, tables):
                 for output in range(len(values)):
                     for place in range(size):
-                        shap[output, players[place], row] += values[output] * tables.by_row[place]
+                        shap[output, players[place], row] += values[output] * tables.by_player[place]
 
 
 @routine
@@ -175,14 +175,14 @@ def _add(source: Floats, total: Floats) -> None:
 
 @routine
 def _look_up(fails: Words, players: Ints, values: Floats, tables: Tables, shap: Floats) -> None:
-    first, second, own = tables.by_pattern[0], tables.by_pattern[1], tables.by_row
-    for row in range(len(fails)):
-        own[row] = first[fails[row]]
+    first, second, gains = tables.by_pattern[0], tables.by_pattern[1], tables.by_pattern[2]
     for output in range(len(values)):
         for place in range(len(players)):
             credit, value, bit = shap[output, players[place]], values[output], ONE << np.uint64(place)
+            for pattern in range(np.uint64(1 << len(players))):
+                gains[pattern] = value * (first[pattern] - second[pattern | bit])
             for row in range(len(fails)):
-                credit[row] += value * (own[row] - second[fails[row] | bit])
+                credit[row] += gains[fails[row]]
 
 
 @routine
@@ -193,14 +193,14 @@ def _list_agreeing(others: Words, size: int, agreeing: Words) -> None:
         for place in range(size + 1):
             bits = np.uint64(0)
             for row in range(np.uint64(len(some))):
-                bits |= (~some[row] >> np.uint64(place) & ONE) << row
+                bits |= (~np.uint64(some[row]) >> np.uint64(place) & ONE) << row
             agreeing[place, word] = bits
 
 
 @step
 def _meet_partners(failed: Any, others: Words, size: int, tables: Tables) -> bool:
-    """Put each player's credit in `by_row`, if the row has any partner."""
-    partners, credit, n_failed = tables.agreeing[-1], tables.by_row, count_bits(failed)
+    """Put each player's credit in `by_player`, if the row has any partner."""
+    partners, credit, n_failed = tables.agreeing[-1], tables.by_player, count_bits(failed)
     left, lost, has_any = failed, 0.0, False
     for word in range(len(partners)):
         partners[word] = tables.agreeing[size, word]
@@ -216,7 +216,7 @@ def _meet_partners(failed: Any, others: Words, size: int, tables: Tables) -> boo
             for place in range(size):
                 credit[place] = 0
         while rows:
-            theirs = others[np.uint64(64 * word + lowest_bit(rows))]
+            theirs = np.uint64(others[np.uint64(64 * word + lowest_bit(rows))])
             n_theirs = count_bits(theirs)
             gain = tables.integrals[max(n_theirs - 1, 0), n_failed]
             lost += tables.integrals[n_theirs, max(n_failed - 1, 0)]

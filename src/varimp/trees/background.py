@@ -58,8 +58,9 @@ class BackgroundShapley:
         return np.asarray(total * (per_leaf(trees) / self._slots.shape[1]))
 
     def _of_trees(self, slots: Ints, shape: tuple[int, ...], stop: Flags, some: slice) -> Floats:
+        pattern = np.uint16 if self._size <= 16 else np.uint64  # Narrow ones stay in the cache.
         own, other = (
-            Side(bound.layout, by_slot, np.zeros((self._n_depths, by_slot.shape[1]), np.uint64))
+            Side(bound.layout, by_slot, np.zeros((self._n_depths, by_slot.shape[1]), pattern))
             for bound, by_slot in ((self._trees, slots), (self._background, self._slots))
         )
         n_patterns, n_points, sizes = (
@@ -71,10 +72,10 @@ class BackgroundShapley:
             self._rule,
             np.asarray(beta(sizes[:, None] + 1, sizes + 1), np.float64),
             np.empty(n_patterns * n_points),
-            np.empty((2, n_patterns)),
+            np.empty((3, n_patterns)),
             np.empty((3, self._size + 1, n_points)),
             np.empty((self._size + 2, -(-self._slots.shape[1] // 64)), np.uint64),
-            np.empty(max(slots.shape[1], self._size)),
+            np.empty(self._size),
         )
         path, found = Path._make(np.empty((3, self._n_depths), np.int64)), np.zeros(shape)
         add_background_shap(
