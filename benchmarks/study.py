@@ -266,7 +266,7 @@ def draw(agreement, right):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     compile_kernels()
-    right = known_truth(int(sys.argv[1]) if sys.argv[1:] else 30)
+    right = known_truth(int(sys.argv[1]) if sys.argv[1:] else 20)
     print()
     if REAL_FOLDER.is_dir():
         draw(real_tables(), right)

@@ -219,6 +219,8 @@ def woodelf_dependence(model, X):
 def sklearn_dependence(model, X):
     """Timed on three columns, with up to 20 points each, and scaled up to all."""
     rows = X.toarray() if sparse.issparse(X) else X
+    if isinstance(rows, pd.DataFrame):  # It refuses whole numbers.
+        rows = rows.astype(dict.fromkeys(rows.select_dtypes("integer"), float))
     scored = Scored(model, sparse.issparse(X) and library_of(model) == "xgboost")
     frame, seconds = pd.DataFrame(rows), 0
     points = frame.nunique().clip(upper=20)
