@@ -219,8 +219,9 @@ def woodelf_dependence(model, X):
 def sklearn_dependence(model, X):
     """Timed on three columns, with up to 20 points each, and scaled up to all."""
     rows = X.toarray() if sparse.issparse(X) else X
-    if isinstance(rows, pd.DataFrame):  # It refuses whole numbers.
-        rows = rows.astype(dict.fromkeys(rows.select_dtypes("integer"), float))
+    if isinstance(rows, pd.DataFrame):  # It refuses whole numbers, but CatBoost's levels must stay whole.
+        whole = rows.select_dtypes("integer").nunique()
+        rows = rows.astype(dict.fromkeys(whole.index[whole >= 20], float))
     scored = Scored(model, sparse.issparse(X) and library_of(model) == "xgboost")
     frame, seconds = pd.DataFrame(rows), 0
     points = frame.nunique().clip(upper=20)

@@ -39,7 +39,7 @@ from varimp.trees.importances import kinds_of
 from varimp.work import Workers
 from varimp.work.backends import chosen_backend
 
-SAGE_TOLERANCE = 0.02
+SAGE_TOLERANCE = 0.04  # Looser than its default, or it would take most of the time.
 ON_A_SAMPLE = "SAGE and the effects are from a sample of {:,} rows."
 
 
