@@ -141,8 +141,7 @@ def shap_package(model, X):
             dense(X), check_additivity=False
         )
     )
-    overflowed = np.abs(values).max() > 1e9  # as it does on trees a hundred levels deep
-    return seconds, None if overflowed else np.abs(values.reshape(*X.shape, -1)).mean(axis=(0, 2))
+    return seconds, np.abs(values.reshape(*X.shape, -1)).mean(axis=(0, 2))
 
 
 @needs("daal4py")
