@@ -46,7 +46,7 @@ def mistake_the_operator(ensemble):
     ("model", "misread"),
     [
         (hist_r(min_samples_leaf=1, max_leaf_nodes=4), send_gaps_the_other_way),
-        (varimp.ForestRegressor(3, max_depth=4), lose_a_level),
+        (xg_r(n_estimators=2, max_depth=3), lose_a_level),
         (xg_r(n_estimators=2, max_depth=3), mistake_the_operator),
     ],
 )
