@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import varimp
 from tests.support import needs, plain_table, seeds
-from tests.zoo import ZOO, cat_c, cat_r, fitted, light_r, own_prediction, table_for, xg_r
+from tests.zoo import ZOO, cat_c, cat_r, fitted, light_r, own_prediction, table_for, xg_c, xg_r
 from varimp import InputError
 from varimp.adapters import adapter_for
 
@@ -105,6 +105,24 @@ def test_interactions_equal_brute_force(seed):
             for row in X[:5]
         ]
         assert result[f"x{pair[1]}", f"x{pair[0]}"] == pytest.approx(np.abs(per_row).mean(), abs=1e-10)
+
+
+@pytest.mark.parametrize("depth", [1, 7])
+def test_interactions_equal_xgboosts_own_with_classes_gaps_and_levels(depth):
+    rng = np.random.default_rng(depth)
+    X = pd.DataFrame(rng.normal(size=(700, 5))).add_prefix("x").mask(rng.random((700, 5)) < 0.1)
+    X["kind"] = pd.Categorical(rng.choice(list("pqrs"), 700))
+    model = xg_c(max_depth=depth).fit(X, rng.integers(3, size=700))
+    own = model.get_booster().predict(xgboost.DMatrix(X, enable_categorical=True), pred_interactions=True)
+    expected = 2 * np.abs(own).mean(axis=(0, 1))[np.triu_indices(6, 1)]
+    result = varimp.interactions(model, X, n_jobs=1)
+    np.testing.assert_allclose(result.values, expected, atol=1e-6)
+    assert result == varimp.interactions(model, X, n_jobs=2)
+
+
+def test_a_model_without_splits_has_no_interactions():
+    X = np.eye(3)
+    assert varimp.interactions(DecisionTreeRegressor().fit(X, np.ones(3)), X).values.tolist() == [0, 0, 0]
 
 
 def test_an_additive_model_has_no_interactions_and_a_product_comes_first(tmp_path):

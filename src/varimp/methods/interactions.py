@@ -6,16 +6,12 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from varimp.arrays import Floats, sampled_rows
-from varimp.data.features import features_of
 from varimp.data.table import as_table
 from varimp.errors import InputError, unknown, whole_number
-from varimp.evaluation.shapley import membership
-from varimp.kernels.shap import Pin
 from varimp.models.fitted import FittedModel
 from varimp.models.trees import required_trees
 from varimp.results.interactions import Interactions
-from varimp.stats.estimate import RunningMean
-from varimp.trees.shapley import Shapley
+from varimp.trees.interactions import mean_interactions
 from varimp.work import Seed, Workers, seed_from
 
 Measure = Literal["shap", "catboost"]
@@ -78,28 +74,11 @@ def interactions(
 
 
 def _shap_interactions(fitted: FittedModel, rows: Any, workers: Workers) -> tuple[Floats, Floats]:
-    """A pair's value is how one column's SHAP value differs when the other is known and when it isn't."""
+    """Their means and variances, above the diagonal."""
     trees = required_trees(fitted.take(rows), workers, "interactions")
-    ensemble, features = trees.ensemble, features_of(fitted.names)
-    members = membership(trees.source, fitted, features)
-    shapley, quiet = Shapley(trees), Workers(workers.n_jobs)
-    values, variance = np.zeros((2, len(features), len(features)))
-    rounding = 1e-12 * ensemble.scale * np.abs(ensemble.value).max(initial=0)
-    with workers.bar("Interactions", len(trees.columns_by_input)) as advance:
-        for source, columns in trees.columns_by_input.items():
-            difference = np.zeros((ensemble.n_outputs, len(trees.used), len(rows)))
-            for column in columns:
-                users = np.unique(
-                    ensemble.tree_of_split[ensemble.feature[ensemble.splits] == trees.used[column]]
-                )
-                difference += shapley.values(quiet, Pin(column, True), users) - shapley.values(
-                    quiet, Pin(column, False), users
-                )
-            sizes = np.mean([np.abs(members @ output) for output in difference], axis=0)
-            mean = RunningMean()
-            mean.add(sizes * (sizes > rounding), np.ones(len(rows)))
-            values[fitted.positions[source]], variance[fitted.positions[source]] = mean.value, mean.variance
-            advance()
+    (first, second), mean = mean_interactions(trees, np.array(fitted.positions)[trees.source], workers)
+    values, variance = np.zeros((2, len(fitted.names), len(fitted.names)))
+    values[first, second], variance[first, second] = mean.value, mean.variance
     return values, variance
 
 

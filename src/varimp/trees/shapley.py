@@ -6,14 +6,13 @@ import numpy as np
 
 from varimp.arrays import Floats, Ints
 from varimp.errors import InputError
-from varimp.kernels.shap import Lanes, Pin, Quadrature, add_shap
-from varimp.kernels.trees.layout import NONE
+from varimp.kernels.shap import Lanes, Quadrature, add_shap
 from varimp.kernels.trees.nodes import find_leaves
 from varimp.trees.bound import BoundEnsemble
 from varimp.work import Workers, blocks
 
 MAX_DEPTH = 1000
-NO_PIN = Pin(NONE, False)
+NO_PAIRS = np.zeros((0, 0), np.int32)
 LANES, SHARED_ROWS = 256, 8192
 NODES_PER_CALL = 2**18  # Keeps a call short enough for Ctrl-C.
 
@@ -59,28 +58,25 @@ class Shapley:
         np.add.at(totals, trees.layout.first_output[: trees.n_trees, None] + np.arange(means.shape[1]), means)
         return np.asarray(trees.ensemble.base + self._scale * totals)
 
-    def values(
-        self, workers: Workers, pin: Pin = NO_PIN, chosen: Ints | None = None, rows: slice = slice(None)
-    ) -> Floats:
-        """(outputs, the trees' columns, rows), from all trees or the given ones."""
-        trees = self.trees.over(rows)
-        chosen = np.arange(trees.n_trees) if chosen is None else chosen.astype(np.int64)
+    def values(self, workers: Workers, rows: slice) -> Floats:
+        """(outputs, the trees' columns, rows)"""
+        trees, every_tree = self.trees.over(rows), np.arange(self.trees.n_trees)
         values = np.zeros((trees.ensemble.n_outputs, len(trees.used), len(trees.slots)))
 
         stop = threading.Event()
 
         def all_rows(rows: slice) -> None:
-            values[:, :, rows] = self._block(trees.slots[rows], chosen, pin, stop)
+            values[:, :, rows] = self.block(trees.slots[rows], every_tree, stop)
 
         def one_row_per_leaf(rows: slice) -> None:
             """A symmetric tree asks all rows the same questions, so rows in a leaf share their values."""
             slots, leaves = trees.slots[rows], np.empty(rows.stop - rows.start, np.int32)
-            for tree in chosen.tolist():
+            for tree in range(trees.n_trees):
                 find_leaves(trees.layout, tree, slots, leaves)
                 places = leaves - leaves.min()
                 example = np.zeros(places.max() + 1, np.intp)
                 example[places] = np.arange(len(places))
-                found = self._block(slots[example], np.array([tree]), pin, stop)
+                found = self.block(slots[example], np.array([tree]), stop)
                 for output, column in zip(*np.nonzero(found.any(axis=2)), strict=True):
                     values[output, column, rows] += found[output, column].take(places)
 
@@ -94,7 +90,8 @@ class Shapley:
             stop.set()  # After Ctrl-C, this ends the blocks that are still running.
         return np.asarray(self._scale * values)
 
-    def _block(self, slots: Ints, chosen: Ints, pin: Pin, stop: threading.Event) -> Floats:
+    def block(self, slots: Ints, chosen: Ints, stop: threading.Event, pair_of: Ints = NO_PAIRS) -> Floats:
+        """(outputs, columns or pairs, rows), from the chosen trees, in units of their leaves."""
         trees, shape = self.trees, (self._n_depths, self._rule.points.shape[1], len(slots))
         lanes = Lanes(
             np.empty(shape[0], np.int64),
@@ -102,12 +99,16 @@ class Shapley:
             np.empty(shape[::2]),
             np.ones(shape),
             np.empty((shape[0], 2, *shape[1:])),
+            np.zeros(shape[1:]),
         )
-        found = np.zeros((trees.ensemble.n_outputs, len(trees.used), len(slots)))
+        n_credits = pair_of.max() + 1 if pair_of.size else len(trees.used)
+        found = np.zeros((trees.ensemble.n_outputs, n_credits, len(slots)))
         by_slot = np.ascontiguousarray(slots.T)
         trees_per_call = NODES_PER_CALL * trees.ensemble.n_trees // max(len(trees.layout.nodes), 1)
         for part in blocks(len(chosen), trees_per_call):
             if stop.is_set():
                 break
-            add_shap(trees.layout, trees.summary.places, chosen[part], self._rule, pin, by_slot, lanes, found)
+            add_shap(
+                trees.layout, trees.summary.places, chosen[part], self._rule, pair_of, by_slot, lanes, found
+            )
         return found
