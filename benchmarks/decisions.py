@@ -54,6 +54,10 @@ def levels(n_runs=100):
         "A paired change is held",
         *(f"{runs(simulation.paired_change_is_held, n, size):.0%}" for size, n in sizes.items()),
     )
+    row(
+        "Points of `analyze`'s effects that differ between samples",
+        *(f"{runs(simulation.effects_differ, n, size):.0%}" for size, n in sizes.items()),
+    )
     for title, function in (("segments", simulation.segments_differ), ("periods", simulation.periods_differ)):
         for method in simulation.METHODS:
             row(

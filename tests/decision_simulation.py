@@ -106,6 +106,20 @@ def paired_change_is_held(n_rows, classes, rng, n_fresh=40_000):
     return ((found.low <= truth.values) & (truth.values <= found.high))[EFFECTS > 0].mean()
 
 
+def effects_differ(n_rows, classes, rng):
+    """For two samples from one source: how many of the points in analyze's effects differ significantly."""
+
+    def points():
+        X = (rng.integers(3, size=(n_rows, 1)) + rng.integers(3, size=(n_rows, 4))).astype(float)
+        y = 0.6 * X[:, 0] - 0.2 * (X[:, 1] - 2) ** 2 + rng.normal(size=n_rows)
+        found = varimp.analyze(pd.DataFrame(X).assign(y=y > 1 if classes else y), "y", **QUIET).effects
+        return pd.concat({column: found[column].set_index("value") for column in range(4)})
+
+    one, other = points().align(points(), join="inner")
+    margin = np.hypot(one["high"] - one["low"], other["high"] - other["low"]) / 2
+    return np.mean(abs(one["effect"] - other["effect"]) > margin)
+
+
 def echoes(rng, n_rows=1000):
     """Whether conditional takes each of three echoes of a cause for one."""
 

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,13 +76,13 @@ class Partitions:
         return int(self._starts[-1])
 
     def total[Found](
-        self, function: Callable[..., Found], *common: Any, merge: Callable[..., Found] | None = None
+        self, function: Callable[..., Found], *common: Any, merge: Callable[..., Found]
     ) -> Found:
-        """Merge `function(part, *common)` over the parts in order, by default by adding."""
+        """Merge `function(part, *common)` over the parts in order."""
         shared = [self._shared(one) for one in common]
         found = [self._task(function)(part, *shared) for part in self._parts]
         while len(found) > 1:
-            merged = self._task(merge or _added)
+            merged = self._task(merge)
             found = [merged(found[some], *shared) for some in blocks(len(found), FAN_IN)]
         return self._compute(*found)[0]  # type: ignore[no-any-return]
 
@@ -173,10 +173,6 @@ def _facts(box: pd.Series) -> _Facts:
 
 def _between(boxes: Sequence[pd.Series], start: int, end: int) -> Any:
     return stacked([box.item()[1] for box in boxes]).iloc[start:end]
-
-
-def _added(found: Sequence[Any], *_: Any) -> Any:
-    return reduce(operator.add, found)
 
 
 def _taken(part: Part, rows: Ints, start: int) -> Part:

@@ -282,6 +282,22 @@ def test_an_analysis_names_levels_and_follows_positive(model):
     assert result.effects["sex"]["effect"].diff()[1] == pytest.approx(-50, abs=6)
 
 
+@pytest.mark.parametrize(("labels", "metric"), [(("no", "yes"), None), ((2, 1), "roc_auc")])
+def test_a_booster_that_is_fitted_to_codes_has_directions_about_the_label(labels, metric):
+    X, y = plain_table()
+    table = X.assign(y=np.where(y > y.mean(), *labels[::-1]))
+    found = varimp.analyze(table, "y", "xgboost", metric=metric).importances["permutation"]
+    assert (found.positive, found.directions[0]) == (labels[1], "raises")
+
+
+def test_explain_has_a_page_for_a_metric_without_intervals(tmp_path):
+    X, y = plain_table()
+    XGBRegressor(n_estimators=5, n_jobs=1).fit(X, y).save_model(tmp_path / "model.json")
+    result = explain(tmp_path / "model.json", X.assign(y=y), "y", metric="neg_median_absolute_error")
+    result.save(tmp_path / "page.html")
+    assert "relies most on a" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
 def test_an_analysis_on_a_log_scale_gives_effects_in_the_targets_units():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"a": rng.integers(2, size=3000), "b": rng.normal(size=3000)})

@@ -395,3 +395,20 @@ def test_a_loss_below_zero_has_no_ratio():
         varimp.permutation(
             Ridge().fit(X, y), X, y, metric=varimp.Loss(lambda truth, guess: -truth * guess), form="ratio"
         )
+
+
+def test_loss_change_keeps_queries_whole():
+    rng = np.random.default_rng(0)
+    X, query = rng.normal(size=(600, 3)), np.arange(600) // 10
+    relevance = np.digitize(X[:, 0] + rng.normal(size=600), [0, 1])
+    ranker = LGBMRanker(n_estimators=10, verbose=-1, n_jobs=1)
+    assert varimp.builtin(ranker, X, relevance, "loss_change", query=query, cv=3).order[0] == 0
+    fitted = ranker.fit(X, relevance, group=[10] * 60)
+    assert varimp.builtin(fitted, X, relevance, "loss_change", query=query).n_observations == 60
+
+
+def test_several_labels_can_be_scored_by_rmse():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    model = varimp.ForestClassifier(10).fit(X, labels := (X > 0.3).astype(int))
+    result = varimp.permutation(model, X, labels, metric="rmse", oob=False)
+    assert result.values.min() > 0.1

@@ -220,8 +220,9 @@ def test_threads_and_backends_change_nothing(seed, n_classes):
     assert varimp.share(**call, n_jobs=1) == varimp.share(**call, n_jobs=3) == apart
 
 
-def test_a_cache_spares_every_square_and_misses_on_other_rows(tmp_path, monkeypatch):
-    X, y = plain_table(n_rows=100)
+@pytest.mark.parametrize("n_rows", [100, 9000])
+def test_a_cache_spares_every_square_and_misses_on_other_rows(n_rows, tmp_path, monkeypatch):
+    X, y = plain_table(n_rows=n_rows)
     first = varimp.share(X, y, cache=tmp_path)
     assert varimp.share(X, y[::-1], cache=tmp_path) == varimp.share(X, y[::-1])
     monkeypatch.setattr(squares, "credit_features", None)
@@ -232,6 +233,7 @@ def test_a_cache_spares_every_square_and_misses_on_other_rows(tmp_path, monkeypa
     ("change", "message"),
     [
         ({"y": np.ones((400, 2, 2))}, "shape"),
+        ({"task": "nonsense", "offset": np.zeros(400)}, "task"),
         ({"cv_groups": np.arange(400) % 3}, "at least 4"),
         ({"groups": {"first": ["a", "b"], "second": ["a", "c"]}}, "'a' can be in only one group"),
     ],

@@ -260,3 +260,8 @@ def test_two_analyses_and_results_that_cannot_be_compared():
         varimp.difference(varimp.permutation(model, X, y), varimp.permutation(model, X, y, metric="mae"))
     with pytest.raises(InputError, match="different methods"):
         varimp.difference(first.ranking, first.reference)
+
+
+def test_the_effects_of_two_samples_seldom_differ():
+    rates = [simulation.effects_differ(300, run % 2, np.random.default_rng([3, run])) for run in range(12)]
+    assert np.mean(rates) <= 0.07

@@ -229,7 +229,8 @@ class ModelAdapter:
             and getattr(self.model, "decision_function_shape", "") == "ovo"
             and self.n_classes > 2
         ):
-            return False  # Its scores are for pairs of classes.
+            # Its scores are for pairs of classes.
+            return response == "score" and self.offers("probability")
         return any(hasattr(self.model, name) for name in METHODS[response])
 
     def predict(self, data: Any, response: Response, threads: int) -> Any:

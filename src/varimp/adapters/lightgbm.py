@@ -208,7 +208,6 @@ class LightGBMAdapter(ModelAdapter):
             names=self.names,
             classes=self.classes,
             n_classes=self.n_classes,
-            spell=spell,
         )
 
 

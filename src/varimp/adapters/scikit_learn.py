@@ -13,7 +13,7 @@ from varimp.adapters.bagging import ScikitLearnBags
 from varimp.adapters.base import Bags, ModelAdapter
 from varimp.arrays import Floats
 from varimp.data.target import Target
-from varimp.data.tasks.base import Response, Task
+from varimp.data.tasks.base import Task
 from varimp.data.tasks.counts import Counts, for_power
 from varimp.data.tasks.quantiles import MEDIAN, Quantiles
 from varimp.data.tasks.regression import Regression
@@ -74,15 +74,6 @@ class ScikitLearnAdapter(ModelAdapter):
         """Its own n_jobs=None already means one thread."""
         is_serial = self.comes_from() and getattr(self.model, "n_jobs", None) is None
         return super().refit_settings(seed, one_thread and not is_serial)
-
-    def offers(self, response: Response) -> bool:
-        if (
-            response == "score"
-            and self.n_classes > 2
-            and getattr(self.model, "decision_function_shape", "") == "ovo"
-        ):
-            return self.offers("probability")  # Its scores are for pairs of classes.
-        return super().offers(response)
 
     @property
     def keeps_columns_apart(self) -> bool:

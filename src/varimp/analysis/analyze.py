@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from varimp.analysis.choices import TaskName
 from varimp.analysis.dataset import Dataset, load_dataset
 from varimp.analysis.directions import leading_effects
 from varimp.analysis.discovering import discovered_if_wide
@@ -19,8 +20,6 @@ from varimp.analysis.targets import as_list
 from varimp.analysis.verdicts import find_relatives, give_verdicts, joint_excess
 from varimp.data.features import Groups, features_of
 from varimp.data.target import Target
-from varimp.data.tasks.base import Task
-from varimp.data.tasks.counts import Counts
 from varimp.dependence.dates import clocks
 from varimp.dependence.groups import is_auto
 from varimp.dependence.relations import Dependence
@@ -44,7 +43,7 @@ def analyze(
     target: Any,
     model: Any = None,
     *,
-    task: Task | None = None,
+    task: TaskName | None = None,
     event: Hashable | None = None,
     exposure: Any = None,
     keep: Iterable[Hashable] = (),
@@ -129,10 +128,10 @@ def analyze(
     evidence = collect_evidence(problem, relatives.sets, max_trees)
     refits, metric_used = evidence.refits, evidence.refits.scoring.metrics[0]
     shares = share.run(share_problem(dataset), family_labels(dependence, asked.values()))
-    importances = {
-        method: result.renamed(names, dataset.target.task.classes)
-        for method, result in (evidence.importances | {SHARE: shares.importance()}).items()
-    }
+    classes = dataset.target.task.classes
+    labels = None if problem.target.task.classes == classes else classes  # Some models are fitted to codes.
+    importances = {method: one.renamed(names, labels) for method, one in evidence.importances.items()}
+    importances[SHARE] = shares.importance().renamed(names)
     higher = higher_levels(
         dataset.table, ([place] for place in range(len(names)))
     )  # A booster saw only codes.
@@ -227,9 +226,7 @@ def analyze(
 
 
 def _task_in_words(target: Target) -> str:
-    if isinstance(target.task, Counts) and target.offset is not None:
-        return "per unit of exposure"
-    return target.task.description
+    return "per unit of exposure" if target.is_rate else target.task.description
 
 
 def _asked_groups(dataset: Dataset, groups: Any) -> dict[Hashable, list[int]]:

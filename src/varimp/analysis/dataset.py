@@ -140,7 +140,8 @@ def load_dataset(
     )
     query = None if query is None else as_groups(query, len(found.rows), "query")
     weight = of_rows(sample_weight, found.rows)
-    sample = sample_rows(strata, weight, query, max_rows, len(header.names) - 1, own_model, options.seed)
+    n_columns = max(len(header.names) - 1, 1)
+    sample = sample_rows(strata, weight, query, max_rows, n_columns, own_model, options.seed)
     rows, is_sampled = found.rows[sample.rows], len(sample.rows) < len(found.rows)
     offset = None if found.offset is None else found.offset[sample.rows]
     query = None if query is None else query[sample.rows]

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from varimp.analysis.dataset import Dataset
 from varimp.analysis.evidence import Evidence
-from varimp.data.tasks.counts import Counts
 from varimp.methods.effects.method import Asked, run
 from varimp.methods.effects.outcomes import Outcomes
 from varimp.results.effects import Effects
@@ -26,8 +25,7 @@ def leading_effects(
     problem, first, target = evidence.refits.problem, evidence.folds.each[0], dataset.target
     features = list(problem.features)
     problem = replace(problem, wanted=[features[place] for place in ranking[:MOST_COLUMNS]])
-    is_rate = isinstance(target.task, Counts) and target.offset is not None
-    name = f"{dataset.target_name} per unit of exposure" if is_rate else dataset.target_name
+    name = f"{dataset.target_name} per unit of exposure" if target.is_rate else dataset.target_name
     name = f"a typical {name}" if dataset.scale.unbend else name
     names = targets if len(targets) > 1 else ()
     outcomes = Outcomes.of(

@@ -52,7 +52,7 @@ class RowStructure:
         """For each row, the set of rows that its error may go with. A panel has two, as (2, rows)."""
         if self.time is None:
             return self.groups
-        stretches = np.searchsorted(np.sort(self.time), self.time) * TIME_BLOCKS // len(self.time)
+        stretches = stretches_of(self.time, TIME_BLOCKS)
         return np.array([stretches, self.groups]) if self.is_panel else stretches
 
     def take(self, rows: Ints) -> RowStructure:
@@ -152,10 +152,15 @@ def _by_class(groups: Ints, target: Target, n_folds: int, seed: int) -> list[Spl
     """Stratified folds of whole groups, if each group is of one class, as copies are."""
     _, firsts, members = np.unique(groups, return_index=True, return_inverse=True)
     strata = target.strata[firsts]
-    if (strata[members] != target.strata).any() or np.bincount(strata).min() < n_folds:
+    if not lies_within(groups, target.strata) or np.bincount(strata).min() < n_folds:
         return []
     folds = StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(strata, strata)
     return [Split._make(np.flatnonzero(np.isin(members, side)) for side in fold) for fold in folds]
+
+
+def stretches_of(time: Floats, n_stretches: int) -> Ints:
+    """Each row's stretch of time. They have like numbers of rows, and ties stay together."""
+    return np.searchsorted(np.sort(time), time) * n_stretches // len(time)
 
 
 def lies_within(groups: Ints, others: Ints) -> bool:
@@ -231,7 +236,7 @@ def per_row(table: Table, option: Any, name: str) -> Any:
 
 def _forward(time: Floats, n_folds: int) -> list[Split]:
     """Cut time into n + 1 stretches with like numbers of rows, and test on each but the first."""
-    stretch = np.searchsorted(np.sort(time), time) * (n_folds + 1) // len(time)
+    stretch = stretches_of(time, n_folds + 1)
     if len(tested := np.unique(stretch)[1:]) == 0:
         raise InputError("time has too few distinct values to make folds.")
     return [Split(np.flatnonzero(stretch < one), np.flatnonzero(stretch == one)) for one in tested]

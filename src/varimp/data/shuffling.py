@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from varimp.arrays import Floats, Ints
-from varimp.data.rows import TIME_BLOCKS, RowStructure
+from varimp.data.rows import TIME_BLOCKS, RowStructure, stretches_of
 
 TIMES_PER_STRETCH = 4  # at least, so that something is left to vary within it
 
@@ -45,4 +45,4 @@ class Shuffler:
 def _stretches(time: Floats) -> Ints:
     """Each row's stretch of time, numbered from 0 without gaps."""
     n_stretches = min(max(len(np.unique(time)) // TIMES_PER_STRETCH, 1), TIME_BLOCKS)
-    return np.unique(np.searchsorted(np.sort(time), time) * n_stretches // len(time), return_inverse=True)[1]
+    return np.unique(stretches_of(time, n_stretches), return_inverse=True)[1]

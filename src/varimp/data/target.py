@@ -12,6 +12,7 @@ from varimp.arrays import Floats, Ints
 from varimp.data.fit_params import FitParams
 from varimp.data.positive import positive_place
 from varimp.data.tasks.base import Task
+from varimp.data.tasks.counts import Counts
 from varimp.data.tasks.regression import Regression
 from varimp.errors import InputError, refusing
 
@@ -35,6 +36,11 @@ class Target:
     @property
     def n_strata(self) -> int:
         return max(len(self.task.classes), 1)
+
+    @property
+    def is_rate(self) -> bool:
+        """Whether it is a count per unit of exposure."""
+        return isinstance(self.task, Counts) and self.offset is not None
 
     @cached_property
     def strata(self) -> Ints:

@@ -141,6 +141,11 @@ class Problem:
         telling = target.values if target.values.size else pd.factorize(self.table.column(0))[0]
         return digest_of(telling, target.weight > 0, self.structure.clusters)
 
+    def check_disjoint(self, what: str) -> None:
+        if (counts := np.bincount(np.concatenate(list(self.features.values())))).max() > 1:
+            shared = self.table.shown(int(counts.argmax()))
+            raise InputError(f"{what} add up, so {shared!r} can be in only one group.")
+
     def with_splits(self) -> Problem:
         """Folds are made once, and every column and method shares them."""
         splits = self.splits or self.structure.splits(self.cv, self.table, self.target, self.seed)

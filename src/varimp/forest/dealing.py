@@ -28,6 +28,10 @@ class Dealer:
     blocks: Ints | None = None
     surprise: Floats | None = None  # each row's loss under guessing
 
+    def __getstate__(self) -> dict[str, object]:
+        """Without what is worked out on first use, which would change its name in the cache."""
+        return {key: value for key, value in vars(self).items() if key != "_rare"}
+
     @property
     def n_rows(self) -> int:
         """In one deal. A long table gives each deal other rows."""

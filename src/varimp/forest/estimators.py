@@ -80,7 +80,7 @@ class Forest(BaseEstimator):
         seeds = tree_seeds(seed_from(self.random_state), whole_number("n_estimators", self.n_estimators, 1))
         training = prepare(table, target, workers, groups=groups)
         # Only the trees of a regression are sure to grow until their leaves are small.
-        most_leaves = min(len(table) / max(2 * rules.min_split, 2), 2.0 ** min(rules.max_depth, 62))
+        most_leaves = min(len(table) / (2 * rules.min_split), 2.0 ** min(rules.max_depth, 62))
         n_leaves = 0 if is_classifier(self) else most_leaves
         require_memory(
             BYTES_PER_LEAF * n_leaves * len(seeds),

@@ -20,6 +20,7 @@ from varimp.io.settings import Reading
 # These mean "missing" among numbers and dates. Among labels they may be real levels, and are kept.
 MISSING_NUMBERS = (
     "na",
+    "<na>",
     "n/a",
     "n.a.",
     "nan",

@@ -41,7 +41,7 @@ class Tables(NamedTuple):
     sums: Floats  # room for (patterns, points)
     by_pattern: Floats  # (3, patterns)
     powers: Floats  # (3, players + 1, points)
-    agreeing: Words  # (players + 1, words of background rows)
+    agreeing: Words  # (players + 2, words of background rows). The last is room for a row's partners.
     by_player: Floats
 
 

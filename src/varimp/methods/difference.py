@@ -1,14 +1,13 @@
 """Compare two periods, or two models."""
 
 import numpy as np
-from scipy.special import stdtr
 
 from varimp.errors import InputError, option, unknown
 from varimp.results.base import Result
 from varimp.results.difference import Difference
 from varimp.results.importance import Importance
 from varimp.stats.buckets import N_BUCKETS, beyond
-from varimp.stats.inference import infer
+from varimp.stats.inference import infer, p_above
 
 PAIRED = "Both results are from the same rows, so their errors are paired."
 APART = "The results are from other rows, or in another order, so their errors are taken as independent."
@@ -53,8 +52,8 @@ def difference(before: Result, after: Result, method: str | None = None) -> Diff
         n_observations = min(n_observations, N_BUCKETS)
     changes, start = second.values[theirs] - first.values[ours], first.values[ours] - first.null
     found = infer(changes, variance, n_observations)
+    p_values = np.minimum(2 * p_above(np.abs(changes), found.errors, n_observations), 1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        p_values = 2 * stdtr(max(n_observations - 1, 1), -np.abs(changes) / found.errors)
         percent = np.where((start > 0) & ~(first.low[ours] <= first.null), 100 * changes / start, np.nan)
     shared = tuple(first.features[place] for place in ours)
     kept = set(shared)
@@ -62,7 +61,7 @@ def difference(before: Result, after: Result, method: str | None = None) -> Diff
         "difference",
         shared,
         changes,
-        **found._replace(p_values=np.where((changes == 0) & (variance == 0), 1.0, p_values))._asdict(),
+        **found._replace(p_values=p_values)._asdict(),
         metric=first.metric,
         route=first.method,
         n_independent=n_observations,

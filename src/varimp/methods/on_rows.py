@@ -130,10 +130,8 @@ def loss_change(
     without = np.array([_from_raw(model, raw - one) for one in values])[:, None]
     sample = sample_of(target, np.arange(len(target)))
     fold = Predictions(sample, dict.fromkeys(RESPONSES, full), dict.fromkeys(RESPONSES, without))
-    scoring, alone = (
-        Scoring(metrics, []),
-        replace(problem, structure=RowStructure(), groups=problem.named_groups),
-    )
+    scoring, structure = Scoring(metrics, []), RowStructure(groups=target.query)
+    alone = replace(problem, target=target, structure=structure, groups=problem.named_groups)
     batch = np.arange(len(features)), loss_differences(alone, scoring, list(features), [fold])
     return to_importance("loss_change", alone, scoring, [batch])
 

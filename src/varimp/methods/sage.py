@@ -79,10 +79,7 @@ def run(problem: Problem, folds: Folds, tolerance: float = TOLERANCE) -> Importa
     (fold,), (metric, *others) = folds.each, folds.scoring.metrics
     if others or not isinstance(metric, MeanMetric) or not metric.is_plain_loss:
         raise InputError("SAGE needs one loss that is a mean over rows, such as mse, mae, brier or log_loss.")
-    if (counts := np.bincount(np.concatenate(list(problem.features.values())))).max() > 1:
-        raise InputError(
-            f"SAGE values add up, so {problem.table.shown(int(counts.argmax()))!r} can be in only one group."
-        )
+    problem.check_disjoint("SAGE values")
     players = [fold.model.inputs_at(columns) for columns in problem.features.values()]
     revealer = Revealer(
         predictor_for(fold, problem.workers), players, len(fold.model.positions), metric.response

@@ -94,11 +94,7 @@ def run(problem: Problem, families: Sequence[Ints] = ()) -> Shares:
     posed_target, notes = problem.target, []
     problem = with_all_parts(replace(problem, target=posed_target.working))
     target, structure = problem.target, problem.structure
-    counts = np.bincount(np.concatenate(list(problem.features.values())))
-    if counts.max() > 1:
-        raise InputError(
-            f"Shares add up, so {problem.table.shown(int(counts.argmax()))!r} can be in only one group."
-        )
+    problem.check_disjoint("Shares")
     if target is not posed_target:
         notes.append(f"Shares are of the squared error of {posed_target.task.working_name}.")
     if not _fills_blocks(problem):

@@ -108,7 +108,7 @@ def _of_fold(problem: Problem, fold: Fold, rule: Rule, most: int | None, listed:
     fitted, trees, target, workers = fold.model, fold.trees, problem.target.working, problem.workers
     assert trees is not None
     if fold.number is not None:
-        target = replace(target, weight=target.weight * ~np.isin(np.arange(len(target)), fold.rows))
+        target = replace(target, weight=target.weight * np.isin(np.arange(len(target)), fold.trained_on))
     bags, weight = None if fold.oob_mask is None else fitted.bags, fitted.adapter.row_weights(target)
     is_rpart = rule == "rpart"
     most = RPART_SURROGATES if most is None and is_rpart else most

@@ -20,11 +20,12 @@ def problem_without_model(
 ) -> Problem:
     """Without a `task`, it is told from y."""
     values, offset, query = as_column(y), options.offset, options.query
+    named = named_task(task)
     if values.ndim == 1 and not values.dtype.names and offset is None and query is None:
-        settled = settle_task(values, "y", named_task(task))
+        settled = settle_task(values, "y", named)
     else:
         settled = posed(
-            Labels() if are_labels(values) else Regression(),
+            Labels() if are_labels(values) else named or Regression(),
             values,
             read_offset(as_table(X), offset),
             query is not None,

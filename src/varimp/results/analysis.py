@@ -64,8 +64,9 @@ class Analysis(Findings):
 
     def plot(self, ax: Axes | None = None, *, kind: str = "ranking", top: int = 30) -> Axes:
         """Draw the "ranking" with its intervals, the "methods" side by side, or the "dependence" map."""
+        top = whole_number("top", top, 1)
         if kind == "ranking":
-            return drawn(share_bars(self, whole_number("top", top, 1)), ax)
+            return drawn(share_bars(self, top), ax)
         if kind == "methods":
             return self.comparison.plot(ax, top=top)
         if kind != "dependence":

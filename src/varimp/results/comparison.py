@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from varimp.arrays import Floats
-from varimp.errors import InputError, unknown
+from varimp.errors import InputError, unknown, whole_number
 from varimp.results.base import Result, drawn, feature_index
 from varimp.results.meanings import METHODS
 from varimp.stats import agreement
@@ -120,6 +120,7 @@ class Comparison(Result):
 
     def plot(self, ax: Axes | None = None, *, shifts: str | None = None, top: int = 30) -> Axes:
         """Draw the methods side by side or, with `shifts` naming one, how it moves each column's rank."""
+        top = whole_number("top", top, 1)
         if shifts is None:
             return drawn(self.chart(top), ax)
         table = self.table(shifts).iloc[:top]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from varimp.arrays import Floats, Ints
 from varimp.errors import InputError, unknown, whole_number
-from varimp.results.base import Result, UnknownName, drawn, feature_index, hashable
+from varimp.results.base import Result, UnknownName, drawn, feature_index
 from varimp.views.charts import Bars
 from varimp.views.document import (
     MOST_ROWS_SHOWN,
@@ -57,7 +57,6 @@ class Contributions(Result):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "features", hashable(self.features))
         if not self.features or not self.values.shape == (len(self.features),) == (len(self.cells),):
             raise InputError("Contributions need one value per column")
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from varimp.arrays import Flags, Floats
 from varimp.errors import InputError
-from varimp.results.base import Result, drawn, feature_index, hashable
+from varimp.results.base import Result, drawn, feature_index
 from varimp.views.charts import Dots
 from varimp.views.document import (
     MOST_BARS,
@@ -62,7 +62,6 @@ class Discovery(Result):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "features", hashable(self.features))
         n_columns, rates = len(self.features), np.append(self.q_values, self.fdr)
         if self.q_values.shape != (n_columns,) or sorted(self.ranks) != list(range(1, n_columns + 1)):
             raise InputError("A discovery needs a q-value and a rank for each column")

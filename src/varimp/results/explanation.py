@@ -112,13 +112,17 @@ class Explanation(Result):
             wanted = {reference.features[place] for place in leading}
             points = [Paragraph(one, "point") for one in effects.clearest(wanted, N_LEADERS)]
             tiles = [
-                Card(reference.label(place), f"rank {reference.rank_text(place)}" * reference.has_ranks, told)
+                Card(
+                    reference.label(place),
+                    f"rank {reference.rank_text(place)}" if reference.has_ranks else "",
+                    told,
+                )
                 for place in leading[:N_CARDS].tolist()
                 if (told := effects.told(reference.features[place]))
             ]
             cards = [
                 Heading("The leading columns"),
-                Terms({"rank": RANK} | effects.terms),
+                Terms(({"rank": RANK} if reference.has_ranks else {}) | effects.terms),
                 Tiles(tiles),
             ]
             cards += effects.surface_cards(notable=True)

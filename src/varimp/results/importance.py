@@ -209,7 +209,7 @@ class Importance(Result):
 
     @cached_property
     def _ranks(self) -> Floats:
-        if np.isnan(self.errors).any():
+        if not self.has_ranks:
             return frozen(np.full((2, len(self)), np.nan))
         return frozen(
             np.array(rank_ranges(self.values, self.errors, self.buckets, self.n_observations), float)
@@ -245,10 +245,8 @@ class Importance(Result):
 
     def renamed(self, features: Sequence[Hashable], labels: Sequence[Hashable] | None = None) -> Importance:
         """The same figures under other names, and with classes numbered 0, 1, ... under these labels."""
-        numbered = labels is not None and not set(self.by_class) <= set(labels)
         classes = [
-            (labels[code] if labels and numbered else code, one.renamed(features))
-            for code, one in self.classes
+            (labels[code] if labels else code, one.renamed(features, labels)) for code, one in self.classes
         ]
         others = [one.renamed(features, labels) for one in self.other_metrics]
         segments = tuple((label, one.renamed(features, labels)) for label, one in self.segments)
@@ -258,9 +256,7 @@ class Importance(Result):
             classes=tuple(classes),
             other_metrics=tuple(others),
             segments=segments,
-            positive=labels[self.positive]
-            if labels and self.positive not in (None, *labels)
-            else self.positive,
+            positive=labels[self.positive] if labels and self.positive is not None else self.positive,
         )
 
     def adjusted(self, method: str = "holm") -> Floats:

@@ -222,7 +222,7 @@ def _families(analysis: Findings) -> list[Block]:
         Paragraph("Columns that overlap split their credit. A family is measured as one.", "note"),
         Tiles([_family_card(analysis, group) for group in leading]),
         Folded(
-            f"All {len(groups):,} families, with those inside them",
+            "Every family, with those inside it",
             [Grid([members, verdicts, *figures]), meanings],
         ),
     ]

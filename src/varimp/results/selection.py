@@ -173,9 +173,8 @@ class Selection(Result):
         )
 
     def document(self, full: bool = False) -> list[Block]:
-        score, with_all, guess = figures(
-            [self.score, self.full_score, self.no_information_score], [self.full_score], 4
-        )
+        like = [self.full_score] if self.full_score % 1 else None  # A perfect score shows no decimals.
+        score, with_all, guess = figures([self.score, self.full_score, self.no_information_score], like, 4)
         shown = slice(None if full else MOST_ROWS_SHOWN)
         grid = Grid([Column("column", list(map(str, self.drop[shown]))), Column("reason", self.why[shown])])
         title = Heading(f"Keep {len(self.keep):,} of {counted(len(self.keep) + len(self.drop), 'column')}")

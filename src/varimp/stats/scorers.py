@@ -184,7 +184,7 @@ def _read_metric(metric: Any, target: Target, probe: Callable[[str, Any], Scorer
         and found.from_mean in (R2.from_mean, RMSE.from_mean)
     ):
         # scikit-learn finishes these per output, so they aren't a function of one mean.
-        scorer = get_scorer("neg_root_mean_squared_error" if found is RMSE else metric)
+        scorer = get_scorer("neg_root_mean_squared_error" if metric == RMSE.name else metric)
         sign = 1 if found.higher_is_better else -1
         return Scorer(
             metric,

@@ -195,7 +195,6 @@ def bind_ensemble(ensemble: Ensemble, table: Table, workers: Workers) -> BoundEn
         column_of[ensemble.feature],
         ensemble.left,
         ensemble.right,
-        ensemble.threshold,
         ensemble.missing_left,
         ensemble.level_set,
         ensemble.set_starts,

@@ -80,7 +80,7 @@ class Data(NamedTuple):
 
 
 def new_data(bins: NDArray[np.uint8], categorical: Flags, weight: Floats, target: Floats) -> Data:
-    columns = np.empty(len(bins), COLUMN)
+    columns = np.zeros(len(bins), COLUMN)
     columns["n_bins"] = (bins + np.uint8(1)).max(axis=1)  # Missing wraps round to 0.
     columns["categorical"], columns["has_missing"] = categorical, bins.max(axis=1) == MISSING_BIN
     return Data(bins, np.ascontiguousarray(bins.T), columns, weight, target, no_lists(len(bins)))

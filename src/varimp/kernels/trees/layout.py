@@ -38,7 +38,6 @@ class TreeArrays(NamedTuple):
     column: Ints
     left: Ints
     right: Ints
-    threshold: Floats
     missing_left: Flags
     level_set: Ints
     set_starts: Ints

@@ -20,10 +20,8 @@ from varimp.stats.local_effects import Changes, Fitted, Moves
 from varimp.work import blocks
 
 CELLS_PER_BATCH, FEWEST_BATCH_ROWS = 2**21, 2048
-TELLING_SHARE, TELLING_ROWS = (
-    0.01,
-    15,
-)  # A point with fewer rows speaks for its column only if it stands far out.
+# A point with fewer rows speaks for its column only if it stands far out.
+TELLING_SHARE, TELLING_ROWS = 0.01, 15
 COMPARED_ROWS = 1500
 QUANTILE = float(ndtri(1 - LEVEL / 2))
 
@@ -48,12 +46,14 @@ class Mover:
         # On a fold's few test rows, the halves would differ by the luck of those rows too.
         compared = rows[sampled_rows(len(rows), COMPARED_ROWS)]
         pairs = [[self._of([replace(half, rows=compared)]) for half in pair] for pair in folds.halves]
+        # A flexible model's error at one point falls more slowly with its rows than a mean's does.
+        share = np.sqrt(folds.halves_share)
         for name, (effects, covariance, rounding) in found.items():
             covariance = covariance * (1 if pairs else pooling)  # Halves respect the groups themselves.
             for one, other in pairs:
                 apart = one[name].effects - other[name].effects
                 few = (stdtrit(len(pairs), 1 - LEVEL / 2) / QUANTILE) ** 2  # for so few pairs
-                covariance += apart[:, :, None] * apart[:, None] * few * folds.halves_share / (2 * len(pairs))
+                covariance += apart[:, :, None] * apart[:, None] * few * share / (2 * len(pairs))
             found[name] = Fitted(effects, covariance, rounding)
         return found
 

@@ -151,10 +151,13 @@ def _pooled(piles: Sequence[Pile], notes: Sequence[str]) -> Importance:
         if results[0].classes
     ]
     others = zip(*(one.other_metrics for one in results), strict=True)
+    # One pile's buckets say nothing of the whole table's errors.
+    together = infer(values, variance, n_rows, null=results[0].null)._asdict()
+    together |= {"buckets": np.empty(0), "rows_digest": ""}
     return replace(
         results[0],
         values=values,
-        **(infer(values, variance, n_rows, null=results[0].null)._asdict() if len(piles) > 1 else {}),
+        **(together if len(piles) > 1 else {}),
         samples=mean("samples"),
         baseline=float(mean("baseline")),
         n_rows=n_rows,

@@ -29,7 +29,7 @@ class Imported:
     ensemble: Ensemble | None  # None if even its splits don't fit an Ensemble
     obstacle: str = ""  # why the ensemble can't give the model's predictions
     constant_leaves: bool = True
-    n_classes: int = 0  # This and the next are wanted only of a file. A live model says for itself.
+    n_classes: int = 0
     classes: tuple[Hashable, ...] | None = None
     default_kind: str = "total_gain"
     impurity: Literal["per_tree", "pooled"] | None = None  # how gains become MDI, if they are impurities
