@@ -82,6 +82,15 @@ def refusing(context: str = "") -> Iterator[None]:
 
 
 @contextmanager
+def within(context: str) -> Iterator[None]:
+    """Say which input a refusal is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{context}{error}") from error
+
+
+@contextmanager
 def failing(what: str) -> Iterator[None]:
     """Report whatever a user's model raises, saying what it was doing."""
     try:

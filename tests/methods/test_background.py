@@ -20,7 +20,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import varimp
 from tests.support import awkward_table, class_counts, forest_for, needs, plain_table, seeds
-from tests.zoo import ZOO, built, cat_c, fitted, own_prediction
+from tests.zoo import ZOO, built, cat_c, fitted, own_prediction, xg_r
 from varimp import InputError
 from varimp.data.table import as_table
 from varimp.models.fitted import FittedModel
@@ -156,7 +156,7 @@ def test_probabilities_add_up_and_stay_near_the_exact_values(make, route, n_clas
         values.sum(axis=1) + result.base_values, model.predict_proba(X[:40])[:, -n_outputs:], atol=1e-9
     )
     exact = by_all_subsets(model.predict_proba, X[:40], background)[..., -n_outputs:]
-    assert np.abs(values - exact).mean() < {"rescaled": 0.04, "exact": 1e-9, "sampled": 0.002}[route]
+    assert np.abs(values - exact).mean() < {"rescaled": 0.03, "exact": 1e-9, "sampled": 0.002}[route]
 
 
 @pytest.mark.parametrize("n_others", [10, 200])
@@ -205,3 +205,37 @@ def test_catboosts_target_statistics_get_the_raw_scores_values(n_classes):
     model = built(partial(cat_c, cat_features=["a"])).fit(X, y)
     expected = by_all_subsets(partial(model.predict, prediction_type="RawFormulaVal"), X[:3], X[50:90])
     np.testing.assert_allclose(by_row(model, X[:3], background=X[50:90]), expected, atol=1e-6)
+
+
+def test_sampling_keeps_a_rare_column():
+    X = np.random.default_rng(0).normal(size=(6000, 11))
+    X[:, 0], slopes = np.arange(6000) % 2000 == 1, np.r_[1000, np.ones(10)]
+    exact = (X - X.mean(axis=0)) * slopes
+    some = varimp.shap(lambda rows: rows @ slopes, X[:50], background=X, per_row=True)
+    np.testing.assert_allclose(some.row_values, exact[:50], atol=1e-9)
+    assert varimp.shap(lambda rows: rows @ slopes, X, n_repeats=4).values == pytest.approx(
+        np.abs(exact).mean(axis=0), rel=0.06
+    )
+
+
+def test_a_background_of_another_kind_is_read_like_the_rows():
+    X, y = plain_table()
+    X = X.assign(c=pd.Categorical(1 + np.digitize(X["a"], [-1, 0, 1]))).drop(columns="a")
+    model = lightgbm.LGBMRegressor(verbose=-1, n_jobs=1).fit(X, y)
+    expected = by_row(model, X[:5], background=X)
+    np.testing.assert_allclose(by_row(model, X[:5], background=X.to_numpy(float)), expected)
+    with pytest.raises(InputError, match="text in only one"):
+        varimp.shap(model, X[:5], background=X.astype({"c": str}))
+    zeros = plain_table()[0].clip(lower=0).to_numpy()
+    model = xg_r().fit(zeros, y)
+    np.testing.assert_allclose(
+        by_row(model, zeros[:5], background=sparse.csr_array(zeros)),
+        by_row(model, zeros[:5], background=zeros),
+    )
+
+
+def test_an_explanation_takes_its_colours_by_name():
+    X, y = plain_table()
+    result = varimp.shap(LinearRegression().fit(X, y), X[:5], features=["c", "a"], per_row=True)
+    explanation = result.to_explanation(X[:5])
+    np.testing.assert_array_equal(explanation.data, X[:5][explanation.feature_names])

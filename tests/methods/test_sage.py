@@ -119,3 +119,18 @@ def test_bad_options_are_named(options, message):
     X, y = plain_table(n_classes=2)
     with pytest.raises(InputError, match=message):
         varimp.sage(LogisticRegression().fit(X, y), X, y, **options)
+
+
+def test_it_does_not_stop_before_it_has_met_a_rare_weighty_row():
+    X = np.random.default_rng(0).normal(size=(100_000, 2))
+    X[:, 1] = np.arange(len(X)) == 7
+    y = X @ [1, 500]
+    for seed in range(3):
+        found = varimp.sage(LinearRegression().fit(X, y), X, y, tolerance=0.05, random_state=seed)
+        assert found.values == pytest.approx([1, 2.5], abs=0.1)
+
+
+def test_a_metric_that_does_not_suit_is_named():
+    X = np.random.default_rng(0).normal(size=(50, 2))
+    with pytest.raises(varimp.InputError, match="poisson isn't finite"):
+        varimp.sage(LinearRegression().fit(X, X[:, 0]), X, abs(X[:, 0]), metric="poisson")

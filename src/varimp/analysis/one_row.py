@@ -36,7 +36,9 @@ def explain_row(
     # Other rows show how the file spells the model's levels.
     rows = whole.take(near := np.union1d(np.arange(min(len(whole), SAMPLED_ROWS)), [row]))
     X, own = rows.select(rows.positions(header.names)), np.flatnonzero(near == row)
-    values = shap(model, with_known_levels(model, X, settings, []).take(own))
+    known, imported = with_known_levels(model, X, settings, []), model.imported
+    has_paths = not imported.obstacle or imported.own_shap
+    values = shap(model, known.take(own), background=None if has_paths or len(known) == 1 else known)
     if target is not None and model.n_classes and not model.classes:
         labels = as_labels(
             whole.column(target_names(whole.header, target)[0], verbatim=True), model, settings

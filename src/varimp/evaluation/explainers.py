@@ -4,6 +4,7 @@ Those that need no trees take a model that faces the rows and then the backgroun
 """
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -19,12 +20,10 @@ from varimp.trees.ensemble import Ensemble
 from varimp.trees.shapley import Shapley, quadrature
 from varimp.work import Workers, blocks
 
-SAMPLED_STAGES, FEWEST_REPEATS, MOST_REPEATS = (
-    2**22,
-    32,
-    512,
-)  # The default spends the first, within the others.
-SLOPE_POINTS, NUDGE = 8, 1e-5
+# The default number of orders spends the first of these, within the others.
+SAMPLED_STAGES, FEWEST_REPEATS, MOST_REPEATS = 2**22, 32, 512
+MOST_DONORS, N_PILOTS = 2**15, 4
+N_STARTS, SLOPE_POINTS, NUDGE = 16, 4, 1e-5
 
 
 class Explained(NamedTuple):
@@ -118,24 +117,31 @@ class BySubsets:
 
 
 class BySampling:
-    """Each row meets some donors. Each donor gets two or more orders, and each order is also run backward."""
+    """Each row meets some donors. Each donor gets two or more orders, and each order is also run backward.
+
+    A row's donors may all lack a rare value. So a few pilot rows meet every donor, and how each donor differs
+    from the average for them is taken off its steps for all rows: a control variate.
+    """
 
     def __init__(
         self, revealer: Revealer, source: Ints, n_rows: int, n_repeats: int | None, seed: int
     ) -> None:
-        self._revealer, self.source, self.n_rows, self._seed, self._own = (
-            revealer,
-            source,
-            n_rows,
-            seed,
-            revealer.own,
-        )
+        self._revealer, self.source, self.n_rows = revealer, source, n_rows
+        self._seed, self._own = seed, revealer.own
         affordable = SAMPLED_STAGES // (2 * n_rows * self._revealer.n_stages)
         n_repeats = n_repeats or min(max(affordable, FEWEST_REPEATS), MOST_REPEATS)
         self._n_background = len(self._own) - n_rows
-        self._n_donors = min(n_repeats // 2, self._n_background)
+        self._pool = n_rows + np.random.default_rng(seed).permutation(self._n_background)[:MOST_DONORS]
+        self._n_donors = min(n_repeats // 2, len(self._pool))
         self._n_orders = n_repeats // self._n_donors
         self.n_repeats = self._n_donors * self._n_orders
+
+    @property
+    def distances(self) -> Floats:
+        """How far each row's prediction is from the background's mean."""
+        return np.asarray(
+            np.abs(self._own[: self.n_rows] - self._own[self.n_rows :].mean(axis=0)).sum(axis=1)
+        )
 
     def explain(self, rows: slice, workers: Workers) -> Explained:
         places, base = np.arange(self.n_rows)[rows], self._own[self.n_rows :].mean(axis=0)
@@ -151,24 +157,43 @@ class BySampling:
         revealer, rng = self._revealer, np.random.default_rng([self._seed, places[0]])
         n_donors, n_orders = self._n_donors, self._n_orders
         # Neighbouring rows take the background in turn, so that all of it is used alike.
-        turns = (places[:, None] * n_donors + np.arange(n_donors)) % self._n_background
-        donors = self.n_rows + np.random.default_rng(self._seed).permutation(self._n_background)[turns]
-        forward = revealer.orders(len(places) * self.n_repeats, rng)
-        orders = np.concatenate([forward, revealer.n_stages - forward])
-        chains = np.tile(places.repeat(self.n_repeats), 2), np.tile(donors.repeat(n_orders), 2)
-        steps = revealer.steps(revealer.predictions(*chains, orders), orders)
-        steps = steps.reshape(2, len(places), n_donors, n_orders, *steps.shape[1:]).mean(axis=0)
+        turns = (places[:, None] * n_donors + np.arange(n_donors)) % len(self._pool)
+        orders = revealer.orders(len(places) * self.n_repeats, rng)
+        steps = self._both_ways(places.repeat(self.n_repeats), self._pool[turns].repeat(n_orders), orders)
+        steps = steps.reshape(len(places), n_donors, n_orders, *steps.shape[1:])
         by_donor, met = steps.mean(axis=2), n_donors / self._n_background
         variance = met * steps.var(axis=2, ddof=1).mean(axis=1) / self.n_repeats
         if met < 1:
+            by_donor -= self._oddness[turns]
             variance += (1 - met) * by_donor.var(axis=1, ddof=1) / n_donors
         return by_donor.mean(axis=1), variance
 
+    def _both_ways(self, places: Ints, donors: Ints, forward: Ints) -> Floats:
+        """(chains, players, outputs): the mean of each order's steps and its reverse's."""
+        revealer = self._revealer
+        orders = np.concatenate([forward, revealer.n_stages - forward])
+        steps = revealer.steps(revealer.predictions(np.tile(places, 2), np.tile(donors, 2), orders), orders)
+        return np.asarray((steps[: len(places)] + steps[len(places) :]) / 2)
+
+    @cached_property
+    def _oddness(self) -> Floats:
+        """(donors, players, outputs): the pilots' steps from each donor, less their mean over the donors."""
+        rng, n_outputs = np.random.default_rng([self._seed, 1, 1]), self._own.shape[1]
+        pilots, orders = rng.choice(self.n_rows, N_PILOTS), self._revealer.orders(N_PILOTS, rng)
+
+        def of_donors(donors: Ints) -> Floats:
+            chains = pilots.repeat(len(donors)), np.tile(donors, N_PILOTS), orders.repeat(len(donors), axis=0)
+            return np.asarray(np.mean(np.split(self._both_ways(*chains), N_PILOTS), axis=0))
+
+        parts = blocks(len(self._pool), self._revealer.chains_per_batch // (2 * N_PILOTS * n_outputs))
+        steps = np.concatenate([of_donors(self._pool[part]) for part in parts])
+        return np.asarray(steps - steps.mean(axis=0))
+
 
 class Rescaled:
-    """Raw values times the link's mean slope on the way from the mean raw score to the row's.
+    """Raw values times the link's mean slope on the ways from the background's raw scores to the row's.
 
-    The link of a mean isn't the mean of the links. That gap is shared out by the values' sizes.
+    What they then lack of the row's probability is shared out by the values' sizes.
     """
 
     def __init__(self, raw: ByPatterns, ensemble: Ensemble) -> None:
@@ -177,11 +202,13 @@ class Rescaled:
     def explain(self, rows: slice, workers: Workers) -> Explained:
         found, link = self._raw.explain(rows, workers), self._link
         values, base = found.values.T, link(self._raw.background_raw).mean(axis=0)
-        way, rule = values.sum(axis=1), quadrature(np.array([SLOPE_POINTS]))
-        nudges = NUDGE * np.eye(way.shape[1])
-        slopes = np.zeros((*way.shape, len(base)))
-        for point, weight in zip(rule.points[-1], rule.weights[-1], strict=True):
-            here = (found.base + point * way)[:, None]
-            slopes += weight * (link(here + nudges) - link(here - nudges)) / (2 * NUDGE)
+        own, rule = found.base + values.sum(axis=1), quadrature(np.array([SLOPE_POINTS]))
+        others = self._raw.background_raw
+        typical = ((np.arange(N_STARTS) + 0.5) * len(others) / N_STARTS).astype(np.intp)
+        nudges, slopes = NUDGE * np.eye(own.shape[1]), np.zeros((*own.shape, len(base)))
+        for start in others[np.lexsort([others.max(axis=1), others.argmax(axis=1)])[typical]]:
+            for point, weight in zip(rule.points[-1], rule.weights[-1], strict=True):
+                here = (start + point * (own - start))[:, None]
+                slopes += weight * (link(here + nudges) - link(here - nudges)) / (2 * NUDGE * N_STARTS)
         sizes = np.abs(values).sum(axis=2, keepdims=True)
-        return Explained(closed(values @ slopes, link(found.base + way) - base, sizes).T, base)
+        return Explained(closed(values @ slopes, link(own) - base, sizes).T, base)

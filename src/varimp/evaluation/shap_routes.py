@@ -1,14 +1,15 @@
 """Choose how a model's SHAP values are worked out, and say what they are values of."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
+import pandas as pd
 
 from varimp.data.features import features_in
 from varimp.data.table import Table
 from varimp.data.tasks.base import Response
-from varimp.errors import InputError, option, unknown
+from varimp.errors import InputError, option, unknown, within
 from varimp.evaluation.explainers import (
     ByPaths,
     ByPatterns,
@@ -132,12 +133,27 @@ def _own_link(model: FittedModel) -> str:
 
 def _facing(model: FittedModel, background: Table) -> FittedModel:
     """The same model, whose trees are read already."""
-    try:
-        if not model.first.names and model.inputs.is_frame and background.is_frame:
-            background = background.select(background.positions(model.inputs.names))
-        return replace(model, inputs=FittedModel.of(model.whole.model, background).inputs)
-    except InputError as error:
-        raise InputError(f"In the background: {error}") from error
+    own = model.inputs
+    with within("In the background: "):
+        if not model.first.names and own.is_frame and background.is_frame:
+            background = background.select(background.positions(own.names))
+        others = FittedModel.of(model.whole.model, background).inputs
+        if others.n_steps != own.n_steps:
+            raise InputError("Its rows must have the same shape as those of X.")
+        if others.kind != own.kind:  # A library reads levels and zeros by the kind of table.
+            both = own.take(np.arange(1)).followed_by(others)
+            others = model.first.prepare(both.take(np.arange(1, len(both))))
+        for position, name in enumerate(own.names if own.is_frame else ()):
+            if len({*_is_text(own.column(position)), *_is_text(others.column(position))}) > 1:
+                raise InputError(
+                    f"{name!r} must be of the same type as in X. It is text in only one of them."
+                )
+    return replace(model, inputs=others)
+
+
+def _is_text(column: Any) -> list[bool]:
+    """Of its first filled cell, if it has one."""
+    return [isinstance(cell, str) for cell in pd.Series(column).dropna().head(1)]
 
 
 def _raw_scale(model: FittedModel) -> Scale:

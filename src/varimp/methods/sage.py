@@ -26,7 +26,7 @@ from varimp.work import Seed, blocks
 TOLERANCE, MOST_ROUNDS, ROWS_PER_CHECK = 0.01, 1000, 2048
 N_SHARES, DONORS_PER_SHARE = 4, 8  # The donors come in shares, of one each for squared losses.
 WEAK = 10  # For a model with little skill, the tolerance is of this many errors from the choice of rows.
-HOW = "From {:,} orders of the columns, with {} donors each. Sampling adds an error of at most {:.2g}."
+HOW = "From {:,} orders of the columns, with {} donors each. Sampling adds a standard error of up to {:.2g}."
 UNSETTLED = "It stopped at {:,} orders per row, short of the tolerance. The intervals allow for that."
 
 
@@ -58,7 +58,7 @@ def sage(
     groups : mapping or "auto", optional
         Each group is revealed as one.
     tolerance : float
-        It stops once sampling adds no more error than this share of the largest value.
+        It stops once the standard error from sampling is within this share of the largest value.
 
     Examples
     --------
@@ -156,7 +156,12 @@ class _Sampler:
         return -revealer.steps(by_stage.T, orders)
 
     def _losses(self, predictions: Floats, places: Ints) -> Floats:
-        return self._metric.losses(self._target.finished(predictions, places), self._target.one_hot[places])
+        losses = self._metric.losses(self._target.finished(predictions, places), self._target.one_hot[places])
+        if not np.isfinite(losses).all():
+            raise InputError(
+                f"{self._metric.name} isn't finite: it doesn't suit the target or the predictions."
+            )
+        return losses
 
     def _progress(self) -> tuple[float, float]:
         seen = self.counts > 0
@@ -168,7 +173,10 @@ class _Sampler:
         if self.counts.min() > 1:
             sampled = weight**2 @ ((self._squares / counts - means**2).clip(min=0) / (counts - 1))
         of_rows = (variance - sampled).clip(min=0)
-        return float(np.sqrt(sampled.max())), float(max(np.abs(values).max(), WEAK * np.sqrt(of_rows.max())))
+        # Every row's total is known, which shows if the rows seen so far lack a rare and weighty one.
+        missed = abs(weight @ self._totals[seen] - np.average(self._totals, weights=self._target.weight))
+        error, scale = max(np.sqrt(sampled.max()), missed / 2), np.abs(values).max()
+        return float(error), float(max(scale, WEAK * np.sqrt(of_rows.max())))
 
     def per_row(self) -> tuple[Ints, Floats, Floats]:
         """The rows that had an order, their own losses, and their gains (players, rows)."""

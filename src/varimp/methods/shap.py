@@ -9,8 +9,8 @@ import numpy as np
 from varimp.arrays import Flags, Floats, Ints, sampled_rows
 from varimp.data.features import Groups
 from varimp.data.table import as_table
-from varimp.errors import InputError, whole_number
-from varimp.evaluation.explainers import ByPaths
+from varimp.errors import InputError, whole_number, within
+from varimp.evaluation.explainers import ByPaths, BySampling
 from varimp.evaluation.folds import Fold, Folds
 from varimp.evaluation.halves import with_training_error
 from varimp.evaluation.partitioned import for_workers
@@ -26,7 +26,7 @@ from varimp.stats.buckets import N_BUCKETS, scaled_to
 from varimp.work import Seed
 from varimp.work.memory import require_memory
 
-SAMPLED_ROWS = 2000  # for a mean size, where each row's values must be sampled
+SAMPLED_ROWS, EXTREME_ROWS = 2000, 200  # for a mean size, where each row's values must be sampled
 ON_A_SAMPLE = "Measured on a sample of {:,} of the {:,} rows."
 
 type OfParts = tuple[Magnitudes, str, Scale, tuple[str, ...]]  # with their route, scale and notes
@@ -75,7 +75,9 @@ def shap(
     """
     options = Options.among(locals())
     n_repeats = None if n_repeats is None else whole_number("n_repeats", n_repeats, 4)
-    asked = Asked(None if background is None else as_table(background), output, n_repeats, options.seed)
+    with within("The background is read like X, and "):
+        background = None if background is None else as_table(background)
+    asked = Asked(background, output, n_repeats, options.seed)
     if is_partitioned(X):
         return _on_partitions(opened(model), X, options, asked, per_row)
     problem = make_problem(model, X, NO_TARGET, options)
@@ -96,9 +98,12 @@ def shap(
     def on_rows(marked: Flags) -> Importance:
         assert problem.fitted is not None
         rows = np.flatnonzero(marked)
-        rows = rows[sampled_rows(len(rows), SAMPLED_ROWS)] if route.name == "sampled" else rows
+        standing = np.ones(len(rows))
+        if isinstance(route.explainer, BySampling) and len(rows) > SAMPLED_ROWS:
+            chosen, standing = _with_extremes(route.explainer.distances[rows])
+            rows = rows[chosen]
         part = route if len(rows) == n_rows else asked.route(problem.fitted.take(rows), problem.workers)
-        found = _mean_magnitude(problem, _row_shapley(problem, part).magnitudes(problem.target.weight[rows]))
+        found = _mean_magnitude(problem, _row_shapley(problem, part).magnitudes(weight[rows] * standing))
         on_sample = [ON_A_SAMPLE.format(len(rows), marked.sum())] * bool(len(rows) < marked.sum())
         return replace(found, route=part.name, notes=(*part.notes, *on_sample))
 
@@ -130,6 +135,14 @@ def shap(
         base_values=base,
         scale=route.scale,
     ).with_cells(problem.table)
+
+
+def _with_extremes(distances: Floats) -> tuple[Ints, Floats]:
+    """A sample that has all the farthest predictions, and how many rows each of its own stands for."""
+    farthest, others = np.split(np.argsort(-distances, kind="stable"), [EXTREME_ROWS])
+    some = np.sort(others)[sampled_rows(len(others), SAMPLED_ROWS - EXTREME_ROWS)]
+    chosen = np.union1d(farthest, some)
+    return chosen, np.where(np.isin(chosen, farthest), 1, len(others) / len(some))
 
 
 def _by_weight(weight: Floats) -> Ints:

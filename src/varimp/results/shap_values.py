@@ -13,7 +13,7 @@ from varimp.arrays import Floats
 from varimp.data.coding import level_text
 from varimp.data.points import FEWEST_ROWS
 from varimp.data.positive import chance_of, positive_place
-from varimp.data.table import Table
+from varimp.data.table import Table, as_table
 from varimp.errors import InputError, whole_number
 from varimp.results.contributions import Contributions
 from varimp.results.importance import Importance
@@ -120,9 +120,21 @@ class ShapValues(Importance):
         return import_module("shap").Explanation(
             self.row_values.copy(),
             base[:, 0] if self.row_values.ndim == 2 else base,
-            None if X is None else np.asarray(X),
+            None if X is None else self._columns_of(as_table(X)),
             feature_names=list(map(str, self.features)),
         )
+
+    def _columns_of(self, table: Table) -> Any:
+        """By name, where it has names. A group has no one value."""
+        n_rows, names = len(self.row_values), table.names
+        if not table.is_frame and len(names) == len(self):
+            names = self.features
+        if len(table) != n_rows or not set(names) & set(self.features):
+            raise InputError(f"X must have the {n_rows:,} rows and the columns that were explained.")
+        columns = [
+            table.column(names.index(one)) if one in names else [np.nan] * n_rows for one in self.features
+        ]
+        return pd.DataFrame(dict(enumerate(map(np.asarray, columns)))).to_numpy()
 
 
 def _text(cell: Any) -> str:
