@@ -20,7 +20,8 @@ from varimp.models.trees import required_trees
 from varimp.stats.local_effects import Changes
 from varimp.work import Workers, blocks
 
-SEARCHED_ROWS, SEARCHED_COLUMNS, MOVED_ROWS = 400, 8, 2000
+SEARCHED_ROWS, SEARCHED_COLUMNS = 400, 8
+MOVED_CELLS, FEWEST_MOVED, MOST_MOVED = 10**6, 500, 2000  # Whole rows are copied, so wide ones are dear.
 
 type Pair = tuple[Hashable, Hashable]
 
@@ -64,7 +65,8 @@ def joint_effects(
     (first, second), model = points.values(), fold.model
     columns = [model.inputs_at(problem.features[name]) for name in points]
     moves, weight = moves_across(first, second, kind), problem.target.weight
-    changes, moved = Changes(moves, outcomes.n_outputs), _sampled(fold, MOVED_ROWS, problem).rows
+    n_moved = min(max(MOVED_CELLS // model.inputs.width, FEWEST_MOVED), MOST_MOVED)
+    changes, moved = Changes(moves, outcomes.n_outputs), _sampled(fold, n_moved, problem).rows
     n_stops = moves.points.shape[1]
     for rows in (
         moved[part] for part in blocks(len(moved), CELLS_PER_CALL // (n_stops * model.inputs.width))
