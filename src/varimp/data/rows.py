@@ -152,7 +152,7 @@ def _by_class(groups: Ints, target: Target, n_folds: int, seed: int) -> list[Spl
     """Stratified folds of whole groups, if each group is of one class, as copies are."""
     _, firsts, members = np.unique(groups, return_index=True, return_inverse=True)
     strata = target.strata[firsts]
-    if not lies_within(groups, target.strata) or np.bincount(strata).min() < n_folds:
+    if (strata[members] != target.strata).any() or np.bincount(strata).min() < n_folds:
         return []
     folds = StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(strata, strata)
     return [Split._make(np.flatnonzero(np.isin(members, side)) for side in fold) for fold in folds]

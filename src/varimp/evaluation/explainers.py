@@ -127,7 +127,7 @@ class BySampling:
         self, revealer: Revealer, source: Ints, n_rows: int, n_repeats: int | None, seed: int
     ) -> None:
         self._revealer, self.source, self.n_rows = revealer, source, n_rows
-        self._seed, self._own = seed, revealer.own
+        self._seed, self._own, self._base = seed, revealer.own, revealer.own[n_rows:].mean(axis=0)
         affordable = SAMPLED_STAGES // (2 * n_rows * self._revealer.n_stages)
         n_repeats = n_repeats or min(max(affordable, FEWEST_REPEATS), MOST_REPEATS)
         self._n_background = len(self._own) - n_rows
@@ -139,12 +139,10 @@ class BySampling:
     @property
     def distances(self) -> Floats:
         """How far each row's prediction is from the background's mean."""
-        return np.asarray(
-            np.abs(self._own[: self.n_rows] - self._own[self.n_rows :].mean(axis=0)).sum(axis=1)
-        )
+        return np.asarray(np.abs(self._own[: self.n_rows] - self._base).sum(axis=1))
 
     def explain(self, rows: slice, workers: Workers) -> Explained:
-        places, base = np.arange(self.n_rows)[rows], self._own[self.n_rows :].mean(axis=0)
+        places, base = np.arange(self.n_rows)[rows], self._base
         parts = blocks(len(places), self._revealer.chains_per_batch // (2 * self.n_repeats * len(base)))
         found = replace(workers, n_jobs=1).map(
             lambda part: self._sampled(places[part]), parts, "Sampling SHAP"
@@ -198,15 +196,17 @@ class Rescaled:
 
     def __init__(self, raw: ByPatterns, ensemble: Ensemble) -> None:
         self.source, self.n_rows, self._raw, self._link = raw.source, raw.n_rows, raw, ensemble.from_raw
+        others = raw.background_raw
+        typical = ((np.arange(N_STARTS) + 0.5) * len(others) / N_STARTS).astype(np.intp)
+        self._starts = others[np.lexsort([others.max(axis=1), others.argmax(axis=1)])[typical]]
+        self._base = self._link(others).mean(axis=0)
 
     def explain(self, rows: slice, workers: Workers) -> Explained:
         found, link = self._raw.explain(rows, workers), self._link
-        values, base = found.values.T, link(self._raw.background_raw).mean(axis=0)
+        values, base = found.values.T, self._base
         own, rule = found.base + values.sum(axis=1), quadrature(np.array([SLOPE_POINTS]))
-        others = self._raw.background_raw
-        typical = ((np.arange(N_STARTS) + 0.5) * len(others) / N_STARTS).astype(np.intp)
         nudges, slopes = NUDGE * np.eye(own.shape[1]), np.zeros((*own.shape, len(base)))
-        for start in others[np.lexsort([others.max(axis=1), others.argmax(axis=1)])[typical]]:
+        for start in self._starts:
             for point, weight in zip(rule.points[-1], rule.weights[-1], strict=True):
                 here = (start + point * (own - start))[:, None]
                 slopes += weight * (link(here + nudges) - link(here - nudges)) / (2 * NUDGE * N_STARTS)

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
-import pandas as pd
 
 from varimp.data.features import features_in
 from varimp.data.table import Table
@@ -144,16 +143,18 @@ def _facing(model: FittedModel, background: Table) -> FittedModel:
             both = own.take(np.arange(1)).followed_by(others)
             others = model.first.prepare(both.take(np.arange(1, len(both))))
         for position, name in enumerate(own.names if own.is_frame else ()):
-            if len({*_is_text(own.column(position)), *_is_text(others.column(position))}) > 1:
+            if _only_one_is_text(own.column(position), others.column(position)):
                 raise InputError(
                     f"{name!r} must be of the same type as in X. It is text in only one of them."
                 )
     return replace(model, inputs=others)
 
 
-def _is_text(column: Any) -> list[bool]:
-    """Of its first filled cell, if it has one."""
-    return [isinstance(cell, str) for cell in pd.Series(column).dropna().head(1)]
+def _only_one_is_text(*columns: Any) -> bool:
+    """By their first filled cells."""
+    if all(column.dtype.kind in "biuf" for column in columns):
+        return False
+    return len({isinstance(cell, str) for column in columns for cell in column.dropna().head(1)}) > 1
 
 
 def _raw_scale(model: FittedModel) -> Scale:

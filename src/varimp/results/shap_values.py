@@ -1,7 +1,7 @@
 """Mean |SHAP|, and on request every row's values."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -126,13 +126,13 @@ class ShapValues(Importance):
 
     def _columns_of(self, table: Table) -> Any:
         """By name, where it has names. A group has no one value."""
-        n_rows, names = len(self.row_values), table.names
-        if not table.is_frame and len(names) == len(self):
-            names = self.features
-        if len(table) != n_rows or not set(names) & set(self.features):
+        if not table.is_frame and len(table.names) == len(self):
+            table = replace(table, names=self.features)
+        n_rows, shared = len(self.row_values), set(table.names) & set(self.features)
+        if len(table) != n_rows or not shared:
             raise InputError(f"X must have the {n_rows:,} rows and the columns that were explained.")
         columns = [
-            table.column(names.index(one)) if one in names else [np.nan] * n_rows for one in self.features
+            table.column(table.position(one)) if one in shared else [np.nan] * n_rows for one in self.features
         ]
         return pd.DataFrame(dict(enumerate(map(np.asarray, columns)))).to_numpy()
 

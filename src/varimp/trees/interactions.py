@@ -26,7 +26,7 @@ def mean_interactions(trees: BoundEnsemble, player_of: Ints, workers: Workers) -
     rounding = ROUNDING * np.abs(trees.ensemble.value).max(initial=0)
 
     def of_rows(rows: slice) -> RunningMean:
-        found = shapley.block(trees.slots[rows], np.arange(trees.n_trees), stop, pair_of)[:, : len(pairs)]
+        found = shapley.block(trees.slots[rows], np.arange(trees.n_trees), stop, pair_of, len(pairs))
         sizes, mean = np.abs(found).mean(axis=0), RunningMean()
         mean.add(abs(per_leaf(trees)) * sizes * (sizes > rounding), np.ones(sizes.shape[1]))
         return mean

@@ -90,7 +90,9 @@ class Shapley:
             stop.set()  # After Ctrl-C, this ends the blocks that are still running.
         return np.asarray(self._scale * values)
 
-    def block(self, slots: Ints, chosen: Ints, stop: threading.Event, pair_of: Ints = NO_PAIRS) -> Floats:
+    def block(
+        self, slots: Ints, chosen: Ints, stop: threading.Event, pair_of: Ints = NO_PAIRS, n_pairs: int = 0
+    ) -> Floats:
         """(outputs, columns or pairs, rows), from the chosen trees, in units of their leaves."""
         trees, shape = self.trees, (self._n_depths, self._rule.points.shape[1], len(slots))
         lanes = Lanes(
@@ -101,7 +103,7 @@ class Shapley:
             np.empty((shape[0], 2, *shape[1:])),
             np.zeros(shape[1:]),
         )
-        n_credits = pair_of.max() + 1 if pair_of.size else len(trees.used)
+        n_credits = n_pairs if pair_of.size else len(trees.used)
         found = np.zeros((trees.ensemble.n_outputs, n_credits, len(slots)))
         by_slot = np.ascontiguousarray(slots.T)
         trees_per_call = NODES_PER_CALL * trees.ensemble.n_trees // max(len(trees.layout.nodes), 1)

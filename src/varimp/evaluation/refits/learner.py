@@ -17,7 +17,7 @@ from varimp.data.swapping import ColumnSwapper, shuffles
 from varimp.data.tasks.base import Response
 from varimp.data.tasks.ranking import Ranking
 from varimp.data.tasks.survival import Survival
-from varimp.errors import InputError, failing, listing
+from varimp.errors import InputError, failing, listing, within
 from varimp.evaluation.differences import Scoring
 from varimp.evaluation.fitting import fit_fold, fit_rows, run_fits
 from varimp.evaluation.folds import Folds, folds_of_splits
@@ -227,10 +227,8 @@ def _run(responses: Sequence[Response], problem: Problem, job: tuple[Refit, Warm
 
 
 def _predict(model: FittedModel, responses: Sequence[Response], occasion: str) -> ByResponse:
-    try:
+    with within(f"The model fitted {occasion} failed to predict: "):
         predictions = {response: model.predict(model.inputs, response) for response in responses}
-    except InputError as error:
-        raise InputError(f"The model fitted {occasion} failed to predict: {error}") from error
     return _finite(predictions, occasion)
 
 
